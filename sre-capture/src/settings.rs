@@ -1,0 +1,27 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use sre_wire::Protocol;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// A cgroup v2 directory. None is the root.
+    pub cgroup: Option<PathBuf>,
+    /// The value of the `x-sre-poll` header on the daemon's own polls.
+    pub poll_mark: String,
+    pub targets: Vec<Target>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub name: String,
+    pub address: SocketAddr,
+    /// The network namespace's file, such as `/run/netns/shop`. None is the daemon's own.
+    pub netns: Option<PathBuf>,
+    pub protocol: Protocol,
+    /// Templates such as `/users/{name}`, tried before the automatic ones.
+    pub routes: Vec<String>,
+    /// Routes whose requests are meant to wait.
+    pub long_poll_routes: Vec<String>,
+    pub max_routes: usize,
+}
