@@ -16,15 +16,41 @@ pub enum Outcome {
     Rejected,
     /// The server's own fault, such as a 5xx.
     Error,
-    /// The connection ended before a reply.
+    /// The client left before a reply.
     Unanswered,
+    /// The server closed or reset the connection before a reply.
+    Dropped,
     /// Bytes that mattered were not seen.
     Unknown,
+}
+
+/// The protocol that a connection turned out to speak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Spoken {
+    Http,
+    Grpc,
+    Redis,
+    Postgres,
+    /// Only turns were seen: any other protocol, or TLS.
+    Tcp,
+}
+
+impl Spoken {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Grpc => "grpc",
+            Self::Redis => "redis",
+            Self::Postgres => "postgres",
+            Self::Tcp => "tcp",
+        }
+    }
 }
 
 /// One request and its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exchange<'a> {
+    pub spoken: Spoken,
     /// One of a bounded set: an HTTP method, a command's name or a statement's verb.
     pub method: &'static str,
     /// Without host or query, and not yet templated. Empty where the protocol has none.
@@ -32,6 +58,8 @@ pub struct Exchange<'a> {
     /// The HTTP status, or 0 if there is none.
     pub status: u16,
     pub outcome: Outcome,
+    /// One of a bounded set, or empty: a gRPC code, an SQLSTATE class or a Redis error's prefix.
+    pub error: &'static str,
     /// The request's first byte.
     pub started_ns: u64,
     /// The request's last byte, or the reply's first if that came earlier.
@@ -43,5 +71,14 @@ pub struct Exchange<'a> {
     /// Meant to last: an upgrade, an event stream or a blocking command.
     pub lasting: bool,
     /// It carried the daemon's poll mark.
+    pub own_poll: bool,
+}
+
+/// A whole request whose reply has not begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting<'a> {
+    pub method: &'static str,
+    pub path: &'a str,
+    pub received_ns: u64,
     pub own_poll: bool,
 }

@@ -1,8 +1,25 @@
 //! Turns the TCP segments of one connection into requests paired with their replies.
 //! It does no I/O, and its memory is bounded whatever the input.
 
+mod connection;
 mod exchange;
+mod framer;
+mod http;
+mod http1;
+mod ledger;
+mod lines;
+mod opaque;
+mod reassembly;
+mod report;
+mod request;
+mod routes;
 mod segment;
+mod turns;
 
-pub use exchange::{Exchange, Outcome, Protocol};
+pub use connection::Connection;
+pub use exchange::{Exchange, Outcome, Protocol, Spoken, Waiting};
+pub use routes::{RouteId, Routes};
 pub use segment::{Direction, Segment};
+
+const MILLISECOND_NS: u64 = 1_000_000;
+const SECOND_NS: u64 = 1_000 * MILLISECOND_NS;

@@ -1,0 +1,231 @@
+//! Turns the paths of one service into a bounded set of routes.
+//!
+//! Routes form a tree of segments. A segment that looks like a value becomes `{id}`. A word is
+//! kept at first sight while there is plenty of room. After that it becomes `{name}` until it
+//! has come back often enough, which a real route does and a flood of names does not.
+
+mod identifier;
+
+use std::hash::{BuildHasher, RandomState};
+
+use identifier::is_identifier;
+
+/// Deeper segments are summed up as `*`.
+const MAX_DEPTH: usize = 12;
+const CANDIDATE_SLOTS: usize = 512;
+const SIGHTINGS_TO_PROMOTE: u8 = 4;
+
+const IDENTIFIER: &str = "{id}";
+const NAME: &str = "{name}";
+const REST: &str = "*";
+
+/// A route of one [`Routes`]. It stays valid for as long as that lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RouteId(u32);
+
+impl RouteId {
+    /// The route of the empty path. Its name is empty too.
+    pub const NONE: Self = Self(0);
+    /// Paths that were not learned, for lack of room or because they were only looked up.
+    pub const OTHER: Self = Self(1);
+}
+
+#[derive(Default)]
+struct Node {
+    words: Vec<(Box<str>, usize)>,
+    identifier: Option<usize>,
+    name: Option<usize>,
+    rest: Option<usize>,
+    route: Option<RouteId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Candidate {
+    hash: u32,
+    sightings: u8,
+}
+
+pub struct Routes {
+    /// The two fixed names, the configured ones, then the learned ones.
+    names: Vec<String>,
+    configured: Vec<(Vec<Pattern>, RouteId)>,
+    nodes: Vec<Node>,
+    learned: usize,
+    max_routes: usize,
+    /// Words that were turned away, by hash. Empty until one is.
+    candidates: Vec<Candidate>,
+    hasher: RandomState,
+}
+
+enum Pattern {
+    Word(Box<str>),
+    Any,
+    Rest,
+}
+
+/// Without empty segments, and without parameters such as `;jsessionid=…`.
+fn segments(path: &str) -> impl Iterator<Item = &str> {
+    let bare = path.split('/').map(|segment| {
+        let end = segment.bytes().position(|byte| byte == b';');
+        end.map_or(segment, |end| &segment[..end])
+    });
+    bare.filter(|segment| !segment.is_empty())
+}
+
+fn parse_pattern(segment: &str) -> Pattern {
+    match segment.as_bytes() {
+        [b'*'] | [b'{', b'*', .., b'}'] => Pattern::Rest,
+        [b'{', .., b'}'] | [b':', _, ..] => Pattern::Any,
+        _ => Pattern::Word(segment.into()),
+    }
+}
+
+fn is_match(patterns: &[Pattern], path: &str) -> bool {
+    let mut segments = segments(path);
+    for pattern in patterns {
+        match (pattern, segments.next()) {
+            (Pattern::Rest, _) => return true,
+            (Pattern::Any, Some(_)) => {}
+            (Pattern::Word(word), Some(segment)) if **word == *segment => {}
+            _ => return false,
+        }
+    }
+    segments.next().is_none()
+}
+
+impl Node {
+    fn word(&self, segment: &str) -> Option<usize> {
+        let found = self.words.iter().find(|(word, _)| **word == *segment);
+        found.map(|&(_, child)| child)
+    }
+}
+
+impl Routes {
+    /// In a configured template, `{x}` stands for one segment and a last `*` for all the rest.
+    /// The first that matches wins. They do not count towards `max_routes`.
+    pub fn new(configured: &[String], max_routes: usize) -> Self {
+        let mut names = vec![String::new(), "{other}".to_owned()];
+        let configured = configured.iter().map(|template| {
+            let id = RouteId(names.len() as u32);
+            names.push(template.clone());
+            (segments(template).map(parse_pattern).collect(), id)
+        });
+        Self {
+            configured: configured.collect(),
+            names,
+            nodes: vec![Node::default()],
+            learned: 0,
+            max_routes,
+            candidates: Vec::new(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    /// The route of a path that the service has, learning it if it is new.
+    pub fn template(&mut self, path: &str) -> RouteId {
+        match self.find(path, false) {
+            Some(route) => route,
+            None if self.learned < self.max_routes => self.learn(path),
+            None => self.lookup(path),
+        }
+    }
+
+    /// The route of a path, learning nothing. For 404s, and for requests not yet answered.
+    pub fn lookup(&self, path: &str) -> RouteId {
+        self.find(path, true).unwrap_or(RouteId::OTHER)
+    }
+
+    pub fn name(&self, route: RouteId) -> &str {
+        self.names.get(route.0 as usize).map_or("", String::as_str)
+    }
+
+    fn find(&self, path: &str, through_names: bool) -> Option<RouteId> {
+        if !path.starts_with('/') {
+            return Some([RouteId::OTHER, RouteId::NONE][usize::from(path.is_empty())]);
+        }
+        let mut configured = self.configured.iter();
+        if let Some((_, route)) = configured.find(|(patterns, _)| is_match(patterns, path)) {
+            return Some(*route);
+        }
+        let mut node = &self.nodes[0];
+        for (depth, segment) in segments(path).enumerate() {
+            if depth == MAX_DEPTH {
+                return self.nodes[node.rest?].route;
+            }
+            node = &self.nodes[match node.word(segment) {
+                Some(child) => child,
+                None if is_identifier(segment) => node.identifier?,
+                None => node.name.filter(|_| through_names)?,
+            }];
+        }
+        node.route
+    }
+
+    fn learn(&mut self, path: &str) -> RouteId {
+        let mut labels = [""; MAX_DEPTH + 1];
+        let mut at = 0;
+        for (depth, segment) in segments(path).take(labels.len()).enumerate() {
+            (at, labels[depth]) = self.descend(at, segment, depth);
+        }
+        *self.nodes[at].route.get_or_insert_with(|| {
+            let labels: Vec<&str> = labels.into_iter().filter(|l| !l.is_empty()).collect();
+            self.names.push(format!("/{}", labels.join("/")));
+            self.learned += 1;
+            RouteId(self.names.len() as u32 - 1)
+        })
+    }
+
+    /// The child of `at` for this segment, which is added if need be, and its label.
+    fn descend<'a>(&mut self, at: usize, segment: &'a str, depth: usize) -> (usize, &'a str) {
+        let new = self.nodes.len();
+        let (child, label) = if depth == MAX_DEPTH {
+            (*self.nodes[at].rest.get_or_insert(new), REST)
+        } else if let Some(child) = self.nodes[at].word(segment) {
+            (child, segment)
+        } else if is_identifier(segment) {
+            (*self.nodes[at].identifier.get_or_insert(new), IDENTIFIER)
+        } else if self.admits(at, segment) {
+            self.nodes[at].words.push((segment.into(), new));
+            (new, segment)
+        } else {
+            (*self.nodes[at].name.get_or_insert(new), NAME)
+        };
+        if child == new {
+            self.nodes.push(Node::default());
+        }
+        (child, label)
+    }
+
+    /// First sightings get half of the budget, and one parent a quarter. The last eighth is
+    /// kept for the `{name}` routes themselves.
+    fn admits(&mut self, at: usize, word: &str) -> bool {
+        let siblings = self.nodes[at].words.len();
+        let share = (self.max_routes / 4).clamp(4, 64);
+        if siblings < share && self.learned < self.max_routes.div_ceil(2) {
+            return true;
+        }
+        siblings < 2 * share
+            && self.learned < self.max_routes - self.max_routes / 8
+            && self.keeps_returning(at, word)
+    }
+
+    /// Words that share a slot wear each other down, so only a frequent one gets through.
+    fn keeps_returning(&mut self, at: usize, word: &str) -> bool {
+        self.candidates
+            .resize(CANDIDATE_SLOTS, Candidate::default());
+        let hash = self.hasher.hash_one((at, word));
+        let slot = &mut self.candidates[(hash >> 32) as usize % CANDIDATE_SLOTS];
+        if slot.hash != hash as u32 && slot.sightings > 1 {
+            slot.sightings -= 1;
+        } else if slot.hash != hash as u32 {
+            (slot.hash, slot.sightings) = (hash as u32, 1);
+        } else {
+            slot.sightings += 1;
+        }
+        let promoted = slot.sightings >= SIGHTINGS_TO_PROMOTE;
+        if promoted {
+            *slot = Candidate::default();
+        }
+        promoted
+    }
+}

@@ -1,0 +1,4 @@
+mod endings;
+mod http1;
+mod recovery;
+mod script;
