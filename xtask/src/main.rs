@@ -1,1 +1,56 @@
-fn main() {}
+//! `cargo xtask`: everything that a checkout needs beyond `cargo` itself.
+
+mod build;
+mod checks;
+mod model;
+mod setup;
+mod shell;
+mod shop;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::build::Profile;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+struct Cli {
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Install whatever is missing to build and test
+    Setup {
+        /// Also install Ollama and a small model
+        #[arg(long)]
+        llm: bool,
+    },
+    /// Build the eBPF probe
+    BuildEbpf,
+    /// Build the dashboard and target/release/sre-daemon
+    Build,
+    /// Run the daemon over a shop that keeps breaking
+    Demo(shop::Demo),
+    /// Inject every fault into the shop, and score the daemon
+    Gameday(shop::Gameday),
+    /// Run the format, lint and type checks and all tests
+    Test(checks::Selection),
+}
+
+fn main() -> Result<()> {
+    match Cli::parse().task {
+        Task::Setup { llm } => {
+            if llm {
+                model::install()?;
+            }
+            setup::for_testing()
+        }
+        Task::BuildEbpf => build::probe(),
+        Task::Build => build::programs(Profile::Release).map(drop),
+        Task::Demo(demo) => demo.run(),
+        Task::Gameday(gameday) => gameday.run(),
+        Task::Test(selection) => checks::run(&selection),
+    }
+}

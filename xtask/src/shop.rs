@@ -1,0 +1,98 @@
+//! `demo` and `gameday` build as the user, then become the `shop` program, as root.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use crate::build::{self, Profile};
+use crate::model;
+use crate::shell::{as_root, is_root, say};
+
+#[derive(Args)]
+pub struct Demo {
+    /// Diagnose with a small local model, installing Ollama and SmolLM2 if they are missing
+    #[arg(long)]
+    llm: bool,
+    /// Seconds of calm between self-inflicted faults; 0 for none
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    break_every: u64,
+    /// Begin with this many faults in quick succession, to have history to look at
+    #[arg(long, value_name = "FAULTS", default_value_t = 0)]
+    history: u32,
+    /// Whether the daemon only watches, asks first, or acts
+    #[arg(long, default_value = "auto", value_parser = ["observe", "approve", "auto"])]
+    mode: String,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+pub struct Gameday {
+    /// Run one sequence of faults with learning off, then on, and compare
+    #[arg(long)]
+    learning: bool,
+    /// Run only the cases whose name contains this
+    #[arg(long, value_name = "TEXT", conflicts_with = "learning")]
+    only: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+struct Common {
+    /// Use the dev profile, which builds sooner and runs slower
+    #[arg(long)]
+    dev: bool,
+    /// Keep the configuration, the logs and the database in this folder
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<std::path::PathBuf>,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        let ollama = self.llm.then(model::install).transpose()?;
+        let mut shop = self.common.shop("demo")?;
+        shop.arg(format!("--break-every={}", self.break_every));
+        shop.arg(format!("--history={}", self.history));
+        shop.arg(format!("--mode={}", self.mode));
+        if let Some(folder) = ollama {
+            shop.arg("--ollama").arg(folder);
+        }
+        hand_over(shop)
+    }
+}
+
+impl Gameday {
+    pub fn run(self) -> Result<()> {
+        let mut shop = self.common.shop("gameday")?;
+        shop.args(self.learning.then_some("--learning"));
+        shop.args(self.only.map(|text| format!("--only={text}")));
+        hand_over(shop)
+    }
+}
+
+impl Common {
+    fn shop(&self, subcommand: &str) -> Result<Command> {
+        let programs = build::programs(if self.dev {
+            Profile::Dev
+        } else {
+            Profile::Release
+        })?;
+        let mut shop = as_root(programs.join("shop"));
+        shop.arg(subcommand);
+        if let Some(folder) = &self.keep {
+            shop.arg("--keep").arg(std::path::absolute(folder)?);
+        }
+        Ok(shop)
+    }
+}
+
+/// Replaces this process, so that after Ctrl-C the prompt returns only when all is cleaned up.
+fn hand_over(mut shop: Command) -> Result<()> {
+    if !is_root() {
+        say("Using sudo to make a cgroup and attach the probe to it");
+    }
+    Err(shop.exec()).with_context(|| format!("cannot start {}", shop.get_program().display()))
+}
