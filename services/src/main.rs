@@ -1,1 +1,50 @@
-fn main() {}
+//! The shop's services and traffic, and the demo and game day that run them under the daemon.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use shop::{service, stack, traffic};
+
+#[derive(Parser)]
+#[command(about)]
+enum Command {
+    /// Serve /checkout, by calling inventory and then notification
+    Orders {
+        #[command(flatten)]
+        settings: service::Settings,
+        #[arg(long)]
+        inventory: SocketAddr,
+        #[arg(long)]
+        notification: SocketAddr,
+    },
+    /// Serve /stock/{item}
+    Inventory(service::Settings),
+    /// Serve /notify
+    Notification(service::Settings),
+    /// Keep orders flowing
+    Traffic(traffic::Settings),
+    #[command(hide = true)]
+    Reap { folder: PathBuf },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    // A hang keeps thousands of connections open, and the usual soft limit is 1,024.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+
+    match Command::parse() {
+        Command::Orders {
+            settings,
+            inventory,
+            notification,
+        } => service::serve(settings, service::orders(inventory, notification)).await,
+        Command::Inventory(settings) => service::serve(settings, service::inventory()).await,
+        Command::Notification(settings) => service::serve(settings, service::notification()).await,
+        Command::Traffic(settings) => traffic::run(settings).await,
+        Command::Reap { folder } => stack::reap(&folder),
+    }
+}
