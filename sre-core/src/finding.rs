@@ -1,5 +1,8 @@
 //! What the core concludes.
 
+use std::fmt;
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -18,6 +21,48 @@ pub enum Signal {
     Rule,
 }
 
+impl Signal {
+    pub const ALL: [Self; 7] = [
+        Self::Latency,
+        Self::Errors,
+        Self::Waiting,
+        Self::Surge,
+        Self::Unreachable,
+        Self::Degraded,
+        Self::Rule,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Latency => "latency",
+            Self::Errors => "errors",
+            Self::Waiting => "waiting",
+            Self::Surge => "surge",
+            Self::Unreachable => "unreachable",
+            Self::Degraded => "degraded",
+            Self::Rule => "rule",
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a signal")]
+pub struct UnknownSignal(String);
+
+impl FromStr for Signal {
+    type Err = UnknownSignal;
+
+    fn from_str(name: &str) -> Result<Self, UnknownSignal> {
+        Self::ALL
+            .into_iter()
+            .find(|signal| signal.name() == name)
+            .ok_or_else(|| UnknownSignal(name.to_owned()))
+    }
+}
+
+/// The route of the [`Signal::Errors`] trigger that a poll's 5xx reply raises.
+pub const POLL_ROUTE: &str = "(poll)";
+
 /// Why an evaluation was bad.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Trigger {
@@ -33,6 +78,55 @@ pub struct Trigger {
     pub threshold: f64,
 }
 
+impl Trigger {
+    pub(crate) fn is_from_poll(&self) -> bool {
+        matches!(self.signal, Signal::Unreachable | Signal::Degraded)
+            || self.route.as_deref() == Some(POLL_ROUTE)
+    }
+}
+
+/// A sentence such as `orders: latency 412 ms against a usual 6.0 ms (z 406.0, k 3)`.
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let amount = |value: f64| match self.signal {
+            Signal::Latency => ms(value),
+            Signal::Errors => percent(value),
+            _ => format!("{value:.0}"),
+        };
+        f.write_str(&self.service)?;
+        if let Some(route) = &self.route {
+            write!(f, " {route}")?;
+        }
+        let label = match self.signal {
+            Signal::Unreachable => return f.write_str(": a poll got no reply"),
+            Signal::Degraded => return f.write_str(": a poll got missing or bad content"),
+            Signal::Errors if self.is_from_poll() => return f.write_str(": a 5xx reply"),
+            Signal::Rule => return write!(f, ": the rule fired with {}", self.value),
+            Signal::Latency => "latency",
+            Signal::Errors => "errors",
+            Signal::Waiting => "waiting requests",
+            Signal::Surge => "requests a second",
+        };
+        write!(f, ": {label} {}", amount(self.value))?;
+        if let Some(baseline) = self.baseline {
+            write!(f, " against a usual {}", amount(baseline))?;
+        }
+        match self.score {
+            Some(score) => write!(f, " (z {score:.1}, k {})", self.threshold),
+            None => write!(f, " (limit {})", amount(self.threshold)),
+        }
+    }
+}
+
+pub(crate) fn ms(value: f64) -> String {
+    let decimals = usize::from(value.abs() < 10.0);
+    format!("{value:.decimals$} ms")
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
 /// One service-wide signal as it was scored, good or bad.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evaluation {
@@ -43,6 +137,8 @@ pub struct Evaluation {
     /// The divisor of the z-score.
     pub spread: Option<f64>,
     pub score: Option<f64>,
+    /// How many of the latest learned values made the baseline. 0 when there is none.
+    pub history: u32,
     /// Whether the value then joined the baseline.
     pub learned: bool,
 }
@@ -98,4 +194,11 @@ pub enum Event {
         outage: OutageId,
         triggers: Vec<Trigger>,
     },
+}
+
+/// What one tick led to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub events: Vec<Event>,
+    pub evaluations: Vec<Evaluation>,
 }

@@ -94,3 +94,10 @@ pub struct Host {
     pub disk_used: Option<f64>,
     pub oom_kills: u64,
 }
+
+impl Sample {
+    /// Whether any request ended or is waiting.
+    pub(crate) fn is_active(&self) -> bool {
+        self.figures.weight() > 0.0 || self.waiting.is_some_and(|waiting| waiting > 0)
+    }
+}

@@ -1,0 +1,65 @@
+//! Time as the ticks tell it, whatever their interval.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::statistics::{Sorted, push_bounded};
+
+/// A tick this many usual intervals after the last one follows a pause.
+const PAUSE_INTERVALS: f64 = 3.0;
+const REMEMBERED_INTERVALS: usize = 9;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
+    pub tick: u64,
+    /// Time spent watching, which leaves pauses out.
+    pub watched: Duration,
+}
+
+impl Moment {
+    pub fn ticks_since(self, earlier: Self) -> u64 {
+        self.tick.saturating_sub(earlier.tick)
+    }
+
+    /// Whether both the time and the ticks have passed, so that spans stretch with the interval.
+    pub fn is_past(self, earlier: Self, span: Duration, ticks: u64) -> bool {
+        self.watched.saturating_sub(earlier.watched) >= span && self.ticks_since(earlier) >= ticks
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    pub now: Moment,
+    pub interval: Duration,
+    /// The observer was away, or its clock stepped.
+    pub after_pause: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Clock {
+    pub now: Moment,
+    last_at: Option<Duration>,
+    intervals: VecDeque<f64>,
+}
+
+impl Clock {
+    pub fn advance(&mut self, at: Duration) -> Step {
+        let usual = Sorted::new(self.intervals.iter().copied()).map(|all| all.median());
+        let elapsed = (self.last_at.replace(at)).map(|last| at.saturating_sub(last).as_secs_f64());
+        let after_pause = elapsed.is_some_and(|elapsed| {
+            elapsed == 0.0 || usual.is_some_and(|usual| elapsed > PAUSE_INTERVALS * usual)
+        });
+        if let Some(elapsed) = elapsed.filter(|&elapsed| elapsed > 0.0) {
+            push_bounded(&mut self.intervals, elapsed, REMEMBERED_INTERVALS);
+        }
+        let seconds = if after_pause { usual } else { elapsed };
+        let interval = Duration::from_secs_f64(seconds.unwrap_or(1.0));
+        self.now.tick += 1;
+        self.now.watched += interval;
+        Step {
+            now: self.now,
+            interval,
+            after_pause,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A signal's usual level. `scores.sql` says the same in SQL.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::statistics::{Sorted, push_bounded};
+use crate::{Settings, Signal};
+
+/// The most values that a baseline holds, whatever the window.
+pub const BASELINE_VALUES: usize = 600;
+
+/// Recomputes every score from the stored evaluations, in DuckDB.
+pub const SCORES_VIEW: &str = include_str!("scores.sql");
+
+/// The fewest values that have a median and a quartile worth the name.
+pub const MIN_VALUES: usize = 5;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Level {
+    pub median: f64,
+    pub spread: f64,
+    /// Nine values in ten were no higher.
+    pub high: f64,
+    pub values: usize,
+}
+
+impl Level {
+    pub fn score(&self, value: f64) -> f64 {
+        (value - self.median) / self.spread
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Baseline {
+    values: VecDeque<f64>,
+    covered: Duration,
+}
+
+impl Baseline {
+    pub fn learn(&mut self, value: f64, span: Duration) {
+        push_bounded(&mut self.values, value, BASELINE_VALUES);
+        self.covered += span;
+    }
+
+    /// None while warming up.
+    pub fn level(&self, signal: Signal, settings: &Settings) -> Option<Level> {
+        if self.values.len() < MIN_VALUES || self.covered < settings.warm_up {
+            return None;
+        }
+        let window = (settings.window.as_secs() as usize).max(MIN_VALUES);
+        let sorted = Sorted::new(self.values.iter().rev().take(window).copied())?;
+        let median = sorted.median();
+        // A flat series has no deviation, and would give any change an endless score.
+        let unit = if signal == Signal::Errors { 0.01 } else { 1.0 };
+        Some(Level {
+            median,
+            spread: sorted.deviation().max(0.1 * median).max(unit),
+            high: sorted.quantile(0.9),
+            values: window.min(self.values.len()),
+        })
+    }
+}

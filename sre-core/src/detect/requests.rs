@@ -1,0 +1,120 @@
+//! Judges the finished requests of a service or a route, in batches that stretch until they hold enough.
+
+use std::time::Duration;
+
+use super::Context;
+use super::gauge::{Gauge, Reading};
+use crate::clock::Moment;
+use crate::statistics::Sorted;
+use crate::{Evaluation, Figures, Signal};
+
+const BATCH_REQUESTS: f64 = 5.0;
+const FAILURES_IN_A_ROW: f64 = 5.0;
+
+#[derive(Debug)]
+pub struct Requests {
+    pub latency: Gauge,
+    pub errors: Gauge,
+    pub last_request: Option<Moment>,
+    batch: Vec<Figures>,
+    batch_requests: f64,
+    batch_span: Duration,
+    failures_in_a_row: f64,
+}
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self {
+            latency: Gauge::new(Signal::Latency),
+            errors: Gauge::new(Signal::Errors),
+            last_request: None,
+            batch: Vec::new(),
+            batch_requests: 0.0,
+            batch_span: Duration::ZERO,
+            failures_in_a_row: 0.0,
+        }
+    }
+}
+
+impl Requests {
+    pub fn observe(&mut self, figures: &Figures, context: Context) -> Vec<Evaluation> {
+        let requests = figures.weight();
+        if requests <= 0.0 {
+            return Vec::new();
+        }
+        self.last_request = Some(context.step.now);
+        self.batch.push(*figures);
+        self.batch_requests += requests;
+        self.batch_span += context.step.interval;
+        let evaluations = if self.batch_requests >= BATCH_REQUESTS {
+            self.judge_batch(context)
+        } else {
+            Vec::new()
+        };
+        self.count_failures(figures, context);
+        evaluations
+    }
+
+    fn judge_batch(&mut self, context: Context) -> Vec<Evaluation> {
+        let pooled = Figures::pooled(self.batch.iter());
+        let typical = Sorted::new(self.batch.iter().filter_map(Figures::typical_ms));
+        let (requests, span) = (self.batch_requests, self.batch_span);
+        self.drop_batch();
+        let reading = |value: f64| Reading {
+            value,
+            requests,
+            span,
+        };
+        let latency = (pooled.tail_ms().zip(typical)).map(|(tail, typical)| {
+            self.latency
+                .latency(reading(tail), typical.median(), context)
+        });
+        let errors = (pooled.error_rate).map(|rate| self.errors.errors(reading(rate), context));
+        latency.into_iter().chain(errors).collect()
+    }
+
+    /// Thin traffic would take too long to fill two batches.
+    fn count_failures(&mut self, figures: &Figures, context: Context) {
+        let Some(rate) = figures.error_rate else {
+            return;
+        };
+        let earlier = self.failures_in_a_row;
+        let limit = context.settings.max_error_rate;
+        if rate < 1.0 || rate <= limit {
+            self.failures_in_a_row = 0.0;
+            return;
+        }
+        self.failures_in_a_row += figures.weight();
+        // One tick of failures is a single bad evaluation, however many it holds.
+        if earlier > 0.0 && self.failures_in_a_row >= FAILURES_IN_A_ROW {
+            let mut trigger = context.trigger(Signal::Errors, rate, limit);
+            trigger.baseline = self.errors.level(context).map(|level| level.median);
+            self.errors.track.fail(trigger, context.step.now);
+        }
+    }
+
+    fn drop_batch(&mut self) {
+        self.batch.clear();
+        self.batch_requests = 0.0;
+        self.batch_span = Duration::ZERO;
+    }
+
+    /// Forgets the trouble and keeps the baselines.
+    pub fn clear(&mut self) {
+        self.drop_batch();
+        self.failures_in_a_row = 0.0;
+        self.gauges_mut().into_iter().for_each(Gauge::clear);
+    }
+
+    pub fn gauges(&self) -> [&Gauge; 2] {
+        [&self.latency, &self.errors]
+    }
+
+    pub fn gauges_mut(&mut self) -> [&mut Gauge; 2] {
+        [&mut self.latency, &mut self.errors]
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.gauges().iter().any(|gauge| gauge.track.failing)
+    }
+}

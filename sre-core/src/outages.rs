@@ -1,0 +1,318 @@
+//! Groups failing services into outages, one for each origin of trouble.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::clock::Moment;
+use crate::detect::Service;
+use crate::graph::Graph;
+use crate::host::Machine;
+use crate::rank::Ranking;
+use crate::{Event, Outage, OutageId, Signal, Suspect, Trigger};
+
+/// How long callers may go on suffering after their callee is well: queues drain, timeouts run out.
+const SETTLE: Duration = Duration::from_secs(10);
+/// The same in ticks, and how far a caller's trouble may lag behind its callee's.
+const SETTLE_TICKS: u64 = 3;
+/// However long the interval, a new level is seen this often before it is accepted.
+const ACCEPT_TICKS: u64 = 10;
+const MAX_SUSPECTS: usize = 10;
+
+/// What the monitor knows at one moment.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub services: &'a BTreeMap<String, Service>,
+    pub graph: &'a Graph,
+    pub machine: &'a Machine,
+    pub now: Moment,
+}
+
+impl<'a> Scene<'a> {
+    /// Ranks `names` and all that they depend on. Only the whole picture can convict the host.
+    fn rank<'b>(&self, names: impl Iterator<Item = &'b str>) -> Ranking<'a> {
+        let mut wanted: BTreeSet<&str> = names.collect();
+        wanted.extend(self.graph.reach(wanted.clone(), |_| true));
+        let everything = self.machine.is_strained();
+        let cases = (self.services.iter())
+            .filter(|(name, _)| everything || wanted.contains(name.as_str()))
+            .map(|(name, service)| (name.clone(), service.case(self.now)));
+        Ranking::new(cases.collect(), self.graph)
+    }
+
+    fn is(&self, name: &str, test: impl Fn(&Service) -> bool) -> bool {
+        self.services.get(name).is_some_and(test)
+    }
+
+    /// The dependencies whose failure has only just begun or ended, and overlaps this service's
+    /// trouble. Until they settle, that trouble may be their wake.
+    fn unsettled_below(&self, name: &str, ranking: &Ranking) -> Vec<&'a str> {
+        let own = ranking.cases().get(name).is_some_and(|case| case.down);
+        let onset = self.services.get(name).and_then(|service| service.onset);
+        let Some(onset) = onset.filter(|_| !own) else {
+            return Vec::new();
+        };
+        let below = self.graph.below(name).into_iter();
+        let unsettled = below.filter(|&callee| {
+            // In a cycle, a callee may be this service's own victim.
+            let victim = ranking.origin_of(callee) == name
+                || self.graph.below(callee).contains(name)
+                    && !self.is(callee, |callee| callee.onset < Some(onset));
+            !victim && self.is(callee, |callee| self.is_unsettled(callee, onset))
+        });
+        unsettled.collect()
+    }
+
+    fn is_unsettled(&self, callee: &Service, callers_onset: Moment) -> bool {
+        let (Some(began), Some(last)) = (callee.onset, callee.last_failure) else {
+            return false;
+        };
+        let changed = if callee.is_unwell() { began } else { last };
+        callers_onset.ticks_since(last) <= SETTLE_TICKS
+            && !self.now.is_past(changed, SETTLE, SETTLE_TICKS)
+    }
+
+    fn host_cause(&self, name: &str, ranking: &Ranking) -> Option<String> {
+        let cases = ranking.cases();
+        (self.machine).cause(cases.get(name)?, cases, |name| ranking.is_origin(name))
+    }
+}
+
+#[derive(Debug)]
+struct Open {
+    culprit: String,
+    /// The culprit has failed in its own right, and wasn't merely pointed at by its callers.
+    confirmed: bool,
+    opened: Moment,
+    members: BTreeSet<String>,
+    triggers: BTreeMap<(String, Option<String>, Signal), Trigger>,
+}
+
+impl Open {
+    fn admit<'a>(&mut self, name: &str, triggers: impl Iterator<Item = &'a Trigger>) {
+        self.members.insert(name.to_owned());
+        for trigger in triggers {
+            let key = (name.to_owned(), trigger.route.clone(), trigger.signal);
+            self.triggers.insert(key, trigger.clone());
+        }
+    }
+
+    /// The culprit's come first.
+    fn triggers(&self) -> Vec<Trigger> {
+        let mut triggers: Vec<Trigger> = self.triggers.values().cloned().collect();
+        triggers.sort_by_key(|trigger| trigger.service != self.culprit);
+        triggers
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Outages {
+    open: BTreeMap<OutageId, Open>,
+    /// The outage that each suffering service is put down to at present.
+    owners: BTreeMap<String, OutageId>,
+    issued: u64,
+}
+
+impl Outages {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// Members learn nothing, unless the outage drags on and they are well.
+    pub fn freezes(&self, name: &str, accept_after: Duration, now: Moment) -> bool {
+        (self.open.values()).any(|open| {
+            open.members.contains(name) && !now.is_past(open.opened, accept_after, ACCEPT_TICKS)
+        })
+    }
+
+    fn start(&mut self, culprit: &str, now: Moment) -> OutageId {
+        self.issued += 1;
+        let id = OutageId(self.issued);
+        let open = Open {
+            culprit: culprit.to_owned(),
+            confirmed: false,
+            opened: now,
+            members: BTreeSet::from([culprit.to_owned()]),
+            triggers: BTreeMap::new(),
+        };
+        self.open.insert(id, open);
+        id
+    }
+
+    pub fn resume(&mut self, triggers: &[Trigger], culprit: &str, now: Moment) -> OutageId {
+        let id = self.start(culprit, now);
+        for trigger in triggers {
+            self.admit(id, &trigger.service, [trigger].into_iter());
+        }
+        id
+    }
+
+    fn admit<'a>(&mut self, id: OutageId, name: &str, triggers: impl Iterator<Item = &'a Trigger>) {
+        if let Some(open) = self.open.get_mut(&id) {
+            open.admit(name, triggers);
+            open.confirmed |= open.culprit == name;
+            self.owners.insert(name.to_owned(), id);
+        }
+    }
+
+    /// Puts each service that failed in this tick down to an outage, and reports the new ones.
+    pub fn assign(&mut self, scene: Scene) -> Vec<Event> {
+        let mut failed: Vec<(&str, &Service)> = (scene.services.iter())
+            .filter(|(_, service)| service.last_failure == Some(scene.now))
+            .map(|(name, service)| (name.as_str(), service))
+            .collect();
+        if failed.is_empty() {
+            return Vec::new();
+        }
+        let ranking = scene.rank(failed.iter().map(|(name, _)| *name));
+        // Callees first, so that their callers find an outage to join.
+        failed.sort_by_cached_key(|(name, _)| {
+            (!ranking.is_origin(name), scene.graph.below(name).len())
+        });
+        let first_new = OutageId(self.issued + 1);
+        for (name, service) in failed {
+            if let Some(id) = self.place(name, service, &ranking, scene) {
+                self.admit(id, name, service.triggers());
+                let origin = ranking.origin_of(name);
+                if let Some(cause) = scene.services.get(origin).filter(|it| it.is_failing()) {
+                    self.admit(id, origin, cause.triggers());
+                }
+            }
+        }
+        let new = self.open.range(first_new..);
+        new.filter_map(|(&id, _)| self.describe(id, scene).map(Event::Opened))
+            .collect()
+    }
+
+    fn blamed_on(&self, name: &str) -> Option<OutageId> {
+        let mut open = self.open.iter();
+        open.find(|(_, open)| open.culprit == name)
+            .map(|(&id, _)| id)
+    }
+
+    fn place(
+        &mut self,
+        name: &str,
+        service: &Service,
+        ranking: &Ranking,
+        scene: Scene,
+    ) -> Option<OutageId> {
+        let origin = ranking.origin_of(name);
+        if let Some(id) = self.blamed_on(origin) {
+            return Some(id);
+        }
+        let current = self.owners.get(name).copied();
+        let unsettled = scene.unsettled_below(origin, ranking);
+        if !unsettled.is_empty() {
+            let mut owners = unsettled.iter().filter_map(|&name| self.owners.get(name));
+            return current.or(owners.next().copied());
+        }
+        let confirmed = scene.is(origin, Service::is_unwell);
+        if confirmed && let Some(id) = self.misattributed(origin, ranking) {
+            let open = self.open.get_mut(&id)?;
+            origin.clone_into(&mut open.culprit);
+            return Some(id);
+        }
+        if let Some(id) = self.with_common_cause(origin, ranking, scene) {
+            return Some(id);
+        }
+        // An outside callee matters only once it hurts a service.
+        if !service.watched || !confirmed && current.is_some() {
+            return current;
+        }
+        // A callee that is one evaluation behind its caller gets the tick to catch up.
+        let catching_up = !confirmed
+            && scene.is(origin, |origin| origin.onset == Some(scene.now))
+            && (service.onset).is_some_and(|onset| scene.now.ticks_since(onset) < 2);
+        (!catching_up).then(|| self.start(origin, scene.now))
+    }
+
+    /// An outage that turns out to come from `origin`.
+    fn misattributed(&self, origin: &str, ranking: &Ranking) -> Option<OutageId> {
+        let found = self.open.iter().find(|(_, open)| {
+            let traces_back = |name: &String| ranking.origin_of(name) == origin;
+            traces_back(&open.culprit) || !open.confirmed && open.members.iter().any(traces_back)
+        });
+        found.map(|(&id, _)| id)
+    }
+
+    /// One surge, or one starved host, is one outage however many services it hits.
+    fn with_common_cause(&self, origin: &str, ranking: &Ranking, scene: Scene) -> Option<OutageId> {
+        let host_cause = scene.host_cause(origin, ranking);
+        let found = self.open.iter().find(|(_, open)| {
+            let same_surge = ranking.is_overloaded(origin) && ranking.is_overloaded(&open.culprit);
+            same_surge
+                || host_cause.is_some() && host_cause == scene.host_cause(&open.culprit, ranking)
+        });
+        found.map(|(&id, _)| id)
+    }
+
+    /// Ends the outages that are over, and learns afresh where a new level is accepted.
+    pub fn close(&mut self, services: &mut BTreeMap<String, Service>, now: Moment) -> Vec<Event> {
+        (self.owners).retain(|name, _| services.get(name).is_some_and(|it| it.is_troubled(now)));
+        let mut events: Vec<Event> = Vec::new();
+        self.open.retain(|&id, open| {
+            let suffering = |name: &String, service: &Service| {
+                service.is_troubled(now)
+                    && (*name == open.culprit || self.owners.get(name) == Some(&id))
+            };
+            let mut left: Vec<&mut Service> = (services.iter_mut())
+                .filter(|(name, service)| suffering(name, service))
+                .map(|(_, service)| service)
+                .collect();
+            let lasting = |service: &&mut Service| {
+                now.is_past(open.opened, service.settings.accept_after, ACCEPT_TICKS)
+                    && service.could_be_normal(now)
+            };
+            if left.is_empty() {
+                events.push(Event::Recovered(id));
+            } else if left.iter().all(lasting) && left.iter().any(|it| it.is_unwell()) {
+                let triggers = left.iter().flat_map(|service| service.triggers());
+                events.push(Event::LevelAccepted {
+                    outage: id,
+                    triggers: triggers.cloned().collect(),
+                });
+                left.iter_mut().for_each(|service| service.accept_level());
+            } else {
+                return true;
+            }
+            false
+        });
+        self.owners.retain(|_, id| self.open.contains_key(id));
+        events
+    }
+
+    pub fn describe(&self, id: OutageId, scene: Scene) -> Option<Outage> {
+        let open = self.open.get(&id)?;
+        let culprit = open.culprit.as_str();
+        let members = || open.members.iter().map(String::as_str);
+        let ranking = scene.rank(members());
+        let host_cause = scene.host_cause(culprit, &ranking);
+
+        // The culprit stays first while it restarts, when its callers look worse than it does.
+        let related = scene.graph.reach(members(), |_| true);
+        let mut others: Vec<Suspect> = ranking.suspects();
+        others.retain(|other| {
+            let name = other.service.as_str();
+            (open.members.contains(name) || related.contains(name))
+                && self.blamed_on(name).is_none()
+        });
+        others.truncate(MAX_SUSPECTS - 1);
+        let mut first = ranking.suspect(culprit);
+        first.score = first.score.max(others.first().map_or(0.0, |it| it.score));
+        first.evidence.extend(scene.machine.evidence());
+        let case = ranking.cases().get(culprit);
+        first.supported = scene.is(culprit, |it| it.watched && it.is_unwell())
+            && ranking.is_origin(culprit)
+            && case.is_some_and(|case| case.down || !case.only_waits() && host_cause.is_none())
+            && scene.unsettled_below(culprit, &ranking).is_empty();
+
+        Some(Outage {
+            id,
+            members: members().map(str::to_owned).collect(),
+            triggers: open.triggers(),
+            suspects: [first].into_iter().chain(others).collect(),
+            overloaded: ranking.is_overloaded(culprit),
+            host_cause,
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Puts a case into sentences that a person can check against the series.
+
+use std::collections::BTreeMap;
+
+use super::case::{Case, Change};
+use super::explain::{Dependency, dependencies};
+use crate::finding::{ms, percent};
+use crate::graph::Graph;
+
+/// A callee that adds less than this share of a rise isn't worth naming.
+const WORTH_NAMING: f64 = 0.1;
+const MAX_ALARMS: usize = 5;
+
+pub fn evidence(name: &str, cases: &BTreeMap<String, Case>, graph: &Graph) -> Vec<String> {
+    let case = &cases[name];
+    let callees = dependencies(name, cases, graph);
+    let mut lines: Vec<String> = Vec::new();
+    lines.extend(time(name, case, &callees));
+    lines.extend(errors(name, case, &callees));
+    for callee in callees.iter().filter(|callee| callee.is_stuck()) {
+        let wait = ms(callee.shift.oldest_wait_ms);
+        lines.push(format!("{name} waited {wait} on a call to {}", callee.name));
+    }
+    if case.down {
+        lines.push(format!("{name} accepts no connections"));
+    }
+    if let Some(surge) = case.surge {
+        lines.push(format!(
+            "{name} gets {:.1} requests a second against a usual {:.1}",
+            surge.rate, surge.usual
+        ));
+    }
+    lines.extend(case.alarms.iter().take(MAX_ALARMS).map(ToString::to_string));
+    if lines.is_empty() {
+        lines.push(format!("{name} shows no change in its own latest figures"));
+    }
+    lines
+}
+
+fn time(name: &str, case: &Case, callees: &[Dependency]) -> Option<String> {
+    let (label, change) = match case.shift.mean {
+        Some(mean) => ("mean", mean),
+        None => ("tail", case.shift.tail?),
+    };
+    let rise = change.rise();
+    let mut parts: Vec<String> = (callees.iter())
+        .filter_map(|callee| {
+            let added = match case.shift.mean {
+                Some(_) => callee.added_mean_ms(case),
+                None => callee.added_tail_ms(),
+            };
+            let added = ms(added
+                .filter(|&added| added >= WORTH_NAMING * rise)?
+                .min(rise));
+            let exact = callee.measured && case.shift.mean.is_some();
+            let bound = if exact { "" } else { "up to " };
+            Some(format!("{bound}{added} waiting on {}", callee.name))
+        })
+        .collect();
+    let own = case
+        .own
+        .filter(|own| case.shift.mean.is_some() && own.rise() >= WORTH_NAMING * rise);
+    parts.extend(own.map(|own| format!("{} its own time", ms(own.rise().min(rise)))));
+    let levels = levels(change, ms);
+    let account = account(&parts, callees);
+    Some(format!("{name} +{} ({label} {levels}){account}", ms(rise)))
+}
+
+fn errors(name: &str, case: &Case, callees: &[Dependency]) -> Option<String> {
+    let levels = levels(case.shift.errors?, percent);
+    let failures = case.shift.extra_failures();
+    let parts: Vec<String> = (callees.iter())
+        .filter(|callee| callee.shift.extra_failures() >= WORTH_NAMING * failures)
+        .map(|callee| {
+            let failed = callee.shift.extra_failures().min(failures);
+            format!("up to {failed:.0} from {}", callee.name)
+        })
+        .collect();
+    let account = account(&parts, callees);
+    Some(format!(
+        "{name} +{failures:.0} failures (errors {levels}){account}"
+    ))
+}
+
+fn levels(change: Change, unit: fn(f64) -> String) -> String {
+    match change.usual {
+        Some(usual) => format!("{} to {}", unit(usual), unit(change.value)),
+        None => format!("{}, with no usual level known", unit(change.value)),
+    }
+}
+
+fn account(parts: &[String], callees: &[Dependency]) -> String {
+    match (parts, callees) {
+        ([], []) => String::new(),
+        ([], _) => ", with no like change in what it calls".to_owned(),
+        _ => format!(", of which {}", parts.join(" and ")),
+    }
+}

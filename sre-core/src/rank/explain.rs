@@ -1,0 +1,140 @@
+//! How much of one service's trouble each of its callees accounts for.
+
+use std::collections::BTreeMap;
+
+use super::case::{Case, Shift};
+use crate::Signal;
+use crate::graph::Graph;
+
+/// The blame that an alarm carries at least. It equals a change of about 20 deviations.
+const ALARM: f64 = 2.0;
+/// A call that has waited this long is stuck.
+pub const STUCK_MS: f64 = 250.0;
+
+/// One way in which a service suffers.
+pub struct Symptom<'a> {
+    pub strength: f64,
+    /// The share that each callee accounts for. Estimates may add up to more than 1.
+    pub causes: BTreeMap<&'a str, f64>,
+}
+
+/// A callee, as its caller measured it or else as it measured itself.
+pub struct Dependency<'a> {
+    pub name: &'a str,
+    pub shift: Shift,
+    pub measured: bool,
+    case: Option<&'a Case>,
+}
+
+impl Dependency<'_> {
+    /// How much longer the caller's mean request waits on it. Without per-call figures this is an
+    /// upper bound, which takes all of the callee's requests to be this caller's.
+    pub fn added_mean_ms(&self, caller: &Case) -> Option<f64> {
+        let calls_per_request = self.shift.requests / caller.shift.requests.max(1.0);
+        Some(self.shift.mean?.rise() * calls_per_request)
+    }
+
+    pub fn added_tail_ms(&self) -> Option<f64> {
+        match self.case {
+            Some(case) if !self.measured => case.tail_rise_ms(),
+            _ => self.shift.tail.map(|tail| tail.rise()),
+        }
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        let usual_ms = self.shift.tail.and_then(|tail| tail.usual).unwrap_or(0.0);
+        self.measured && self.shift.oldest_wait_ms >= STUCK_MS + usual_ms
+    }
+
+    fn share_of_time(&self, caller: &Case) -> f64 {
+        let of_mean = (self.added_mean_ms(caller).zip(caller.shift.mean))
+            .map(|(added, mean)| added / mean.rise());
+        let of_tail = (self.added_tail_ms().zip(caller.tail_rise_ms()))
+            .map(|(added, rise)| added / rise.max(1.0));
+        let of_queue = (self.is_stuck() && caller.has_alarm(Signal::Waiting))
+            .then(|| self.shift.oldest_wait_ms / caller.shift.oldest_wait_ms.max(1.0));
+        (of_mean.or(of_tail).unwrap_or(0.0)).max(of_queue.unwrap_or(0.0))
+    }
+
+    fn share_of_errors(&self, caller: &Case) -> f64 {
+        self.shift.extra_failures() / caller.shift.extra_failures().max(1.0)
+    }
+
+    /// A callee in trouble can hurt out of all proportion, through a full pool or a timeout. Only
+    /// calls that were measured, and were fine, clear it.
+    fn is_implicated(&self) -> bool {
+        let Some(case) = self.case.filter(|case| !case.alarms.is_empty()) else {
+            return false;
+        };
+        let bad_content = (case.alarms.iter()).any(|alarm| alarm.signal == Signal::Degraded);
+        let calls_suffer =
+            self.shift.slowness() > 0.0 || self.shift.errors.is_some() || self.is_stuck();
+        !self.measured || calls_suffer || bad_content
+    }
+}
+
+/// The direct callees, and those behind a callee of which nothing is known. What only a poll or a
+/// rule can see may pass through any callee.
+pub fn dependencies<'a>(
+    name: &str,
+    cases: &'a BTreeMap<String, Case>,
+    graph: &'a Graph,
+) -> Vec<Dependency<'a>> {
+    let caller = &cases[name];
+    let callees = graph.reach([name], |callee| {
+        is_unmeasurable(caller) || cases.get(callee).is_none_or(Case::is_silent)
+    });
+    let others = callees.into_iter().filter(|&callee| callee != name);
+    others
+        .filter_map(|callee| {
+            // What has always been broken is no cause of something new.
+            let case = (cases.get(callee)).filter(|case| case.known_well || !caller.known_well);
+            let measured = caller.calls.get(callee);
+            Some(Dependency {
+                name: callee,
+                shift: *measured.or(case.map(|case| &case.shift))?,
+                measured: measured.is_some(),
+                case,
+            })
+        })
+        .collect()
+}
+
+fn is_unmeasurable(case: &Case) -> bool {
+    (case.alarms.iter()).any(|alarm| alarm.is_from_poll() || alarm.signal == Signal::Rule)
+}
+
+pub fn symptoms<'a>(case: &Case, dependencies: &[Dependency<'a>]) -> Vec<Symptom<'a>> {
+    // Once the detector has named the signals, changes in the others are by the way.
+    let strength = |measured: f64, alarmed: bool| match (alarmed, case.alarms.is_empty()) {
+        (true, _) => measured.max(ALARM),
+        (false, true) => measured,
+        (false, false) => 0.0,
+    };
+    let symptom = |strength: f64, share: &dyn Fn(&Dependency) -> f64| Symptom {
+        strength,
+        causes: (dependencies.iter().filter(|_| !case.down))
+            .map(|callee| {
+                let implicated = f64::from(callee.is_implicated());
+                (callee.name, share(callee).min(1.0) + implicated)
+            })
+            .filter(|&(_, share)| share > 0.0)
+            .collect(),
+    };
+    let slow = case.has_alarm(Signal::Latency) || case.has_alarm(Signal::Waiting);
+    let errors = case.shift.errors.map_or(0.0, |errors| errors.strength());
+    let mut symptoms = vec![
+        symptom(strength(case.shift.slowness(), slow), &|callee| {
+            callee.share_of_time(case)
+        }),
+        symptom(
+            strength(errors, case.has_alarm(Signal::Errors)),
+            &|callee| callee.share_of_errors(case),
+        ),
+        symptom(strength(0.0, is_unmeasurable(case)), &|callee| {
+            f64::from(callee.measured && callee.shift.errors.is_some() || callee.is_stuck())
+        }),
+    ];
+    symptoms.retain(|symptom| symptom.strength > 0.0);
+    symptoms
+}
