@@ -6,11 +6,14 @@
 //!
 //! The daemon knows nothing of this crate: it sees the shop as it would any other services.
 
+pub mod demo;
 pub mod fault;
+pub mod gameday;
 pub mod http;
 pub mod service;
 pub mod stack;
 pub mod traffic;
+mod watch;
 
 pub use fault::{Fault, Mode};
 pub use stack::{Options, Ports, Programs, Stack, wait_until};

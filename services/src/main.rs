@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use shop::{service, stack, traffic};
+use shop::{Programs, demo, gameday, service, stack, traffic};
 
 #[derive(Parser)]
 #[command(about)]
@@ -26,6 +26,10 @@ enum Command {
     Notification(service::Settings),
     /// Keep orders flowing
     Traffic(traffic::Settings),
+    /// Run the shop under the daemon, and keep breaking it (as root)
+    Demo(demo::Settings),
+    /// Inject every fault, and score the daemon (as root)
+    Gameday(gameday::Settings),
     #[command(hide = true)]
     Reap { folder: PathBuf },
 }
@@ -45,6 +49,12 @@ async fn main() -> Result<()> {
         Command::Inventory(settings) => service::serve(settings, service::inventory()).await,
         Command::Notification(settings) => service::serve(settings, service::notification()).await,
         Command::Traffic(settings) => traffic::run(settings).await,
+        Command::Demo(settings) => demo::run(&programs()?, settings).await,
+        Command::Gameday(settings) => gameday::run(&programs()?, settings).await,
         Command::Reap { folder } => stack::reap(&folder),
     }
+}
+
+fn programs() -> Result<Programs> {
+    Ok(Programs::beside(std::env::current_exe()?))
 }

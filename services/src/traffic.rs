@@ -20,6 +20,8 @@ use crate::http::{Client, Reply};
 use crate::service::require_secret;
 
 const MAX_IN_FLIGHT: u64 = 2000;
+/// A well shop has about three.
+const USUAL_IN_FLIGHT: u64 = 20;
 const CUSTOMER_PATIENCE: Duration = Duration::from_secs(5);
 const SLOW: Duration = Duration::from_secs(1);
 const SURGE_FACTOR: f64 = 4.0;
@@ -61,6 +63,14 @@ pub struct Counts {
     pub shed: u64,
     /// When the latest slow, degraded or failed order was sent.
     pub last_bad_sent: Option<SystemTime>,
+}
+
+impl Counts {
+    /// Whether no order sent within `time` went wrong, and none are piling up unanswered.
+    pub fn flowed_for(&self, time: Duration) -> bool {
+        let long_ago = |sent: SystemTime| sent.elapsed().is_ok_and(|since| since >= time);
+        self.in_flight <= USUAL_IN_FLIGHT && self.last_bad_sent.is_none_or(long_ago)
+    }
 }
 
 /// The body of `POST /surge`.

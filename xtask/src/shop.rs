@@ -17,20 +17,26 @@ pub struct Demo {
     llm: bool,
     /// Seconds of calm between self-inflicted faults; 0 for none
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
-    break_every: u64,
+    break_every: u32,
     /// Begin with this many faults in quick succession, to have history to look at
     #[arg(long, value_name = "FAULTS", default_value_t = 0)]
     history: u32,
     /// Whether the daemon only watches, asks first, or acts
     #[arg(long, default_value = "auto", value_parser = ["observe", "approve", "auto"])]
     mode: String,
+    /// Listen on free ports instead of 7070 and 8000 to 8006
+    #[arg(long)]
+    free_ports: bool,
+    /// Settings to lay over the daemon's configuration, such as 'detect.k = 2.5'
+    #[arg(long, value_name = "TOML")]
+    extra_toml: Option<String>,
     #[command(flatten)]
     common: Common,
 }
 
 #[derive(Args)]
 pub struct Gameday {
-    /// Run one sequence of faults with learning off, then on, and compare
+    /// Run one sequence of faults with learning off and on, and compare
     #[arg(long)]
     learning: bool,
     /// Run only the cases whose name contains this
@@ -45,7 +51,7 @@ struct Common {
     /// Use the dev profile, which builds sooner and runs slower
     #[arg(long)]
     dev: bool,
-    /// Keep the configuration, the logs and the database in this folder
+    /// Keep the configuration, the logs and the database in this new folder
     #[arg(long, value_name = "FOLDER")]
     keep: Option<std::path::PathBuf>,
 }
@@ -57,6 +63,8 @@ impl Demo {
         shop.arg(format!("--break-every={}", self.break_every));
         shop.arg(format!("--history={}", self.history));
         shop.arg(format!("--mode={}", self.mode));
+        shop.args(self.free_ports.then_some("--free-ports"));
+        shop.args(self.extra_toml.map(|text| format!("--extra-toml={text}")));
         if let Some(folder) = ollama {
             shop.arg("--ollama").arg(folder);
         }

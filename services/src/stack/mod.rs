@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod config;
+mod keep;
 mod ollama;
 mod ports;
 mod remote;
@@ -20,6 +21,7 @@ use nix::unistd::{Pid, User};
 
 use self::cgroup::Cgroup;
 pub use self::cgroup::reap;
+pub use self::keep::prepare_to_keep;
 use self::ports::Addresses;
 pub use self::ports::Ports;
 use crate::SERVICES;
@@ -183,16 +185,6 @@ impl Stack {
             .map(Child::try_wait)
             .transpose()?
             .flatten())
-    }
-
-    /// Stops the daemon, and copies its configuration, its data and the logs into `destination`.
-    pub async fn keep(&mut self, destination: &Path) -> Result<()> {
-        self.stop_daemon().await?;
-        fs::create_dir_all(destination)?;
-        let mut copy = Command::new("cp");
-        copy.arg("-R")
-            .args(["sre.toml", "data", "logs"].map(|name| self.folder.join(name)));
-        succeed(copy.arg(destination))
     }
 
     /// `sre-daemon ARGUMENTS --config FILE`, with the token.
