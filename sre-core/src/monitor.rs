@@ -155,6 +155,11 @@ impl Monitor {
         self.outages.describe(id, scene)
     }
 
+    /// The first suspect of an open outage, without the cost of ranking the rest.
+    pub fn culprit(&self, id: OutageId) -> Option<&str> {
+        self.outages.culprit(id)
+    }
+
     /// None while warming up, and for signals that have no baseline.
     pub fn baseline(&self, service: &str, signal: Signal) -> Option<f64> {
         self.services.get(service)?.baseline(signal)

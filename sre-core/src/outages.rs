@@ -183,6 +183,10 @@ impl Outages {
             .collect()
     }
 
+    pub fn culprit(&self, id: OutageId) -> Option<&str> {
+        Some(&self.open.get(&id)?.culprit)
+    }
+
     fn blamed_on(&self, name: &str) -> Option<OutageId> {
         let mut open = self.open.iter();
         open.find(|(_, open)| open.culprit == name)

@@ -1,0 +1,80 @@
+//! `diagnose`: the suspects for a stretch of history.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use sre_core::{HINDSIGHT_TICKS, Suspect, Tick};
+
+use crate::history::{History, Round};
+use crate::progress::Progress;
+use crate::{Input, Parquet, calls, printable, times};
+
+const SHOWN_TO_PEOPLE: usize = 5;
+
+#[derive(Debug, clap::Args)]
+pub struct DiagnoseArgs {
+    #[command(flatten)]
+    input: Input,
+    /// When the trouble began. Earlier rows show what is usual
+    #[arg(long, value_name = "TIME")]
+    from: String,
+    /// The last time to look at
+    #[arg(long, value_name = "TIME")]
+    to: String,
+    /// Print the suspects as JSON, likeliest first
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn diagnose(args: DiagnoseArgs, parquet: Parquet, out: &mut dyn Write) -> Result<()> {
+    let input = &args.input;
+    let time = |text: &str| times::argument(text, &input.timezone, input.date_order);
+    let from = time(&args.from).context("--from")?;
+    let to = time(&args.to).context("--to")?;
+    ensure!(from <= to, "--from ({from}) is after --to ({to})");
+    let history = History::read(input, parquet, &mut Progress::new(!args.json))?;
+    let calls = calls::read(input, &history, parquet)?;
+
+    let (before, during) = (history.rounds(..from), history.rounds(from..=to));
+    let (first, last) = history.span();
+    ensure!(
+        !during.is_empty(),
+        "no row lies between {from} and {to}; the history runs from {first} to {last}"
+    );
+    if before.is_empty() {
+        eprintln!("note: no row lies before --from, so only plainly bad figures stand out");
+    }
+    let ticks = |rounds: &[Round]| -> Vec<Tick> {
+        rounds.iter().map(|&round| history.tick(round)).collect()
+    };
+    let usual = ticks(&before[before.len().saturating_sub(HINDSIGHT_TICKS)..]);
+    let suspects = sre_core::diagnose(&usual, &ticks(&during), &calls);
+
+    if args.json {
+        serde_json::to_writer_pretty(&mut *out, &serde_json::json!({ "suspects": suspects }))?;
+        writeln!(out)?;
+    } else if suspects.is_empty() {
+        writeln!(
+            out,
+            "No service was slower or failed more than usual from {from} to {to}."
+        )?;
+    } else {
+        writeln!(out, "Suspects from {from} to {to}, likeliest first:")?;
+        print(&suspects, out)?;
+    }
+    Ok(())
+}
+
+fn print(suspects: &[Suspect], out: &mut dyn Write) -> Result<()> {
+    for (place, suspect) in (1..).zip(suspects.iter().take(SHOWN_TO_PEOPLE)) {
+        let name = printable(&suspect.service);
+        writeln!(out, "\n{place}. {name} (score {:.1})", suspect.score)?;
+        for line in &suspect.evidence {
+            writeln!(out, "    {}", printable(line))?;
+        }
+    }
+    if suspects.len() > SHOWN_TO_PEOPLE {
+        writeln!(out, "\n--json lists all {}.", suspects.len())?;
+    }
+    Ok(())
+}

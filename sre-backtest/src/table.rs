@@ -1,0 +1,186 @@
+//! Reads a table with named columns, as spreadsheets and databases save it.
+
+use std::fs::File;
+use std::io::{Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use csv::{ReaderBuilder, StringRecord, Trim};
+use encoding_rs_io::DecodeReaderBytes;
+
+use crate::Parquet;
+
+const MAX_BYTES: u64 = 1 << 30;
+/// The header must end within this many bytes. Titles and notes may stand above it.
+const HEAD_BYTES: u64 = 64 << 10;
+const MAX_NAME_BYTES: usize = 256;
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+
+pub struct Table {
+    reader: csv::Reader<Box<dyn Read>>,
+    header: StringRecord,
+    record: StringRecord,
+    /// Counts as a spreadsheet does, empty lines included.
+    pub row: u64,
+    pub delimiter: u8,
+}
+
+impl Table {
+    /// The header is the first row that has every `required` column.
+    pub fn open(path: &Path, required: [&str; 2], parquet: Parquet) -> Result<Self> {
+        let mut file = File::open(path)?;
+        ensure!(
+            file.metadata()?.len() <= MAX_BYTES,
+            "the file is over the limit of 1 GiB; export a shorter span"
+        );
+        let magic = take(&mut file, 4)?;
+        let bytes: Box<dyn Read> = match &magic[..] {
+            b"PAR1" => parquet(path)?,
+            b"PK\x03\x04" | [0x1f, 0x8b, ..] => {
+                bail!("this is a workbook or an archive; save or unpack it as CSV")
+            }
+            _ => Box::new(Cursor::new(magic).chain(file)),
+        };
+        let mut text = DecodeReaderBytes::new(bytes.take(MAX_BYTES + 1));
+        let head = take(&mut text, HEAD_BYTES)?;
+        let is_header = |row: &StringRecord| {
+            (required.iter()).all(|name| row.iter().any(|title| is_titled(title, name)))
+        };
+        let found = DELIMITERS.into_iter().find_map(|delimiter| {
+            let mut rows = csv_reader(delimiter, &head[..]).into_records().flatten();
+            Some((delimiter, rows.find(is_header)?))
+        });
+        let Some((delimiter, header)) = found else {
+            let first = String::from_utf8_lossy(&head);
+            let first = first.lines().find(|line| !line.trim().is_empty());
+            let [one, other] = required;
+            bail!(
+                "no header row names the columns {one} and {other}; the file {}",
+                first.map_or("is empty".to_owned(), |line| format!(
+                    "begins {}",
+                    quoted(line)
+                ))
+            );
+        };
+        let mut table = Self {
+            reader: csv_reader(delimiter, Box::new(Cursor::new(head).chain(text))),
+            header,
+            record: StringRecord::new(),
+            row: 0,
+            delimiter,
+        };
+        while table.read()? && table.record != table.header {}
+        Ok(table)
+    }
+
+    pub fn column(&self, name: &str) -> Result<Option<usize>> {
+        let titles = self.header.iter().enumerate();
+        let mut found = titles.filter(|(_, title)| is_titled(title, name));
+        let first = found.next().map(|(at, _)| at);
+        ensure!(found.next().is_none(), "the header has {name} twice");
+        Ok(first)
+    }
+
+    pub fn required_column(&self, name: &str) -> Result<usize> {
+        self.column(name)?
+            .with_context(|| format!("the header has no {name}"))
+    }
+
+    pub fn titles_apart_from(&self, columns: &[usize]) -> Vec<String> {
+        (self.header.iter().enumerate())
+            .filter(|(at, title)| !columns.contains(at) && !title.is_empty())
+            .map(|(_, title)| quoted(title))
+            .collect()
+    }
+
+    fn read(&mut self) -> Result<bool> {
+        let more = self.reader.read_record(&mut self.record);
+        let end = self.reader.position();
+        ensure!(
+            end.byte() <= MAX_BYTES,
+            "the text is over the limit of 1 GiB"
+        );
+        // The reader counts line feeds. It has passed this row's own unless a CR came first.
+        let start = self.record.position().map_or(0, csv::Position::line);
+        self.row = (self.row + 1).max(start).max(end.line() - 1);
+        more.map_err(|error| match error.kind() {
+            csv::ErrorKind::Utf8 { .. } => {
+                anyhow::anyhow!(
+                    "row {}: the text is not UTF-8; save it as CSV UTF-8",
+                    self.row
+                )
+            }
+            _ => error.into(),
+        })
+    }
+
+    /// Moves to the next row of data, past blank rows, comments and repeats of the header.
+    pub fn advance(&mut self) -> Result<bool> {
+        while self.read()? {
+            // A DOS end-of-file mark may stand on the last line.
+            let blank = self.record.iter().all(|cell| matches!(cell, "" | "\x1a"));
+            if blank || self.cell(0).starts_with("# ") || self.record == self.header {
+                continue;
+            }
+            let (cells, titles) = (self.record.len(), self.header.len());
+            let titled = self.header.iter().skip(cells).all(str::is_empty);
+            ensure!(
+                titled && self.record.iter().skip(titles).all(str::is_empty),
+                "row {}: it has {cells} cells and the header has {titles}; \
+                 look for a cut-off line, a stray quote or an unquoted {:?}",
+                self.row,
+                char::from(self.delimiter)
+            );
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    pub fn cell(&self, column: usize) -> &str {
+        self.record.get(column).unwrap_or("")
+    }
+
+    /// A cell that names a service.
+    pub fn name(&self, column: usize) -> Result<&str> {
+        let (name, title) = (self.cell(column), &self.header[column]);
+        ensure!(!name.is_empty(), "row {}: {title} is empty", self.row);
+        ensure!(
+            name.len() <= MAX_NAME_BYTES && !name.contains('\n'),
+            "row {}: {title} must be one line of at most {MAX_NAME_BYTES} bytes",
+            self.row
+        );
+        Ok(name)
+    }
+}
+
+fn take(source: &mut impl Read, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn csv_reader<R: Read>(delimiter: u8, source: R) -> csv::Reader<R> {
+    ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(source)
+}
+
+/// `P95 (ms)` is `p95_ms`.
+fn is_titled(title: &str, name: &str) -> bool {
+    let plain = |text: &str| {
+        text.to_lowercase()
+            .replace(|c: char| !c.is_alphanumeric(), "")
+    };
+    let title = plain(title);
+    title == plain(name) || name == "time" && title == "timestamp"
+}
+
+/// A cell as a message shows it.
+pub fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(60).collect();
+    let more = if start.len() < text.len() { "…" } else { "" };
+    format!("{start:?}{more}")
+}
