@@ -1,7 +1,33 @@
 //! Loads the eBPF probe, follows the connections that it reports, and sums them per interval.
+//!
+//! Events pass from `reader` through `flow_table` and `flow` to `tally`. Beside that, `survey`
+//! keeps the `topology` that says whose socket is whose.
 
+mod callers;
+mod capture;
+mod checks;
+mod error;
+mod flow;
+mod flow_table;
+mod host;
+mod kernel;
+mod long_poll;
+mod namespace;
+mod own_time;
+mod probe;
+mod processes;
+mod reader;
+mod route_book;
+mod service_tally;
 mod settings;
+mod survey;
+mod tally;
+mod topology;
 mod traffic;
 
+pub use capture::Capture;
+pub use checks::{Check, Listener, checks, listeners};
+pub use error::Error;
+pub use host::cgroup_root;
 pub use settings::{Settings, Target};
 pub use traffic::{EdgeTraffic, RouteTraffic, ServiceLoad, Traffic};

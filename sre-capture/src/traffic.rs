@@ -1,7 +1,7 @@
 //! What the probe saw in one interval, without the daemon's own polls.
 
 use sre_core::Latency;
-use sre_wire::Outcome;
+use sre_wire::{Outcome, Spoken};
 
 #[derive(Clone, Debug, Default)]
 pub struct Traffic {
@@ -11,17 +11,24 @@ pub struct Traffic {
     pub services: Vec<ServiceLoad>,
     /// Events lost, by reason.
     pub lost: Vec<(&'static str, u64)>,
+    /// Payload bytes that the probe copied out of the kernel.
+    pub copied_bytes: u64,
+    /// Set while the capture is not working as it should, so that figures may be missing.
+    pub trouble: Option<String>,
 }
 
 /// The requests to one service that ended with the same method, route, status and outcome.
 #[derive(Clone, Debug)]
 pub struct RouteTraffic {
     pub service: String,
+    pub spoken: Spoken,
     pub method: &'static str,
     pub route: String,
     /// 0 if there is none.
     pub status: u16,
     pub outcome: Outcome,
+    /// A gRPC code, an SQLSTATE class or a Redis error's prefix. Otherwise empty.
+    pub error: &'static str,
     /// From the request's first byte to the reply's last. Its count is the number of requests.
     pub duration: Latency,
     /// From the request's last byte to the reply's first, which no slow client or long
@@ -53,7 +60,7 @@ pub struct ServiceLoad {
     pub oldest_wait_ms: Option<f64>,
     /// Mean time per request that was not spent waiting on a call.
     pub own_ms: Option<f64>,
-    /// The process that holds the listener, if one was found.
+    /// The oldest process that holds the listener, if one was found.
     pub listener_pid: Option<u32>,
     /// Whether anything listens on the address. None until it has been checked.
     pub listening: Option<bool>,

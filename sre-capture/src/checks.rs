@@ -1,0 +1,115 @@
+//! Answers for `sre-daemon check` and `sre-daemon init`. Nothing here attaches anything.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use crate::namespace::Namespace;
+use crate::probe::Probe;
+use crate::survey::serving;
+use crate::{Settings, Target, host, processes};
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: String,
+    /// What was found, or what is wrong and its remedy.
+    pub result: Result<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listener {
+    pub address: SocketAddr,
+    /// The oldest process that holds it, if we may look.
+    pub pid: Option<u32>,
+}
+
+/// The TCP listeners of our own network namespace, by address.
+pub fn listeners() -> io::Result<Vec<Listener>> {
+    let sockets = Namespace::open(None)?.listeners()?;
+    let holders = processes::holders(&sockets.iter().map(|socket| socket.inode).collect());
+    let mut listeners: Vec<Listener> = (sockets.iter())
+        .map(|socket| Listener {
+            address: socket.local,
+            pid: holders
+                .get(&socket.inode)
+                .and_then(|pids| pids.first().copied()),
+        })
+        .collect();
+    listeners.sort();
+    listeners.dedup_by_key(|listener| listener.address);
+    Ok(listeners)
+}
+
+pub fn checks(settings: &Settings) -> Vec<Check> {
+    let rights = host::require_rights();
+    let kernel = host::require_kernel().and_then(|version| match rights {
+        Ok(()) => Probe::load().map(|_| format!("Linux {version} accepts the probe")),
+        Err(_) => Ok(format!("Linux {version}")),
+    });
+    let cgroup = host::open_cgroup(settings.cgroup.as_deref()).map(|(path, _)| path);
+    let probed = cgroup.as_ref().ok().cloned();
+
+    let mut checks: Vec<Check> = [
+        ("kernel", kernel),
+        (
+            "rights",
+            rights.map(|()| "may load and attach the probe".to_owned()),
+        ),
+        ("cgroup", cgroup.map(|path| path.display().to_string())),
+    ]
+    .into_iter()
+    .map(|(name, result)| Check {
+        name: name.to_owned(),
+        result: result.map_err(|error| error.to_string()),
+    })
+    .collect();
+    if !host::sees_host_processes() {
+        checks.push(Check {
+            name: "call graph".to_owned(),
+            result: Err("callers cannot be told apart from inside a PID namespace: \
+                 share the host's, as with `docker run --pid=host`"
+                .to_owned()),
+        });
+    }
+    checks.extend(settings.targets.iter().map(|target| Check {
+        name: format!("listener of {}", target.name),
+        result: check_listener(target, probed.as_deref()),
+    }));
+    checks
+}
+
+fn check_listener(target: &Target, probed: Option<&Path>) -> Result<String, String> {
+    let address = SocketAddr::new(target.address.ip().to_canonical(), target.address.port());
+    let namespace = Namespace::open(target.netns.as_deref()).map_err(|error| {
+        format!(
+            "cannot enter its network namespace ({error}): set netns to a file such as \
+             /run/netns/NAME or /proc/PID/ns/net, and run with CAP_SYS_ADMIN"
+        )
+    })?;
+    let sockets =
+        (namespace.listeners()).map_err(|error| crate::Error::Sockets(error).to_string())?;
+    let Some(&socket) = serving(&sockets, address).first() else {
+        return Err(format!(
+            "nothing listens on {address}: start the service or correct its address. \
+             For a container, give the address inside it, and its netns"
+        ));
+    };
+    let holders = processes::holders(&[socket.inode].into_iter().collect());
+    let Some(&pid) = holders.values().flatten().next() else {
+        return Ok(format!(
+            "{} is open. Its process is hidden, so following its calls needs \
+             CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+            socket.local
+        ));
+    };
+    let actual = host::cgroup_root().ok().zip(processes::cgroup(pid));
+    match (actual.map(|(root, path)| root.join(path)), probed) {
+        (Some(actual), Some(probed)) if !actual.starts_with(probed) => Err(format!(
+            "process {pid} runs in {}, outside the probed cgroup: start it under {}, \
+             or leave probe.cgroup out",
+            actual.display(),
+            probed.display()
+        )),
+        _ => Ok(format!("process {pid} listens on {}", socket.local)),
+    }
+}

@@ -1,0 +1,67 @@
+use std::io;
+use std::path::PathBuf;
+
+use crate::host::MINIMUM_KERNEL;
+
+/// Why the probe cannot run. Each message ends with its remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the probe lacks {}: run as root, or grant that with systemd's AmbientCapabilities= or with setcap",
+        .0.join(", ")
+    )]
+    Rights(Vec<&'static str>),
+
+    #[error(
+        "the probe needs Linux {major}.{minor} or later, and this is {0}: upgrade the kernel",
+        major = MINIMUM_KERNEL.0, minor = MINIMUM_KERNEL.1
+    )]
+    Kernel(String),
+
+    #[error("no cgroup v2 is mounted ({0}): run `mount -t cgroup2 none DIR`")]
+    NoCgroups(io::Error),
+
+    #[error(
+        "cannot use {path} as a cgroup ({source}): set probe.cgroup to a directory under the cgroup v2 mount, or leave it out"
+    )]
+    Cgroup { path: PathBuf, source: io::Error },
+
+    #[error(
+        "the kernel refused to {step} ({cause}): it needs CONFIG_BPF_SYSCALL and CONFIG_CGROUP_BPF, and no container, seccomp filter or lockdown may forbid bpf()"
+    )]
+    Refused { step: String, cause: String },
+
+    #[error("cannot list sockets ({0}): load the tcp_diag module, and allow AF_NETLINK")]
+    Sockets(io::Error),
+
+    #[error("the probe watches at most {0} services: split them among several daemons")]
+    TooManyTargets(u32),
+
+    #[error(
+        "cannot {step} ({source}): check that /proc is mounted, and the limits on files and threads"
+    )]
+    System {
+        step: &'static str,
+        source: io::Error,
+    },
+}
+
+impl Error {
+    /// Keeps the whole chain of causes, since aya puts the errno and the verifier's log last.
+    pub(crate) fn refused<E: std::error::Error>(step: &str) -> impl FnOnce(E) -> Self {
+        move |error| {
+            let causes = std::iter::successors(error.source(), |cause| cause.source());
+            Self::Refused {
+                step: step.to_owned(),
+                cause: causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")),
+            }
+        }
+    }
+
+    pub(crate) fn system<E: Into<io::Error>>(step: &'static str) -> impl FnOnce(E) -> Self {
+        move |source| Self::System {
+            step,
+            source: source.into(),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Sorts events into flows, and gives each new flow its role.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use sre_ebpf::{Event, FlowKey, flag};
+use sre_wire::{Outcome, Protocol};
+
+use crate::callers::Callers;
+use crate::flow::{Flow, Outlet, Review, is_opening};
+use crate::host::SECOND;
+use crate::tally::{Callee, Edge, Role};
+use crate::topology::{ServiceId, Topology, local_address, remote_address};
+
+const MAX_FLOWS: usize = 1 << 16;
+const MAX_ALIASES: usize = 1024;
+/// A SYN crosses the machine in microseconds.
+const DIAL_NS: u64 = SECOND;
+
+pub struct FlowTable {
+    pub outlet: Outlet,
+    pub callers: Callers,
+    pub topology: Arc<Topology>,
+    flows: HashMap<FlowKey, Box<Flow>>,
+    /// Recent outgoing SYNs by sequence number, which NAT leaves alone. It ties a connection's
+    /// two ends together.
+    dials: HashMap<u32, (FlowKey, u64)>,
+    /// Addresses in a namespace that turned out to lead to a service, such as published ports.
+    aliases: HashMap<(u64, SocketAddr), (ServiceId, Protocol)>,
+    own_pid: u32,
+}
+
+impl FlowTable {
+    pub fn new(outlet: Outlet, callers: Callers) -> Self {
+        Self {
+            outlet,
+            callers,
+            topology: Arc::default(),
+            flows: HashMap::default(),
+            dials: HashMap::default(),
+            aliases: HashMap::default(),
+            own_pid: std::process::id(),
+        }
+    }
+
+    pub fn set_topology(&mut self, topology: Arc<Topology>) {
+        self.outlet.tally.follow(&topology);
+        let watched: HashSet<ServiceId> = topology.sites.iter().map(|site| site.id).collect();
+        self.aliases
+            .retain(|_, (service, _)| watched.contains(service));
+        self.topology = topology;
+    }
+
+    pub fn handle(&mut self, event: &Event, payload: &[u8]) {
+        let key = &event.flow;
+        let opening = is_opening(event);
+        if opening && key.caller != 0 && self.dials.len() < MAX_FLOWS {
+            self.dials.insert(event.seq, (*key, event.time_ns));
+        }
+        if let Some(flow) = self.flows.get_mut(key) {
+            let is_reused = opening && flow.syn != Some(event.seq);
+            if event.flags & flag::CLOSED == 0 && !is_reused {
+                return flow.handle(event, payload, &mut self.outlet);
+            }
+            let mut flow = self.flows.remove(key).expect("it was just found");
+            if is_reused {
+                flow.end(event.time_ns, Outcome::Unknown, &mut self.outlet);
+            } else {
+                return flow.close(event.time_ns, &mut self.outlet);
+            }
+        }
+
+        // Anything else that reaches a listener is a stray from a connection that has ended.
+        let joins_midway = event.len > 0 && event.flags & flag::AT_LISTENER == 0;
+        if (opening || joins_midway)
+            && let Some(mut flow) = self.open(event)
+        {
+            flow.handle(event, payload, &mut self.outlet);
+            self.flows.insert(*key, Box::new(flow));
+        }
+    }
+
+    fn open(&mut self, event: &Event) -> Option<Flow> {
+        if event.flow.caller == self.own_pid {
+            return None;
+        }
+        let flow = match event.flow.caller {
+            0 => self.open_server(event),
+            _ => self.open_client(event),
+        }?;
+        if self.flows.len() >= MAX_FLOWS {
+            self.outlet.tally.count_lost("flow_table_full", 1);
+            return None;
+        }
+        Some(flow)
+    }
+
+    fn open_server(&mut self, event: &Event) -> Option<Flow> {
+        let key = &event.flow;
+        let site = self.topology.server(key.netns, local_address(key))?;
+        let (service, protocol) = (site.id, site.target.protocol);
+        let dial = is_opening(event).then(|| self.dials.remove(&event.seq));
+        let client = dial.flatten().map(|(client, _)| client);
+        if let Some(client) = &client {
+            self.correct_callee(client, service, protocol);
+        }
+        let from_daemon = client.is_some_and(|client| client.caller == self.own_pid);
+        let role = Role::Server {
+            service,
+            from_daemon,
+        };
+        Some(Flow::new(role, Some(protocol), event, &self.outlet))
+    }
+
+    fn correct_callee(&mut self, client: &FlowKey, service: ServiceId, protocol: Protocol) {
+        let callee = Callee::Service(service);
+        if let Some(flow) = self.flows.get_mut(client)
+            && let Role::Client(edge) = flow.role
+            && edge.callee != callee
+        {
+            flow.redirect(
+                Role::Client(Edge { callee, ..edge }),
+                protocol,
+                &self.outlet,
+            );
+            if self.aliases.len() == MAX_ALIASES {
+                self.aliases.clear();
+            }
+            let dialled = (client.netns, remote_address(client));
+            self.aliases.insert(dialled, (service, protocol));
+        }
+    }
+
+    fn open_client(&mut self, event: &Event) -> Option<Flow> {
+        let (key, remote) = (&event.flow, remote_address(&event.flow));
+        let Some(services) = self.callers.services_of(key.caller, &self.topology) else {
+            self.outlet.tally.count_lost("process_table_full", 1);
+            return None;
+        };
+        let configured = self
+            .topology
+            .callee(key)
+            .map(|site| (site.id, site.target.protocol));
+        let known = configured.or_else(|| self.aliases.get(&(key.netns, remote)).copied());
+        let callee = known.map_or(Callee::External(remote), |(id, _)| Callee::Service(id));
+        // Nothing tells apart the services of one process, so the first configured one stands in.
+        let mut others = services.iter().filter(|&&id| Callee::Service(id) != callee);
+        let caller = *others.next().or(services.first())?;
+
+        let role = Role::Client(Edge { caller, callee });
+        let mut flow = Flow::new(
+            role,
+            known.map(|(_, protocol)| protocol),
+            event,
+            &self.outlet,
+        );
+        // A caller of `localhost` tries ::1 before the service on 127.0.0.1, or the reverse.
+        flow.connect_matters = known.is_some()
+            || !remote.ip().is_loopback()
+            || !self.topology.watches_port(key.netns, remote.port());
+        Some(flow)
+    }
+
+    /// For processes whose packets the probe may no longer report.
+    pub fn forget_callers(&mut self, pids: &HashSet<u32>, now_ns: u64) {
+        if !pids.is_empty() {
+            for (_, mut flow) in self.flows.extract_if(|key, _| pids.contains(&key.caller)) {
+                flow.end(now_ns, Outcome::Unknown, &mut self.outlet);
+            }
+        }
+    }
+
+    /// Without asking the flows anything, since one of them has panicked.
+    pub fn forget_all(&mut self) {
+        self.flows.clear();
+    }
+
+    pub fn review(&mut self, review: &Review) {
+        let now_ns = review.now_ns;
+        let full = self.topology.sites.iter().filter(|site| site.queue_full);
+        let full: HashSet<ServiceId> = full.map(|site| site.id).collect();
+        let crowded = self.flows.len() > MAX_FLOWS / 2;
+        self.flows.retain(|_, flow| {
+            let queue_full =
+                matches!(flow.role, Role::Server { service, .. } if full.contains(&service));
+            flow.review(review, queue_full, &mut self.outlet)
+                && !(crowded && flow.is_stale_syn(now_ns))
+        });
+        self.dials
+            .retain(|_, (_, time_ns)| now_ns.saturating_sub(*time_ns) < DIAL_NS);
+    }
+}

@@ -1,0 +1,69 @@
+//! Who holds which socket, and who descends from whom, by `/proc`.
+
+use std::{fs, iter};
+
+use foldhash::{HashMap, HashSet};
+use procfs::process::{Process, Stat};
+
+const MAX_GENERATIONS: usize = 32;
+
+/// A process that has ended, or that we may not inspect, is left out.
+fn stat(pid: u32) -> Option<Stat> {
+    Process::new(pid as i32).ok()?.stat().ok()
+}
+
+pub fn is_running(pid: u32) -> bool {
+    stat(pid).is_some_and(|stat| stat.state != 'Z')
+}
+
+/// The process, its parent, and so on. It stops short of init and of the daemon, whose children
+/// are unrelated to each other.
+pub fn lineage(pid: u32) -> impl Iterator<Item = u32> {
+    let own = std::process::id();
+    iter::successors(Some(pid), |&pid| Some(stat(pid)?.ppid as u32))
+        .take_while(move |&pid| pid > 1 && pid != own)
+        .take(MAX_GENERATIONS)
+}
+
+pub fn all() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The inodes of a process's sockets. One call for each file, where `procfs` makes three.
+pub fn sockets(pid: u32) -> impl Iterator<Item = u64> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd"));
+    entries.into_iter().flatten().flatten().filter_map(|entry| {
+        let link = fs::read_link(entry.path()).ok()?;
+        let inode = link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?;
+        inode.parse().ok()
+    })
+}
+
+/// The holders of each socket, oldest first, so that a master comes before its workers.
+/// Init is left out: it holds the listeners of services that it starts on demand.
+pub fn holders(inodes: &HashSet<u64>) -> HashMap<u64, Vec<u32>> {
+    let mut holders: HashMap<u64, Vec<u32>> = HashMap::default();
+    if inodes.is_empty() {
+        return holders;
+    }
+    for pid in all().filter(|&pid| pid != 1 || std::process::id() == 1) {
+        for inode in sockets(pid).filter(|inode| inodes.contains(inode)) {
+            holders.entry(inode).or_default().push(pid);
+        }
+    }
+    holders.values_mut().for_each(sort_oldest_first);
+    holders
+}
+
+pub fn sort_oldest_first(pids: &mut Vec<u32>) {
+    pids.sort_by_cached_key(|&pid| (stat(pid).map_or(u64::MAX, |stat| stat.starttime), pid));
+    pids.dedup();
+}
+
+/// The process's cgroup v2, relative to the mount.
+pub fn cgroup(pid: u32) -> Option<String> {
+    let cgroups = Process::new(pid as i32).ok()?.cgroups().ok()?;
+    let unified = cgroups.into_iter().find(|cgroup| cgroup.hierarchy == 0)?;
+    Some(unified.pathname.trim_start_matches('/').to_owned())
+}

@@ -1,0 +1,269 @@
+//! Sums requests by service and calls by edge, between one `take` and the next.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use foldhash::HashMap;
+use sre_wire::{Exchange, Outcome, Spoken, Waiting};
+
+use crate::host::SECOND;
+use crate::route_book::RouteBook;
+use crate::service_tally::{Oldest, ServiceTally, between};
+use crate::topology::{ServiceId, Topology};
+use crate::{EdgeTraffic, Traffic};
+
+/// For each caller. Further addresses share one node.
+const MAX_EXTERNAL_NODES: usize = 32;
+const OVERFLOW_NODE: &str = "other";
+const FORGET_EDGE_NS: u64 = 600 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Callee {
+    Service(ServiceId),
+    External(SocketAddr),
+    Overflow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Edge {
+    pub caller: ServiceId,
+    pub callee: Callee,
+}
+
+/// Which figures a connection feeds. A request between two services is seen at both sockets, and
+/// is a request at one and a call at the other.
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Server {
+        service: ServiceId,
+        from_daemon: bool,
+    },
+    Client(Edge),
+}
+
+struct EdgeTally {
+    book: RouteBook,
+    sums: EdgeTraffic,
+    oldest: Oldest,
+    used_ns: u64,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    services: HashMap<ServiceId, ServiceTally>,
+    edges: HashMap<Edge, EdgeTally>,
+    external_nodes: HashMap<ServiceId, usize>,
+    lost: BTreeMap<&'static str, u64>,
+}
+
+impl Tally {
+    pub fn follow(&mut self, topology: &Topology) {
+        let mut before = std::mem::take(&mut self.services);
+        for site in &topology.sites {
+            let mut tally =
+                (before.remove(&site.id)).unwrap_or_else(|| ServiceTally::new(&site.target));
+            if tally.target != site.target {
+                tally.reconfigure(&site.target);
+                let inbound = self.edges.iter_mut();
+                for (_, edge) in inbound.filter(|(edge, _)| edge.callee == Callee::Service(site.id))
+                {
+                    edge.book = RouteBook::new(Some(&site.target));
+                }
+            }
+            self.services.insert(site.id, tally);
+        }
+    }
+
+    pub fn knows(&self, role: Role) -> bool {
+        let known = |service| self.services.contains_key(&service);
+        match role {
+            Role::Server { service, .. } => known(service),
+            Role::Client(Edge {
+                caller,
+                callee: Callee::Service(callee),
+            }) => known(caller) && known(callee),
+            Role::Client(edge) => known(edge.caller),
+        }
+    }
+
+    pub fn count_lost(&mut self, reason: &'static str, count: u64) {
+        if count > 0 {
+            *self.lost.entry(reason).or_default() += count;
+        }
+    }
+
+    pub fn record(&mut self, role: Role, exchange: &Exchange<'_>) {
+        match role {
+            Role::Server {
+                service,
+                from_daemon,
+            } => {
+                // Only HTTP can carry the poll mark.
+                let is_poll = exchange.own_poll || from_daemon && exchange.spoken != Spoken::Http;
+                if !is_poll && let Some(tally) = self.services.get_mut(&service) {
+                    tally.record(exchange);
+                }
+            }
+            Role::Client(edge) if !exchange.own_poll => self.record_call(edge, exchange),
+            Role::Client(_) => {}
+        }
+    }
+
+    fn record_call(&mut self, edge: Edge, exchange: &Exchange<'_>) {
+        let Some(tally) = self.edge(edge, exchange.ended_ns) else {
+            return;
+        };
+        let (_, meant_to_wait) = tally.book.enter(exchange);
+        let failed = match exchange.outcome {
+            Outcome::Error | Outcome::Dropped => true,
+            Outcome::Unanswered => !meant_to_wait,
+            Outcome::Ok | Outcome::Rejected | Outcome::Unknown => false,
+        };
+        tally.sums.calls += 1;
+        tally.sums.errors += u64::from(failed);
+        if !meant_to_wait && exchange.outcome != Outcome::Unknown {
+            tally
+                .sums
+                .latency
+                .record(between(exchange.started_ns, exchange.ended_ns));
+            self.note_call_time(edge, exchange.started_ns, exchange.ended_ns);
+        }
+    }
+
+    pub fn record_failed_connect(&mut self, edge: Edge, from_ns: u64, to_ns: u64) {
+        if let Some(tally) = self.edge(edge, to_ns) {
+            tally.sums.calls += 1;
+            tally.sums.errors += 1;
+            tally.sums.latency.record(between(from_ns, to_ns));
+            self.note_call_time(edge, from_ns, to_ns);
+        }
+    }
+
+    pub fn note_call_time(&mut self, edge: Edge, from_ns: u64, to_ns: u64) {
+        if let Some(caller) = self.services.get_mut(&edge.caller) {
+            caller.own_time.call(from_ns, to_ns);
+        }
+    }
+
+    pub fn note_waiting(&mut self, role: Role, request: &Waiting<'_>, now_ns: u64) {
+        match role {
+            _ if request.own_poll => {}
+            Role::Server {
+                service,
+                from_daemon,
+            } => {
+                if !from_daemon && let Some(tally) = self.services.get_mut(&service) {
+                    tally.note_waiting(request, now_ns);
+                }
+            }
+            Role::Client(edge) => {
+                let tally = self.edge(edge, now_ns);
+                if tally.is_some_and(|tally| !tally.book.is_meant_to_wait(request, now_ns)) {
+                    self.note_connecting(role, request.received_ns, now_ns);
+                }
+            }
+        }
+    }
+
+    /// A SYN that has had no answer. To a caller, that is one more open call.
+    pub fn note_connecting(&mut self, role: Role, since_ns: u64, now_ns: u64) {
+        match role {
+            Role::Server {
+                service,
+                from_daemon,
+            } => {
+                if !from_daemon && let Some(tally) = self.services.get_mut(&service) {
+                    tally.note_unanswered_syn(since_ns, now_ns);
+                }
+            }
+            Role::Client(edge) => {
+                if let Some(tally) = self.edge(edge, now_ns) {
+                    tally.sums.waiting += 1;
+                    tally.oldest.note(since_ns, now_ns);
+                    self.note_call_time(edge, since_ns, now_ns);
+                }
+            }
+        }
+    }
+
+    /// None for a service that calls itself, or that is no longer watched.
+    fn edge(&mut self, mut edge: Edge, now_ns: u64) -> Option<&mut EdgeTally> {
+        if !self.edges.contains_key(&edge) {
+            let target = match edge.callee {
+                Callee::Service(callee) if callee == edge.caller => return None,
+                Callee::Service(callee) => Some(&self.services.get(&callee)?.target),
+                Callee::External(_) | Callee::Overflow => {
+                    let nodes = self.external_nodes.entry(edge.caller).or_default();
+                    if *nodes < MAX_EXTERNAL_NODES {
+                        *nodes += 1;
+                    } else {
+                        edge.callee = Callee::Overflow;
+                    }
+                    None
+                }
+            };
+            self.edges.entry(edge).or_insert_with(|| EdgeTally {
+                book: RouteBook::new(target),
+                sums: EdgeTraffic::default(),
+                oldest: Oldest::default(),
+                used_ns: now_ns,
+            });
+        }
+        let tally = self.edges.get_mut(&edge)?;
+        tally.used_ns = now_ns;
+        Some(tally)
+    }
+
+    pub fn take(&mut self, topology: &Topology, now_ns: u64) -> Traffic {
+        let mut traffic = Traffic {
+            edges: self.take_edges(now_ns),
+            lost: std::mem::take(&mut self.lost).into_iter().collect(),
+            ..Traffic::default()
+        };
+        for site in &topology.sites {
+            if let Some(tally) = self.services.get_mut(&site.id) {
+                traffic
+                    .services
+                    .push(tally.take(site, now_ns, &mut traffic.routes));
+            }
+        }
+        traffic
+    }
+
+    fn take_edges(&mut self, now_ns: u64) -> Vec<EdgeTraffic> {
+        let mut edges: Vec<EdgeTraffic> = Vec::new();
+        let name = |service| Some(self.services.get(&service)?.target.name.clone());
+        self.edges.retain(|edge, tally| {
+            let callee = match edge.callee {
+                Callee::Service(service) => name(service),
+                Callee::External(address) => Some(address.to_string()),
+                Callee::Overflow => Some(OVERFLOW_NODE.to_owned()),
+            };
+            let Some((caller, callee)) = name(edge.caller).zip(callee) else {
+                return false;
+            };
+            let sums = std::mem::take(&mut tally.sums);
+            if sums.calls > 0 || sums.waiting > 0 {
+                edges.push(EdgeTraffic {
+                    caller,
+                    callee,
+                    external: !matches!(edge.callee, Callee::Service(_)),
+                    oldest_wait_ms: tally.oldest.take_ms(),
+                    ..sums
+                });
+            }
+            now_ns.saturating_sub(tally.used_ns) < FORGET_EDGE_NS
+        });
+
+        self.external_nodes.clear();
+        for edge in self
+            .edges
+            .keys()
+            .filter(|edge| matches!(edge.callee, Callee::External(_)))
+        {
+            *self.external_nodes.entry(edge.caller).or_default() += 1;
+        }
+        edges.sort_by(|a, b| (&a.caller, &a.callee).cmp(&(&b.caller, &b.callee)));
+        edges
+    }
+}

@@ -1,0 +1,120 @@
+//! Where the targets listen and which processes serve them, as last surveyed.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+use foldhash::HashMap;
+use sre_ebpf::FlowKey;
+
+use crate::{Target, processes};
+
+/// Stays the same across reloads, while the target's name, place and protocol do.
+pub type ServiceId = u32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub id: ServiceId,
+    pub target: Target,
+    /// The namespace's cookie, if it could be opened.
+    pub netns: Option<u64>,
+    /// The addresses that its listeners are, or last were, bound to.
+    pub binds: Vec<IpAddr>,
+    /// The holders of those listeners, oldest first.
+    pub owners: Vec<u32>,
+    pub listening: Option<bool>,
+    pub queue_full: bool,
+}
+
+impl Site {
+    pub fn address(&self) -> SocketAddr {
+        let address = self.target.address;
+        SocketAddr::new(address.ip().to_canonical(), address.port())
+    }
+
+    /// Lower is closer.
+    fn distance_to(&self, ip: IpAddr) -> Option<u8> {
+        let wildcard = |bind: &IpAddr| bind.is_unspecified() && (bind.is_ipv6() || ip.is_ipv4());
+        let configured = self.address().ip();
+        let matches = [
+            configured == ip,
+            self.binds.contains(&ip),
+            configured.is_unspecified() || self.binds.iter().any(wildcard),
+        ];
+        matches.iter().position(|&found| found).map(|at| at as u8)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Topology {
+    pub sites: Vec<Site>,
+    by_port: HashMap<u16, Vec<usize>>,
+    by_owner: HashMap<u32, Vec<ServiceId>>,
+}
+
+impl Topology {
+    pub fn new(sites: Vec<Site>) -> Self {
+        let mut topology = Self::default();
+        for (index, site) in sites.iter().enumerate() {
+            let port = site.target.address.port();
+            topology.by_port.entry(port).or_default().push(index);
+            // The daemon's children inherit its listeners for a moment, and are not that service.
+            if !site.owners.contains(&std::process::id()) {
+                for &owner in &site.owners {
+                    topology.by_owner.entry(owner).or_default().push(site.id);
+                }
+            }
+        }
+        Self { sites, ..topology }
+    }
+
+    fn on_port(&self, port: u16) -> impl Iterator<Item = &Site> {
+        let indexes = self.by_port.get(&port).into_iter().flatten();
+        indexes.map(|&index| &self.sites[index])
+    }
+
+    pub fn watches_port(&self, netns: u64, port: u16) -> bool {
+        self.on_port(port).any(|site| site.netns == Some(netns))
+    }
+
+    /// The service that takes connections to a local address.
+    pub fn server(&self, netns: u64, local: SocketAddr) -> Option<&Site> {
+        self.on_port(local.port())
+            .filter(|site| site.netns == Some(netns))
+            .filter_map(|site| Some((site.distance_to(local.ip())?, site)))
+            .min_by_key(|&(distance, _)| distance)
+            .map(|(_, site)| site)
+    }
+
+    /// The service that an outgoing connection seems to be for, by its address alone.
+    pub fn callee(&self, flow: &FlowKey) -> Option<&Site> {
+        let remote = remote_address(flow);
+        if remote.ip().is_loopback() || flow.remote_ip == flow.local_ip {
+            return self.server(flow.netns, remote);
+        }
+        self.on_port(remote.port())
+            .filter(|site| site.address() == remote)
+            .min_by_key(|site| site.netns != Some(flow.netns))
+    }
+
+    /// The services of the process, or else of its nearest ancestor that has any.
+    pub fn services_of(&self, pid: u32) -> Vec<ServiceId> {
+        let services = processes::lineage(pid).find_map(|pid| self.by_owner.get(&pid));
+        services.cloned().unwrap_or_default()
+    }
+
+    pub fn has_same_owners(&self, other: &Self) -> bool {
+        self.by_owner == other.by_owner
+    }
+}
+
+pub fn local_address(flow: &FlowKey) -> SocketAddr {
+    address(flow.local_ip, flow.local_port)
+}
+
+pub fn remote_address(flow: &FlowKey) -> SocketAddr {
+    address(flow.remote_ip, flow.remote_port)
+}
+
+fn address(words: [u32; 4], port: u16) -> SocketAddr {
+    let octets: [u8; 16] = bytemuck::cast(words);
+    SocketAddr::new(Ipv6Addr::from(octets).to_canonical(), port)
+}

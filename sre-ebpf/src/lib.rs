@@ -1,0 +1,90 @@
+//! What the kernel programs in `src/probe` and their loader must agree on.
+
+#![no_std]
+
+use bytemuck::{Pod, Zeroable};
+
+pub const RING_BYTES: u32 = 16 << 20;
+/// Sockets that were open before the probe was attached.
+pub const MAX_SEEDS: u32 = 1 << 17;
+pub const MAX_PORTS: u32 = 4096;
+pub const MAX_PROCESSES: u32 = 8192;
+
+/// One end of a connection, as its socket sees it, whatever NAT does further out.
+/// IPv4 addresses are mapped into IPv6.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct FlowKey {
+    /// The network namespace's cookie.
+    pub netns: u64,
+    /// In network order.
+    pub local_ip: [u32; 4],
+    pub remote_ip: [u32; 4],
+    pub local_port: u16,
+    pub remote_port: u16,
+    /// The process that connected, or 0 on the accepting side.
+    pub caller: u32,
+}
+
+impl core::hash::Hash for FlowKey {
+    fn hash<H: core::hash::Hasher>(&self, state: &mut H) {
+        state.write(bytemuck::bytes_of(self));
+    }
+}
+
+/// The head of a ring buffer record. `copied` bytes of payload follow, then padding.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Event {
+    pub flow: FlowKey,
+    pub time_ns: u64,
+    /// The socket's cookie.
+    pub socket: u64,
+    pub seq: u32,
+    /// Payload bytes on the wire.
+    pub len: u32,
+    pub copied: u32,
+    pub flags: u32,
+}
+
+/// The bits of [`Event::flags`]. The first three are TCP's own.
+pub mod flag {
+    pub const FIN: u32 = 1;
+    pub const SYN: u32 = 2;
+    pub const RST: u32 = 4;
+    pub const OUTBOUND: u32 = 1 << 8;
+    /// The segment reached a listener: the connection has no socket yet, or no longer.
+    pub const AT_LISTENER: u32 = 1 << 9;
+    /// No segment: a connection entered the accept queue.
+    pub const ESTABLISHED: u32 = 1 << 10;
+    /// No segment: the socket is gone.
+    pub const CLOSED: u32 = 1 << 11;
+    /// No segment: something began to listen on a watched port.
+    pub const LISTENING: u32 = 1 << 12;
+}
+
+/// What a packet hook cannot find out about its socket.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Tag {
+    pub netns: u64,
+    /// As [`FlowKey::caller`].
+    pub caller: u64,
+}
+
+/// What to report of a process's outgoing connections. One that is not listed yet is reported.
+pub mod interest {
+    pub const ALL: u8 = 0;
+    pub const NONE: u8 = 1;
+    /// Enough to recognise the connection where it arrives.
+    pub const SYN_ONLY: u8 = 2;
+}
+
+/// Kept for each CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Losses {
+    pub ring_full: u64,
+    pub last_ring_full_ns: u64,
+    pub untagged: u64,
+}

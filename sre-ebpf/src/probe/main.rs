@@ -1,0 +1,62 @@
+//! Reports the TCP segments of watched sockets. It parses no protocol and changes no packet.
+//!
+//! | Hook | Job |
+//! |---|---|
+//! | `connect4`, `connect6` | tag an outgoing socket with its namespace and process |
+//! | `sockops` | tag sockets on watched ports; report listening, establishment and closing |
+//! | `cgroup_skb` ingress, egress | report the segments of tagged sockets |
+
+#![no_std]
+#![no_main]
+#![allow(unsafe_code, reason = "all of this is the kernel boundary")]
+
+mod maps;
+mod packet;
+mod report;
+mod socket;
+
+use aya_ebpf::macros::{cgroup_skb, cgroup_sock_addr, sock_ops};
+use aya_ebpf::programs::{SkBuffContext, SockAddrContext, SockOpsContext};
+use sre_ebpf::flag;
+
+const ALLOW: i32 = 1;
+
+#[cgroup_skb(ingress)]
+pub fn sre_ingress(context: SkBuffContext) -> i32 {
+    packet::observe(&context, 0);
+    ALLOW
+}
+
+#[cgroup_skb(egress)]
+pub fn sre_egress(context: SkBuffContext) -> i32 {
+    packet::observe(&context, flag::OUTBOUND);
+    ALLOW
+}
+
+#[cgroup_sock_addr(connect4)]
+pub fn sre_connect4(context: SockAddrContext) -> i32 {
+    socket::tag_caller(&context);
+    ALLOW
+}
+
+#[cgroup_sock_addr(connect6)]
+pub fn sre_connect6(context: SockAddrContext) -> i32 {
+    socket::tag_caller(&context);
+    ALLOW
+}
+
+#[sock_ops]
+pub fn sre_sockops(context: SockOpsContext) -> u32 {
+    socket::follow(&context);
+    ALLOW as u32
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 4] = *b"GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that can get here.
+    loop {}
+}

@@ -1,0 +1,136 @@
+//! Decides whether a packet matters, and finds its TCP payload.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::{__sk_buff, BPF_TCP_LISTEN};
+use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_sk_fullsock};
+use aya_ebpf::programs::SkBuffContext;
+use bytemuck::Zeroable;
+use sre_ebpf::{Event, FlowKey, flag, interest};
+
+use crate::maps::SEEDS;
+use crate::report;
+use crate::socket::{TCP, field, interest_in, is_watched, mapped, read_addresses, tag_of};
+
+const MAX_IPV6_EXTENSIONS: usize = 4;
+
+/// The first 40 bytes of a packet: all of IPv6's header, and more than IPv4's.
+struct IpHeader([u32; 10]);
+
+impl IpHeader {
+    #[inline(always)]
+    fn first_byte(&self) -> u8 {
+        self.0[0].to_ne_bytes()[0]
+    }
+
+    #[inline(always)]
+    fn is_v4(&self) -> bool {
+        self.first_byte() >> 4 == 4
+    }
+
+    #[inline(always)]
+    fn tcp_offset(&self, context: &SkBuffContext) -> Option<usize> {
+        if self.is_v4() {
+            let protocol = self.0[2].to_ne_bytes()[1];
+            return (protocol == TCP).then_some(usize::from(self.first_byte() & 15) * 4);
+        }
+        let (mut next, mut offset) = (self.0[1].to_ne_bytes()[2], 40);
+        for _ in 0..MAX_IPV6_EXTENSIONS {
+            // Hop-by-hop, routing and destination options share one layout.
+            if !matches!(next, 0 | 43 | 60) {
+                break;
+            }
+            let [following, length]: [u8; 2] = context.load(offset).ok()?;
+            next = following;
+            offset += (usize::from(length) + 1) * 8;
+        }
+        (next == TCP).then_some(offset)
+    }
+
+    #[inline(always)]
+    fn read_inbound_addresses(&self, flow: &mut FlowKey) {
+        let words = &self.0;
+        (flow.remote_ip, flow.local_ip) = if self.is_v4() {
+            (mapped(words[3]), mapped(words[4]))
+        } else {
+            (
+                [words[2], words[3], words[4], words[5]],
+                [words[6], words[7], words[8], words[9]],
+            )
+        };
+    }
+}
+
+#[repr(C)]
+struct TcpHeader {
+    source_port: u16,
+    destination_port: u16,
+    seq: u32,
+    ack: u32,
+    words: u8,
+    flags: u8,
+    window: u16,
+}
+
+#[inline(always)]
+pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
+    let skb: *mut __sk_buff = context.as_ptr().cast();
+    let socket = field!((*skb).__bindgen_anon_2.sk);
+    if socket.is_null() {
+        return None;
+    }
+    // SAFETY: both helpers take what this hook was given.
+    let (socket, cookie) = unsafe { (bpf_sk_fullsock(socket), bpf_get_socket_cookie(skb.cast())) };
+    if socket.is_null() {
+        return None;
+    }
+    // SAFETY: a removed seed is freed only after running programs have ended.
+    let tag = tag_of(socket).or_else(|| unsafe { SEEDS.get(cookie).copied() })?;
+
+    let interest = match tag.caller as u32 {
+        0 => is_watched(tag.netns, field!((*socket).src_port)).then_some(Some(interest::ALL))?,
+        process => interest_in(process),
+    };
+    if interest == Some(interest::NONE) {
+        return None;
+    }
+
+    let ip = IpHeader(context.load(0).ok()?);
+    let tcp_offset = ip.tcp_offset(context)?;
+    let tcp: TcpHeader = context.load(tcp_offset).ok()?;
+    let payload_offset = tcp_offset as u32 + u32::from(tcp.words >> 4) * 4;
+    let len = context.len().checked_sub(payload_offset)?;
+    let flags = u32::from(tcp.flags) & (flag::FIN | flag::SYN | flag::RST);
+    if len == 0 && flags == 0 {
+        return None;
+    }
+
+    let mut event = Event::zeroed();
+    event.flags = flags | direction;
+    event.socket = cookie;
+    event.seq = u32::from_be(tcp.seq);
+    event.len = len;
+    event.flow.netns = tag.netns;
+    event.flow.caller = tag.caller as u32;
+    if interest == Some(interest::SYN_ONLY) {
+        if flags != flag::SYN || direction != flag::OUTBOUND {
+            return None;
+        }
+        event.len = 0;
+    }
+    if field!((*socket).state) != BPF_TCP_LISTEN {
+        read_addresses(socket, &mut event.flow);
+    } else if direction == flag::OUTBOUND {
+        // Only some kernels show a SYN-ACK here, so nothing may depend on it.
+        return None;
+    } else {
+        event.flags |= flag::AT_LISTENER;
+        event.flow.local_port = u16::from_be(tcp.destination_port);
+        event.flow.remote_port = u16::from_be(tcp.source_port);
+        ip.read_inbound_addresses(&mut event.flow);
+    }
+
+    // A new process may be short-lived, so the reader must look it up at once.
+    let urgent = interest.is_none() && flags == flag::SYN;
+    report::segment(skb, &mut event, payload_offset, urgent);
+    None
+}

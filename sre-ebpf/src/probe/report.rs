@@ -1,0 +1,155 @@
+//! Writes events to the ring.
+//!
+//! Payload goes straight into a record of the next size class. A per-CPU scratch buffer would
+//! cost a second copy, and a softirq could overwrite it under an egress hook.
+
+use aya_ebpf::bindings::{__sk_buff, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_skb_load_bytes};
+use sre_ebpf::{Event, RING_BYTES, flag};
+
+use crate::maps::{EVENTS, SKIPS, count_loss};
+
+const CHUNK: u32 = 16 << 10;
+/// Twice the usual largest segment. Anything beyond is reported by length alone.
+const MAX_CHUNKS: usize = 8;
+/// Up to this size, copying costs less than asking whether to.
+const ALWAYS_COPIED: u32 = 512;
+/// What is kept of a segment once the ring is half full: enough for a message's head.
+const HEAD: u32 = 2048;
+/// The reader also runs on a timer. A wake-up costs more than a request does.
+const WAKE_AT_BACKLOG: u32 = RING_BYTES / 16;
+
+/// Reports a change in a socket's state.
+#[inline(always)]
+pub fn change(event: &mut Event, urgent: bool) {
+    // SAFETY: the helper has no arguments.
+    event.time_ns = unsafe { bpf_ktime_get_ns() };
+    write_bare(event, wakeup(urgent));
+}
+
+/// Reports a segment whose payload starts at `offset`, in as many records as it takes.
+#[inline(always)]
+pub fn segment(skb: *mut __sk_buff, event: &mut Event, mut offset: u32, urgent: bool) {
+    // SAFETY: the helper has no arguments.
+    event.time_ns = unsafe { bpf_ktime_get_ns() };
+
+    let skipped = skippable(event);
+    if skipped == event.len {
+        return write_bare(event, wakeup(urgent));
+    }
+    if skipped > 0 {
+        split_off(event, skipped, |front| write_bare(front, wakeup(false)));
+        offset += skipped;
+    }
+
+    let backlog = EVENTS.query(BPF_RB_AVAIL_DATA.into()) as u32;
+    if backlog > RING_BYTES / 8 * 7 {
+        return write_bare(event, wakeup(false));
+    }
+    let crowded = backlog > RING_BYTES / 2;
+    // A large segment is likely part of a body, which the reader can tell us to skip.
+    let large = event.len >= CHUNK;
+    let filling = backlog.wrapping_sub(WAKE_AT_BACKLOG) < CHUNK;
+    let wake = wakeup(urgent || large || filling);
+
+    if !crowded {
+        for _ in 1..MAX_CHUNKS {
+            if event.len <= CHUNK {
+                break;
+            }
+            split_off(event, CHUNK, |front| {
+                write::<{ CHUNK as usize }>(skb, front, offset, wakeup(false));
+            });
+            offset += CHUNK;
+        }
+    }
+    match event.len {
+        ..=128 => write::<128>(skb, event, offset, wake),
+        ..=256 => write::<256>(skb, event, offset, wake),
+        ..=512 => write::<512>(skb, event, offset, wake),
+        ..=1024 => write::<1024>(skb, event, offset, wake),
+        len if len <= HEAD || crowded => write::<{ HEAD as usize }>(skb, event, offset, wake),
+        ..=4096 => write::<4096>(skb, event, offset, wake),
+        ..=8192 => write::<8192>(skb, event, offset, wake),
+        _ => write::<{ CHUNK as usize }>(skb, event, offset, wake),
+    }
+}
+
+#[inline(always)]
+fn wakeup(wanted: bool) -> u64 {
+    u64::from(if wanted {
+        BPF_RB_FORCE_WAKEUP
+    } else {
+        BPF_RB_NO_WAKEUP
+    })
+}
+
+/// How many of the segment's first bytes lie in a body whose length the reader knows.
+#[inline(always)]
+fn skippable(event: &Event) -> u32 {
+    if event.len <= ALWAYS_COPIED {
+        return 0;
+    }
+    let key = [event.socket, (event.flags & flag::OUTBOUND).into()];
+    // SAFETY: the map is preallocated, so a removed value stays readable.
+    match unsafe { SKIPS.get(key) } {
+        Some(&[start, end]) if event.seq.wrapping_sub(start) < end.wrapping_sub(start) => {
+            end.wrapping_sub(event.seq).min(event.len)
+        }
+        _ => 0,
+    }
+}
+
+/// Passes the first `len` bytes to `write` as a segment of their own, and keeps the rest.
+#[inline(always)]
+fn split_off(event: &mut Event, len: u32, write: impl FnOnce(&Event)) {
+    let (whole, flags) = (event.len, event.flags);
+    event.len = len;
+    event.flags = flags & !(flag::FIN | flag::RST);
+    write(event);
+    let syn = u32::from(flags & flag::SYN != 0);
+    event.seq = event.seq.wrapping_add(len + syn);
+    event.len = whole - len;
+    event.flags = flags & !flag::SYN;
+}
+
+#[inline(never)]
+fn write_bare(event: &Event, wake: u64) {
+    if EVENTS.output::<Event>(event, wake).is_err() {
+        count_ring_full(event);
+    }
+}
+
+#[repr(C)]
+struct Record<const ROOM: usize> {
+    event: Event,
+    payload: [u8; ROOM],
+}
+
+#[inline(never)]
+fn write<const ROOM: usize>(skb: *mut __sk_buff, event: &Event, offset: u32, wake: u64) {
+    let Some(mut entry) = EVENTS.reserve::<Record<ROOM>>(0) else {
+        return count_ring_full(event);
+    };
+    let record = entry.as_mut_ptr();
+    // SAFETY: the record is ours until it is submitted, and the copy is clamped to its room.
+    // The volatile read hides what the optimiser knows, so that the verifier sees the clamp.
+    unsafe {
+        (*record).event = *event;
+        let wide = u64::from(event.len);
+        let copied = (&raw const wide).read_volatile().min(ROOM as u64);
+        let payload = (&raw mut (*record).payload).cast();
+        if copied > 0 && bpf_skb_load_bytes(skb.cast(), offset, payload, copied as u32) == 0 {
+            (*record).event.copied = copied as u32;
+        }
+    }
+    entry.submit(wake);
+}
+
+#[inline(always)]
+fn count_ring_full(event: &Event) {
+    count_loss(|losses| {
+        losses.ring_full += 1;
+        losses.last_ring_full_ns = event.time_ns;
+    });
+}
