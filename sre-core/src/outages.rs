@@ -239,12 +239,19 @@ impl Outages {
         found.map(|(&id, _)| id)
     }
 
-    /// One surge, or one starved host, is one outage however many services it hits.
+    /// One surge, or one starved host, is one outage however many services it hits. So is all that
+    /// fails under a caller that was never well, unless measured calls tell the faults apart.
     fn with_common_cause(&self, origin: &str, ranking: &Ranking, scene: Scene) -> Option<OutageId> {
         let host_cause = scene.host_cause(origin, ranking);
+        let is_blind_caller = |name: &String| {
+            scene.is(name, |it| {
+                it.is_failing() && !it.is_known_well() && !it.measures_calls()
+            }) && scene.graph.below(name).contains(origin)
+        };
         let found = self.open.iter().find(|(_, open)| {
             let same_surge = ranking.is_overloaded(origin) && ranking.is_overloaded(&open.culprit);
             same_surge
+                || open.members.iter().any(is_blind_caller)
                 || host_cause.is_some() && host_cause == scene.host_cause(&open.culprit, ranking)
         });
         found.map(|(&id, _)| id)

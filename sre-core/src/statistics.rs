@@ -35,6 +35,13 @@ impl Sorted {
     pub fn deviation(&self) -> f64 {
         (self.quantile(0.75) - self.median()) / NORMAL_QUARTILE
     }
+
+    /// A standard deviation that holds while up to half of the values are earlier faults.
+    pub fn median_deviation(&self) -> f64 {
+        let median = self.median();
+        let distances = Self::new(self.0.iter().map(|value| (value - median).abs()));
+        distances.map_or(0.0, |distances| distances.median() / NORMAL_QUARTILE)
+    }
 }
 
 pub fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, capacity: usize) {
@@ -58,9 +65,18 @@ impl Figures {
             .unwrap_or(f64::from(says_something) * UNCOUNTED_REQUESTS)
     }
 
-    /// The p95, or the nearest thing that the source has.
+    /// The p95, then what may stand in for it. A series keeps to one of them.
+    pub(crate) fn tails_ms(&self) -> [Option<f64>; 4] {
+        [self.p95_ms, self.p99_ms, self.mean_ms, self.p50_ms]
+    }
+
+    /// The place of the first of [`Self::tails_ms`] that is known.
+    pub(crate) fn best_tail(&self) -> Option<usize> {
+        self.tails_ms().iter().position(Option::is_some)
+    }
+
     pub(crate) fn tail_ms(&self) -> Option<f64> {
-        self.p95_ms.or(self.p99_ms).or(self.mean_ms).or(self.p50_ms)
+        self.tails_ms()[self.best_tail()?]
     }
 
     /// The median, or the nearest thing that the source has.

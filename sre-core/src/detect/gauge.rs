@@ -78,8 +78,9 @@ impl Gauge {
             } else if typical_rise >= settings.min_latency_rise_ms {
                 Some(typical_rise >= stall || run.span >= LASTING)
             } else {
+                let lasting = run.readings > 1 && run.span >= LASTING_TAIL;
                 (reading.value - level.median >= stall)
-                    .then_some(run.span >= LASTING_TAIL && run.requests >= TAIL_REQUESTS)
+                    .then_some(lasting && run.requests >= TAIL_REQUESTS)
             }
         })
     }

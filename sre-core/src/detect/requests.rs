@@ -20,6 +20,8 @@ pub struct Requests {
     batch_requests: f64,
     batch_span: Duration,
     failures_in_a_row: f64,
+    /// The best of [`Figures::tails_ms`] that the source has given.
+    best_tail: Option<usize>,
 }
 
 impl Default for Requests {
@@ -32,6 +34,7 @@ impl Default for Requests {
             batch_requests: 0.0,
             batch_span: Duration::ZERO,
             failures_in_a_row: 0.0,
+            best_tail: None,
         }
     }
 }
@@ -65,7 +68,9 @@ impl Requests {
             requests,
             span,
         };
-        let latency = (pooled.tail_ms().zip(typical)).map(|(tail, typical)| {
+        self.best_tail = self.best_tail.into_iter().chain(pooled.best_tail()).min();
+        let tail = self.best_tail.and_then(|best| pooled.tails_ms()[best]);
+        let latency = (tail.zip(typical)).map(|(tail, typical)| {
             self.latency
                 .latency(reading(tail), typical.median(), context)
         });

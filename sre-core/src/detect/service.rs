@@ -270,6 +270,12 @@ impl Service {
         self.calm_ticks >= MIN_VALUES
     }
 
+    pub fn measures_calls(&self) -> bool {
+        self.recent
+            .iter()
+            .any(|(_, sample)| !sample.calls.is_empty())
+    }
+
     pub fn health(&self, now: Moment) -> Health {
         let fresh = |at: Option<Moment>| {
             at.is_some_and(|at| !now.is_past(at, self.settings.window, RECENT_TICKS))

@@ -36,8 +36,8 @@ impl Node {
                     symptom.strength / strength * passed * share / explained;
             }
         }
-        // More requests hurt, and more requests are better evidence.
-        let reach = (1.0 + case.shift.requests.max(1.0)).log10();
+        // Of two equally unusual changes, the one that did more harm is likelier the one in question.
+        let reach = (2.0 + case.shift.harm()).log10();
         Self {
             weight: strength * reach * case.timeliness,
             passes,

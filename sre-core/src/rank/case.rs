@@ -6,7 +6,7 @@ use crate::statistics::{Sorted, weighted_mean};
 use crate::{Call, Figures, Sample, Signal, Trigger};
 
 /// A change of fewer deviations is noise.
-const SIGNIFICANT: f64 = 3.0;
+const SIGNIFICANT: f64 = 2.0;
 /// The deviations to assume with nothing to compare with, so that only a plainly bad value counts.
 const BLIND_SPREAD_MS: f64 = 100.0;
 const BLIND_ERROR_SPREAD: f64 = 0.05;
@@ -43,7 +43,7 @@ impl Change {
             value,
             usual: usual.as_ref().map(Sorted::median),
             spread: usual.map_or(BLIND_SPREAD_MS, |usual| {
-                usual.deviation().max(0.1 * usual.median()).max(1.0)
+                usual.median_deviation().max(0.1 * usual.median()).max(1.0)
             }),
         })
     }
@@ -53,7 +53,7 @@ impl Change {
         let median = usual.as_ref().map(Sorted::median);
         // Counting noise, as if at least one failure were due.
         let by_chance = (median.unwrap_or(0.0) * requests).max(1.0).sqrt() / requests;
-        let seen = usual.map_or(BLIND_ERROR_SPREAD, |usual| usual.deviation());
+        let seen = usual.map_or(BLIND_ERROR_SPREAD, |usual| usual.median_deviation());
         Self {
             value,
             usual: median,
@@ -80,12 +80,15 @@ impl Shift {
         let past = |field: fn(&Figures) -> Option<f64>| usual.iter().copied().filter_map(field);
         let errors = (now.error_rate)
             .map(|rate| Change::in_errors(past(|past| past.error_rate), rate, requests));
+        let tail = now.best_tail().and_then(|best| {
+            let past = usual.iter().filter_map(|past| past.tails_ms()[best]);
+            Change::in_time(past, now.tail_ms())
+        });
         Self {
             requests,
             mean: Change::in_time(past(|past| past.mean_ms), now.mean_ms)
                 .filter(Change::is_significant),
-            tail: Change::in_time(past(Figures::tail_ms), now.tail_ms())
-                .filter(Change::is_significant),
+            tail: tail.filter(Change::is_significant),
             errors: errors.filter(Change::is_significant),
             oldest_wait_ms: oldest_wait_ms.unwrap_or(0.0),
         }
@@ -94,6 +97,12 @@ impl Shift {
     pub fn slowness(&self) -> f64 {
         let strengths = self.mean.iter().chain(&self.tail).map(Change::strength);
         strengths.fold(0.0, f64::max)
+    }
+
+    /// The extra seconds that all requests waited together, with a failure counted as one.
+    pub fn harm(&self) -> f64 {
+        let rise_ms = self.mean.or(self.tail).map_or(0.0, |change| change.rise());
+        rise_ms / 1e3 * self.requests + self.extra_failures()
     }
 
     pub fn extra_failures(&self) -> f64 {

@@ -12,6 +12,8 @@ pub const HINDSIGHT_TICKS: usize = 240;
 
 /// The weight left to a change that was already there before the stretch.
 const OLD_NEWS: f64 = 0.25;
+/// The share of its callers' blame that a callee gets with no change of its own.
+const WIRE: f64 = 0.25;
 
 /// The services that changed between `before` and `during`, likeliest cause first.
 pub fn diagnose(before: &[Tick], during: &[Tick], calls: &[(String, String)]) -> Vec<Suspect> {
@@ -34,7 +36,49 @@ pub fn diagnose(before: &[Tick], during: &[Tick], calls: &[(String, String)]) ->
     for suspect in &mut suspects {
         suspect.supported = ranking.is_origin(&suspect.service);
     }
+    add_wire_suspects(&mut suspects, ranking.cases(), calls);
     suspects
+}
+
+/// Time lost on the way to a callee is in no figure of the callee, so history without per-call
+/// figures shows it as the callers' own. It would slow every caller, so a callee is suspected as
+/// far as its callers agree.
+fn add_wire_suspects(
+    suspects: &mut Vec<Suspect>,
+    cases: &BTreeMap<String, Case>,
+    calls: &[(String, String)],
+) {
+    let slow: BTreeMap<&str, f64> = (suspects.iter())
+        .filter(|suspect| suspect.supported && cases[&suspect.service].shift.slowness() > 0.0)
+        .map(|suspect| (suspect.service.as_str(), suspect.score))
+        .collect();
+    let is_busy = |name: &String| cases.get(name).is_some_and(|case| !case.is_silent());
+    let mut callers: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
+    for (caller, callee) in calls {
+        if is_busy(caller) && is_busy(callee) && suspects.iter().all(|it| it.service != *callee) {
+            callers.entry(callee).or_default().push(caller);
+        }
+    }
+    let hidden = callers.into_iter().filter_map(|(callee, callers)| {
+        let agreeing: Vec<&str> = (callers.iter().copied()).filter(|it| slow.contains_key(it)).collect();
+        let agreement = agreeing.len() as f64 / callers.len() as f64;
+        let blame: f64 = agreeing.iter().map(|caller| slow[caller]).sum();
+        (blame > 0.0).then(|| Suspect {
+            service: callee.clone(),
+            score: WIRE * agreement * blame,
+            evidence: vec![format!(
+                "{callee} shows no change, but {} of its {} callers slowed down ({}), as they would if the way to it were slow",
+                agreeing.len(), callers.len(), agreeing.join(", ")
+            )],
+            supported: false,
+        })
+    });
+    let hidden: Vec<Suspect> = hidden.collect();
+    suspects.extend(hidden);
+    // Of equal suspects, the one that is called more often can do more harm.
+    let requests = |suspect: &Suspect| cases[&suspect.service].shift.requests;
+    suspects
+        .sort_by(|a, b| (b.score.total_cmp(&a.score)).then(requests(b).total_cmp(&requests(a))));
 }
 
 fn samples<'a>(name: &str, ticks: &'a [Tick]) -> Vec<&'a Sample> {
