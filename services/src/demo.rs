@@ -34,6 +34,9 @@ pub struct Settings {
     /// Begin with this many faults in quick succession
     #[arg(long, value_name = "FAULTS", default_value_t = 0)]
     history: usize,
+    /// End once the history is filled
+    #[arg(long, requires = "keep")]
+    history_only: bool,
     #[arg(long, default_value = "auto")]
     mode: String,
     /// Listen on free ports instead of 7070 and 8000 to 8006
@@ -94,7 +97,7 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
             _ = interrupt.recv() => break Ok(()),
             _ = terminate.recv() => break Ok(()),
             _ = restart.recv() => {}
-            never = keep_breaking(&stack, &settings, &mut faults_made) => match never {},
+            outcome = keep_breaking(&stack, &settings, &mut faults_made) => break outcome,
             Err(error) = narrate(&stack, &mut told) => break Err(stack.with_log(error)),
         }
         stack.stop_daemon().await?;
@@ -108,10 +111,12 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
     outcome
 }
 
-async fn keep_breaking(stack: &Stack, settings: &Settings, faults_made: &mut usize) -> Infallible {
+async fn keep_breaking(stack: &Stack, settings: &Settings, faults_made: &mut usize) -> Result<()> {
     loop {
         let (pause, (service, mode)) = if *faults_made < settings.history {
             (0, HISTORY[*faults_made % HISTORY.len()])
+        } else if settings.history_only {
+            return Ok(());
         } else if settings.break_every > 0 {
             let service = SERVICES[fastrand::usize(..SERVICES.len())];
             (
@@ -124,6 +129,7 @@ async fn keep_breaking(stack: &Stack, settings: &Settings, faults_made: &mut usi
         sleep(Duration::from_secs(pause.into())).await;
         match break_and_wait(stack, service, mode).await {
             Ok(()) => *faults_made += 1,
+            Err(error) if settings.history_only => return Err(stack.with_log(error)),
             Err(error) => {
                 println!("No further fault yet: {error:#}");
                 sleep(TICK).await;

@@ -55,6 +55,12 @@ pub fn for_building() -> Result<()> {
 
 pub fn for_testing() -> Result<()> {
     debian_packages(TEST_PACKAGES)?;
+    if !command("python3")
+        .args(["-c", "import ensurepip"])
+        .succeeds()
+    {
+        apt_install(&["python3-venv"])?;
+    }
     for (component, subcommand) in [("rustfmt", "fmt"), ("clippy", "clippy")] {
         if !cargo().args([subcommand, "--version"]).succeeds() {
             say(format!("Installing {component} with rustup"));

@@ -21,6 +21,9 @@ pub struct Demo {
     /// Begin with this many faults in quick succession, to have history to look at
     #[arg(long, value_name = "FAULTS", default_value_t = 0)]
     history: u32,
+    /// End once the history is filled
+    #[arg(long, requires = "keep")]
+    history_only: bool,
     /// Whether the daemon only watches, asks first, or acts
     #[arg(long, default_value = "auto", value_parser = ["observe", "approve", "auto"])]
     mode: String,
@@ -63,6 +66,7 @@ impl Demo {
         shop.arg(format!("--break-every={}", self.break_every));
         shop.arg(format!("--history={}", self.history));
         shop.arg(format!("--mode={}", self.mode));
+        shop.args(self.history_only.then_some("--history-only"));
         shop.args(self.free_ports.then_some("--free-ports"));
         shop.args(self.extra_toml.map(|text| format!("--extra-toml={text}")));
         if let Some(folder) = ollama {

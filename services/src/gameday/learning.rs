@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use super::cases::Case;
 use super::report::{judge, median_recovery, print_heading, seconds};
 use super::{Plan, Score, play};
-use crate::{Fault, Mode, Options, Programs, SERVICES};
+use crate::{Fault, Mode, Options, Programs};
 
 /// Within the daemon's default deadline, and usual for a small model on a CPU.
 const MODEL_DELAY: Duration = Duration::from_secs(8);
@@ -128,23 +128,16 @@ pub(super) async fn compare(programs: &Programs, keep: Option<&Path>) -> Result<
     ])
 }
 
-/// A stand-in for a model. It does not know the fault: it picks the service that the prompt names first.
+/// A stand-in for a model. It does not know the fault: it picks the first service on offer.
 async fn slow_answer(Json(request): Json<Value>) -> Json<Value> {
     tokio::time::sleep(MODEL_DELAY).await;
-    let question = request["messages"]
-        .as_array()
-        .and_then(|messages| messages.last());
-    let prompt = question
-        .and_then(|message| message["content"].as_str())
-        .unwrap_or_default();
-    let root_cause = SERVICES
-        .into_iter()
-        .min_by_key(|name| prompt.find(name).unwrap_or(usize::MAX));
+    let schema = &request["response_format"]["json_schema"]["schema"];
+    let root_cause = &schema["properties"]["root_cause"]["enum"][0];
     let answer = json!({
         "root_cause": root_cause,
         "action": "restart",
         "confidence": 0.9,
-        "reasoning": "It is named first.",
+        "reasoning": "It is the first suspect.",
     });
     let message = json!({ "role": "assistant", "content": answer.to_string() });
     Json(json!({ "choices": [{ "index": 0, "finish_reason": "stop", "message": message }] }))
