@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::framer::{End, Framer};
 use crate::http1::Http1;
+use crate::postgres::Postgres;
 use crate::reassembly::{Piece, Reassembly};
+use crate::redis::Redis;
 use crate::report::{Record, Report};
 use crate::turns::Turns;
 use crate::{Direction, Exchange, Outcome, Protocol, SECOND_NS, Segment, Waiting};
@@ -40,7 +42,9 @@ impl Connection {
         let framer: Box<dyn Framer> = match protocol {
             Protocol::Http => Box::new(Http1::default()),
             Protocol::Https => Box::new(Turns::tls()),
-            Protocol::Redis | Protocol::Postgres | Protocol::Tcp => Box::new(Turns::default()),
+            Protocol::Redis => Box::new(Redis::default()),
+            Protocol::Postgres => Box::new(Postgres::default()),
+            Protocol::Tcp => Box::new(Turns::default()),
         };
         Self::with_framer(framer, poll_mark)
     }

@@ -79,6 +79,7 @@ pub struct Exchange<'a> {
 pub struct Waiting<'a> {
     pub method: &'static str,
     pub path: &'a str,
+    pub started_ns: u64,
     pub received_ns: u64,
     pub own_poll: bool,
 }

@@ -30,12 +30,21 @@ pub struct Handover {
     pub unread: usize,
 }
 
+impl Handover {
+    pub fn to(next: impl Framer + 'static, unread: &[u8]) -> Option<Self> {
+        Some(Self {
+            to: Box::new(next),
+            unread: unread.len(),
+        })
+    }
+}
+
 pub type Waiters<'a> = Box<dyn Iterator<Item = Waiting<'a>> + 'a>;
 
 /// Frames the two ordered byte streams of a connection. It starts out as if joined midway.
 pub trait Framer: Send + Sync {
     /// The client's SYN was seen, so both streams start at their first byte.
-    fn opened(&mut self);
+    fn opened(&mut self) {}
 
     fn data(&mut self, direction: Direction, bytes: &[u8], report: &mut Report)
     -> Option<Handover>;

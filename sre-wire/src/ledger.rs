@@ -27,7 +27,6 @@ enum Trust {
 pub struct Entry<T> {
     pub request: Request,
     /// What the protocol must remember to read the reply.
-    #[expect(dead_code, reason = "HTTP/1 needs no note")]
     pub note: T,
     path_len: u16,
 }
@@ -85,10 +84,14 @@ impl<T> Ledger<T> {
         self.entries.front_mut()
     }
 
+    pub fn newest(&mut self) -> Option<&mut Entry<T>> {
+        self.entries.back_mut()
+    }
+
     /// The request that is still arriving, unless an early reply has ended it.
     pub fn arriving(&mut self) -> Option<&mut Entry<T>> {
-        let newest = self.entries.back_mut();
-        newest.filter(|entry| entry.request.received_ns.is_none())
+        self.newest()
+            .filter(|entry| entry.request.received_ns.is_none())
     }
 
     /// Ends the oldest request.

@@ -4,12 +4,16 @@
 mod connection;
 mod exchange;
 mod framer;
+mod frames;
 mod http;
 mod http1;
+mod http2;
 mod ledger;
 mod lines;
 mod opaque;
+mod postgres;
 mod reassembly;
+mod redis;
 mod report;
 mod request;
 mod routes;

@@ -6,8 +6,6 @@ use crate::report::Report;
 pub struct Opaque;
 
 impl Framer for Opaque {
-    fn opened(&mut self) {}
-
     fn data(&mut self, _: Direction, _: &[u8], _: &mut Report) -> Option<Handover> {
         None
     }

@@ -64,6 +64,7 @@ impl Request {
         Some(Waiting {
             method: self.method,
             path,
+            started_ns: self.started_ns,
             received_ns: self.received_ns?,
             own_poll: self.own_poll,
         })

@@ -3,6 +3,7 @@
 
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::http1::{Http1, starts_like_request};
+use crate::http2::{Http2, PREFACE, starts_with_settings};
 use crate::report::Report;
 use crate::request::Request;
 use crate::{Direction, MILLISECOND_NS, Outcome, SECOND_NS, Spoken};
@@ -15,6 +16,7 @@ const GOODBYE_NS: u64 = 50 * MILLISECOND_NS;
 const PATIENCE_NS: u64 = 60 * SECOND_NS;
 /// Payload is read for this many turns, to tell the protocol and to see a TLS handshake out.
 const TURNS_READ: u8 = 3;
+const BYTES_READ: u64 = 256 << 10;
 
 const TLS_CHANGE_CIPHER: u8 = 0x14;
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -37,6 +39,7 @@ struct Turn {
 pub struct Turns {
     turn: Option<Turn>,
     turns_seen: u8,
+    bytes_seen: u64,
     tls: bool,
     sniffing: bool,
     from_start: bool,
@@ -78,6 +81,7 @@ impl Turns {
 
     fn client_spoke(&mut self, bytes: &[u8], len: u64, report: &mut Report) {
         let now_ns = report.now_ns;
+        self.bytes_seen = self.bytes_seen.saturating_add(len);
         if self.replying() {
             self.finish(Outcome::Ok, report);
         }
@@ -105,7 +109,8 @@ impl Turns {
         }
     }
 
-    fn server_spoke(&mut self, now_ns: u64) {
+    fn server_spoke(&mut self, len: u64, now_ns: u64) {
+        self.bytes_seen = self.bytes_seen.saturating_add(len);
         if let Some(turn) = &mut self.turn {
             turn.request.first_byte_ns.get_or_insert(now_ns);
             turn.latest_ns = now_ns;
@@ -133,16 +138,18 @@ impl Turns {
 
     fn sniff(&mut self, bytes: &[u8], report: &mut Report) -> Option<Handover> {
         let turn_starts = self.turn.is_none() || self.replying();
-        if !(self.sniffing && turn_starts && !self.tls && starts_like_request(bytes)) {
+        let is_http = || starts_like_request(bytes) || bytes.starts_with(PREFACE);
+        // Once payload may be skipped, it is too late to start reading it.
+        let in_time = self.skippable(Direction::ToClient) == 0;
+        if !(in_time && turn_starts && is_http()) {
             return None;
         }
         self.finish(Outcome::Unknown, report);
-        let mut to = Box::new(Http1::default());
+        let mut to = Http1::default();
         if self.from_start && self.turns_seen == 0 {
             to.opened();
         }
-        let unread = bytes.len();
-        Some(Handover { to, unread })
+        Handover::to(to, bytes)
     }
 }
 
@@ -158,7 +165,11 @@ impl Framer for Turns {
         report: &mut Report,
     ) -> Option<Handover> {
         if direction == Direction::ToClient {
-            self.server_spoke(report.now_ns);
+            let is_first = self.from_start && self.turns_seen == 0;
+            if self.sniffing && is_first && starts_with_settings(bytes) {
+                return Handover::to(Http2::new(0), bytes);
+            }
+            self.server_spoke(bytes.len() as u64, report.now_ns);
             return None;
         }
         let handover = self.sniff(bytes, report);
@@ -171,7 +182,7 @@ impl Framer for Turns {
     fn gap(&mut self, direction: Direction, len: u64, report: &mut Report) {
         match direction {
             Direction::ToServer => self.client_spoke(&[], len, report),
-            Direction::ToClient => self.server_spoke(report.now_ns),
+            Direction::ToClient => self.server_spoke(len, report.now_ns),
         }
     }
 
@@ -197,11 +208,9 @@ impl Framer for Turns {
     }
 
     fn skippable(&self, direction: Direction) -> u64 {
-        let still_reading = direction == Direction::ToServer && self.turns_seen < TURNS_READ;
-        // One endless upload must not be copied for ever.
-        let uploading = self.turn.as_ref().is_some_and(|turn| turn.sent > 1 << 16);
-        let may_turn_out_http = self.sniffing && !self.tls && self.turns_seen < TURNS_READ;
-        if (still_reading || may_turn_out_http) && !uploading {
+        // HTTP may still be recognised, and would then need the server's bytes too.
+        let needed = direction == Direction::ToServer || (self.sniffing && !self.tls);
+        if needed && self.turns_seen < TURNS_READ && self.bytes_seen < BYTES_READ {
             0
         } else {
             u64::MAX

@@ -5,6 +5,7 @@ mod start_line;
 
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::http::{outcome_of, outcome_when_cut};
+use crate::http2::{Http2, PREFACE, holds_request};
 use crate::ledger::Ledger;
 use crate::opaque::Opaque;
 use crate::report::Report;
@@ -21,6 +22,8 @@ pub struct Http1 {
     ledger: Ledger<()>,
     /// False while looking for a segment that starts with a request.
     in_step: bool,
+    /// Seen from its start, and no request line has come yet.
+    untouched: bool,
     /// The client has spoken since the server last did.
     clients_turn: bool,
     /// The client has announced a body, and waits for leave to send it.
@@ -35,16 +38,22 @@ pub struct Http1 {
 impl Http1 {
     fn read_requests(&mut self, mut bytes: &[u8], report: &mut Report) -> Option<Handover> {
         self.clients_turn = true;
+        if !self.in_step && holds_request(bytes) {
+            return Handover::to(Http2::midway(), bytes);
+        }
         while !bytes.is_empty() {
             if self.requests.is_between_messages() {
                 self.request_started_ns = report.now_ns;
             }
             self.body_withheld = false;
             let understood = match self.requests.next(&mut bytes, report.poll_mark) {
+                Event::StartLine(line @ b"PRI * HTTP/2.0") if self.ledger.is_empty() => {
+                    return Handover::to(Http2::new(line.len() + 2), bytes);
+                }
                 Event::StartLine(line) => request_line(line)
                     .filter(|line| self.in_step || line.method.is_some())
                     .and_then(|line| {
-                        self.in_step = true;
+                        (self.in_step, self.untouched) = (true, false);
                         let method = line.method.unwrap_or(OTHER);
                         let request = Request::new(method, self.request_started_ns);
                         self.ledger.open(request, line.path, (), report)
@@ -95,6 +104,13 @@ impl Http1 {
 
     fn read_replies(&mut self, mut bytes: &[u8], report: &mut Report) -> Option<Handover> {
         self.clients_turn = false;
+        // An HTTP/2 server may send its settings before it has read the client's preface.
+        if self.untouched && bytes.starts_with(&[0]) {
+            let read = self.requests.lines.partial();
+            if PREFACE.starts_with(read) {
+                return Handover::to(Http2::new(read.len()), bytes);
+            }
+        }
         while !bytes.is_empty() {
             if self.replies.is_between_messages() {
                 // Some servers end a body with a line break that they did not declare.
@@ -146,6 +162,14 @@ impl Http1 {
             request.first_byte_ns = None;
             self.body_withheld &= status != 100;
             return None;
+        }
+        if status == 101 && head.upgrades_to_h2c {
+            let request = Request {
+                first_byte_ns: None,
+                ..*request
+            };
+            let path = self.ledger.oldest_path()?.into();
+            return Some(Box::new(Http2::upgraded(request, path)));
         }
         request.status = status;
         if status == 101 || (request.method == "CONNECT" && status < 300) {
@@ -207,6 +231,7 @@ impl Http1 {
     }
 
     fn lose(&mut self, report: &mut Report) {
+        self.untouched = false;
         report.count_loss();
         self.ledger.abandon(Spoken::Http, Outcome::Unknown, report);
         self.requests = Messages::default();
@@ -217,7 +242,7 @@ impl Http1 {
 
 impl Framer for Http1 {
     fn opened(&mut self) {
-        self.in_step = true;
+        (self.in_step, self.untouched) = (true, true);
         self.ledger.trust();
     }
 

@@ -22,7 +22,8 @@ pub fn is_identifier(segment: &str) -> bool {
             continue;
         }
         let is_hex = word.len() >= 8 && word.iter().all(u8::is_ascii_hexdigit);
-        if is_hex || word.len() > MAX_WORD || word.iter().all(u8::is_ascii_digit) {
+        let is_token = word.len() >= TOKEN_LEN && word.iter().any(u8::is_ascii_digit);
+        if is_hex || is_token || word.len() > MAX_WORD || word.iter().all(u8::is_ascii_digit) {
             return true;
         }
         letters += count(word, u8::is_ascii_alphabetic);
@@ -32,12 +33,25 @@ pub fn is_identifier(segment: &str) -> bool {
         let runs = word.split(u8::is_ascii_alphabetic);
         numbers += runs.filter(|run| !run.is_empty()).count();
     }
-    let looks_random = capitals * 3 > letters || vowels * 4 < letters;
+    let breaks_camel_case =
+        |pair: &[u8]| matches!(pair, [b'0'..=b'9', b'a'..=b'z'] | [b'-' | b'_', _]);
+    let looks_random = capitals * 3 > letters
+        || vowels * 4 < letters
+        || (digits > 0 && capitals > 1 && bytes.windows(2).any(breaks_camel_case))
+        || count_humps(bytes) >= 4;
     digits >= 3 || numbers >= 2 || (bytes.len() >= TOKEN_LEN && looks_random)
 }
 
 fn count(word: &[u8], test: impl Fn(&u8) -> bool) -> usize {
     word.iter().filter(|byte| test(byte)).count()
+}
+
+/// Capitals that start no word of three letters or more.
+fn count_humps(bytes: &[u8]) -> usize {
+    let is_hump = |three: &&[u8]| {
+        three[0].is_ascii_uppercase() && !three[1..].iter().all(u8::is_ascii_lowercase)
+    };
+    bytes.windows(3).filter(is_hump).count()
 }
 
 /// `v2`, `v1.2` or `v1beta1`.

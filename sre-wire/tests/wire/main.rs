@@ -1,4 +1,10 @@
+mod damage;
 mod endings;
 mod http1;
+mod http2;
+mod postgres;
 mod recovery;
+mod redis;
+mod routes;
 mod script;
+mod turns;
