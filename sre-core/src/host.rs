@@ -109,7 +109,7 @@ impl Machine {
         {
             return Some(disk);
         }
-        if !culprit.has_alarm(Signal::Latency) && !culprit.has_alarm(Signal::Waiting) {
+        if !culprit.is_slow() {
             return None;
         }
         let busy = cases.iter().filter(|(_, case)| !case.is_silent());

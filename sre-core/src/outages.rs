@@ -14,8 +14,8 @@ use crate::{Event, Outage, OutageId, Signal, Suspect, Trigger};
 const SETTLE: Duration = Duration::from_secs(10);
 /// The same in ticks, and how far a caller's trouble may lag behind its callee's.
 const SETTLE_TICKS: u64 = 3;
-/// However long the interval, a new level is seen this often before it is accepted.
-const ACCEPT_TICKS: u64 = 10;
+/// However long the interval, an outage freezes its members for this many ticks.
+const FREEZE_TICKS: u64 = 10;
 const MAX_SUSPECTS: usize = 10;
 
 /// What the monitor knows at one moment.
@@ -120,7 +120,7 @@ impl Outages {
     /// Members learn nothing, unless the outage drags on and they are well.
     pub fn freezes(&self, name: &str, accept_after: Duration, now: Moment) -> bool {
         (self.open.values()).any(|open| {
-            open.members.contains(name) && !now.is_past(open.opened, accept_after, ACCEPT_TICKS)
+            open.members.contains(name) && !now.is_past(open.opened, accept_after, FREEZE_TICKS)
         })
     }
 
@@ -270,10 +270,7 @@ impl Outages {
                 .filter(|(name, service)| suffering(name, service))
                 .map(|(_, service)| service)
                 .collect();
-            let lasting = |service: &&mut Service| {
-                now.is_past(open.opened, service.settings.accept_after, ACCEPT_TICKS)
-                    && service.could_be_normal(now)
-            };
+            let lasting = |service: &&mut Service| service.could_be_normal(now);
             if left.is_empty() {
                 events.push(Event::Recovered(id));
             } else if left.iter().all(lasting) && left.iter().any(|it| it.is_unwell()) {
@@ -300,12 +297,12 @@ impl Outages {
         let host_cause = scene.host_cause(culprit, &ranking);
 
         // The culprit stays first while it restarts, when its callers look worse than it does.
-        let related = scene.graph.reach(members(), |_| true);
+        let below = scene.graph.reach(members(), |_| true);
         let mut others: Vec<Suspect> = ranking.suspects();
         others.retain(|other| {
             let name = other.service.as_str();
-            (open.members.contains(name) || related.contains(name))
-                && self.blamed_on(name).is_none()
+            let troubled = below.contains(name) && scene.is(name, |it| it.is_troubled(scene.now));
+            (open.members.contains(name) || troubled) && self.blamed_on(name).is_none()
         });
         others.truncate(MAX_SUSPECTS - 1);
         let mut first = ranking.suspect(culprit);

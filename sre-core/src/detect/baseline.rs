@@ -19,8 +19,7 @@ pub const MIN_VALUES: usize = 5;
 pub struct Level {
     pub median: f64,
     pub spread: f64,
-    /// Nine values in ten were no higher.
-    pub high: f64,
+
     pub values: usize,
 }
 
@@ -42,12 +41,18 @@ impl Baseline {
         self.covered += span;
     }
 
+    /// The highest value in the window, apart from the newest few, which may be a change setting in.
+    pub fn peak(&self, settings: &Settings) -> Option<f64> {
+        let window = self.values.iter().rev().take(window(settings));
+        window.skip(MIN_VALUES).copied().reduce(f64::max)
+    }
+
     /// None while warming up.
     pub fn level(&self, signal: Signal, settings: &Settings) -> Option<Level> {
         if self.values.len() < MIN_VALUES || self.covered < settings.warm_up {
             return None;
         }
-        let window = (settings.window.as_secs() as usize).max(MIN_VALUES);
+        let window = window(settings);
         let sorted = Sorted::new(self.values.iter().rev().take(window).copied())?;
         let median = sorted.median();
         // A flat series has no deviation, and would give any change an endless score.
@@ -55,8 +60,12 @@ impl Baseline {
         Some(Level {
             median,
             spread: sorted.deviation().max(0.1 * median).max(unit),
-            high: sorted.quantile(0.9),
+
             values: window.min(self.values.len()),
         })
     }
+}
+
+fn window(settings: &Settings) -> usize {
+    (settings.window.as_secs() as usize).max(MIN_VALUES)
 }

@@ -27,6 +27,8 @@ pub struct Reading {
     pub value: f64,
     pub requests: f64,
     pub span: Duration,
+    /// The latest requests behind it were far better than the rest.
+    pub fading: bool,
 }
 
 /// The unusual readings in a row so far.
@@ -141,7 +143,12 @@ impl Gauge {
             .filter(|level| level.score(value) >= k)
             .and_then(|level| effect(level, &self.run));
         let bad = |score: Option<f64>, threshold: f64| {
-            Verdict::Bad(Trigger {
+            let verdict = if reading.fading {
+                Verdict::Fading
+            } else {
+                Verdict::Bad
+            };
+            verdict(Trigger {
                 baseline: level.map(|level| level.median),
                 score,
                 ..context.trigger(self.signal, value, threshold)
@@ -158,7 +165,7 @@ impl Gauge {
         let usual = match verdict {
             Verdict::Good => true,
             Verdict::Doubtful => self.run.readings == 1,
-            Verdict::Bad(_) => false,
+            Verdict::Bad(_) | Verdict::Fading(_) => false,
         };
         let learned = usual && !context.frozen && !context.step.after_pause;
         if learned {

@@ -1,5 +1,6 @@
 //! Decides, for each service alone, whether it is in trouble.
 
+mod arrivals;
 mod baseline;
 mod gauge;
 mod requests;

@@ -62,19 +62,24 @@ impl Requests {
         let pooled = Figures::pooled(self.batch.iter());
         let typical = Sorted::new(self.batch.iter().filter_map(Figures::typical_ms));
         let (requests, span) = (self.batch_requests, self.batch_span);
+        let latest = self.batch.last().copied().unwrap_or_default();
         self.drop_batch();
-        let reading = |value: f64| Reading {
+        let reading = |value: f64, latest: Option<f64>| Reading {
             value,
             requests,
             span,
+            fading: latest.is_some_and(|latest| latest < value / 2.0),
         };
         self.best_tail = self.best_tail.into_iter().chain(pooled.best_tail()).min();
         let tail = self.best_tail.and_then(|best| pooled.tails_ms()[best]);
-        let latency = (tail.zip(typical)).map(|(tail, typical)| {
-            self.latency
-                .latency(reading(tail), typical.median(), context)
+        let latency = tail.zip(typical).map(|(tail, typical)| {
+            let reading = reading(tail, latest.tail_ms());
+            self.latency.latency(reading, typical.median(), context)
         });
-        let errors = (pooled.error_rate).map(|rate| self.errors.errors(reading(rate), context));
+        let errors = (pooled.error_rate).map(|rate| {
+            self.errors
+                .errors(reading(rate, latest.error_rate), context)
+        });
         latency.into_iter().chain(errors).collect()
     }
 

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::Context;
+use super::arrivals::Arrivals;
 use super::baseline::{Baseline, MIN_VALUES};
 use super::gauge::{Gauge, Reading};
 use super::requests::Requests;
 use super::track::{RECENT_TICKS, Track, Verdict};
 use crate::clock::{Moment, Step};
-use crate::rank::{Case, Surge};
+use crate::rank::Case;
 use crate::statistics::push_bounded;
 use crate::{Evaluation, Health, POLL_ROUTE, Poll, Sample, Settings, Signal, Trigger};
 
@@ -17,9 +18,6 @@ use crate::{Evaluation, Health, POLL_ROUTE, Poll, Sample, Settings, Signal, Trig
 const MAX_ROUTES: usize = 200;
 /// How many calm samples the ranker compares with.
 const CALM_SAMPLES: usize = 60;
-/// Traffic at this multiple of its median, and well above its usual bursts, is a surge.
-const SURGE_RATIO: f64 = 2.0;
-const SURGE_OVER_BURSTS: f64 = 1.5;
 
 #[derive(Debug)]
 pub struct Service {
@@ -34,12 +32,10 @@ pub struct Service {
     whole: Requests,
     routes: BTreeMap<String, Requests>,
     waiting: Gauge,
-    surge: Gauge,
+    arrivals: Arrivals,
     poll: Track,
     rules: BTreeMap<Option<String>, Track>,
     last_poll: Option<Poll>,
-    last_waiting: u32,
-    arrivals: VecDeque<f64>,
     recent: VecDeque<(Moment, Sample)>,
     calm: VecDeque<Sample>,
     calm_ticks: usize,
@@ -56,12 +52,10 @@ impl Default for Service {
             whole: Requests::default(),
             routes: BTreeMap::new(),
             waiting: Gauge::new(Signal::Waiting),
-            surge: Gauge::new(Signal::Surge),
+            arrivals: Arrivals::default(),
             poll: Track::default(),
             rules: BTreeMap::new(),
             last_poll: None,
-            last_waiting: 0,
-            arrivals: VecDeque::new(),
             recent: VecDeque::new(),
             calm: VecDeque::new(),
             calm_ticks: 0,
@@ -107,7 +101,7 @@ impl Service {
             self.last_failure = Some(now);
         }
         context.frozen |= bad;
-        evaluations.extend(self.observe_arrivals(sample, context));
+        evaluations.extend(self.arrivals.observe(sample, context));
         self.remember(sample, context);
         evaluations
     }
@@ -120,6 +114,7 @@ impl Service {
             value: f64::from(waiting),
             requests: answered,
             span: context.step.interval,
+            fading: false,
         };
         let oldest_ms = sample.oldest_wait_ms.unwrap_or(0.0);
         let usual_ms = self.whole.latency.level(context).map(|level| level.median);
@@ -195,26 +190,6 @@ impl Service {
             track.record(fired.remove(rule).map_or(Verdict::Good, Verdict::Bad), step);
             track.failing || track.suspected
         });
-    }
-
-    /// An overloaded service finishes no more than usual, so the growth of its queue counts too.
-    fn observe_arrivals(&mut self, sample: &Sample, context: Context) -> Option<Evaluation> {
-        let waiting = sample.waiting.unwrap_or(0);
-        let growth = f64::from(waiting) - f64::from(self.last_waiting);
-        self.last_waiting = waiting;
-        let requests = (sample.figures.requests? + growth).max(0.0);
-        if context.step.after_pause {
-            return None;
-        }
-        let span = context.step.interval;
-        let value = requests / span.as_secs_f64();
-        push_bounded(&mut self.arrivals, value, RECENT_TICKS as usize);
-        let reading = Reading {
-            value,
-            requests,
-            span,
-        };
-        (requests > 0.0).then(|| self.surge.surge(reading, context))
     }
 
     fn remember(&mut self, sample: &Sample, context: Context) {
@@ -306,7 +281,7 @@ impl Service {
             Signal::Latency => Some(&mut requests.latency),
             Signal::Errors => Some(&mut requests.errors),
             Signal::Waiting => Some(&mut self.waiting),
-            Signal::Surge => Some(&mut self.surge),
+            Signal::Surge => Some(&mut self.arrivals.gauge),
             Signal::Unreachable | Signal::Degraded | Signal::Rule => None,
         }
     }
@@ -316,7 +291,7 @@ impl Service {
             Signal::Latency => &self.whole.latency,
             Signal::Errors => &self.whole.errors,
             Signal::Waiting => &self.waiting,
-            Signal::Surge => &self.surge,
+            Signal::Surge => &self.arrivals.gauge,
             Signal::Unreachable | Signal::Degraded | Signal::Rule => return None,
         };
         Some(gauge.baseline.level(signal, &self.settings)?.median)
@@ -349,16 +324,16 @@ impl Service {
     /// A fixed threshold is the user's word on what is never normal. A route that nobody asks for
     /// any more can't prove anything, and is let go.
     pub fn could_be_normal(&self, now: Moment) -> bool {
-        self.triggers().all(|trigger| {
-            let route = trigger
-                .route
+        let span = self.settings.accept_after;
+        self.tracks().filter(|track| track.failing).all(|track| {
+            let route = track
+                .trigger
                 .as_ref()
-                .and_then(|name| self.routes.get(name));
+                .and_then(|(_, trigger)| self.routes.get(trigger.route.as_ref()?));
             let idle = route.is_some_and(|route| {
-                let last = route.last_request.unwrap_or_default();
-                now.is_past(last, self.settings.accept_after, RECENT_TICKS)
+                now.is_past(route.last_request.unwrap_or_default(), span, RECENT_TICKS)
             });
-            idle || trigger.signal != Signal::Rule && trigger.score.is_some()
+            idle || track.is_new_level(span, now)
         })
     }
 
@@ -374,23 +349,6 @@ impl Service {
             gauge.clear();
         }
         self.calm.clear();
-    }
-
-    fn surge(&self) -> Option<Surge> {
-        let level = self.surge.baseline.level(Signal::Surge, &self.settings)?;
-        // The lower of the last two, so that one burst is no surge.
-        let rate = self
-            .arrivals
-            .iter()
-            .rev()
-            .take(2)
-            .copied()
-            .reduce(f64::min)?;
-        let high = (SURGE_RATIO * level.median).max(SURGE_OVER_BURSTS * level.high);
-        (rate >= high && level.score(rate) >= self.settings.k).then_some(Surge {
-            rate,
-            usual: level.median,
-        })
     }
 
     /// What the ranker is told.
@@ -409,7 +367,7 @@ impl Service {
             down: self.poll.alarm(now).is_some() && self.last_poll == Some(Poll::Unreachable),
             onset: (self.onset.filter(|_| !alarms.is_empty())).map(|onset| onset.tick),
             alarms,
-            surge: self.surge(),
+            surge: self.arrivals.surge(&self.settings),
             known_well: self.is_known_well(),
             ..Case::compare(&calm, &recent)
         }

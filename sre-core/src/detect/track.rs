@@ -1,9 +1,13 @@
 //! Turns one signal's verdicts into a state: two bad in a row fail it, two good ones clear it.
 
-use crate::Trigger;
+use std::time::Duration;
+
 use crate::clock::{Moment, Step};
+use crate::{Signal, Trigger};
 
 const GOOD_TO_RECOVER: u8 = 2;
+/// However long the interval, a new level is seen this often before it is accepted.
+const SCORES_TO_ACCEPT: u32 = 10;
 
 /// For how many ticks a bad verdict is still news.
 pub const RECENT_TICKS: u64 = 3;
@@ -13,6 +17,9 @@ pub enum Verdict {
     /// Unusual, but too brief or too thin to count. It proves nothing either way.
     Doubtful,
     Bad(Trigger),
+    /// Bad over a stretched batch whose latest requests were fine. The cause may be long gone, so
+    /// it can raise suspicion but not confirm it.
+    Fading(Trigger),
 }
 
 #[derive(Debug, Default)]
@@ -23,6 +30,8 @@ pub struct Track {
     pub suspected: bool,
     pub failing: bool,
     good_in_a_row: u8,
+    /// Since when, and how often, it has failed by its score and within the fixed thresholds.
+    scored: Option<(Moment, u32)>,
 }
 
 impl Track {
@@ -34,7 +43,18 @@ impl Track {
                 self.failing |= self.suspected;
                 self.suspected = true;
                 self.good_in_a_row = 0;
+                let by_score = trigger.score.is_some() && trigger.signal != Signal::Rule;
+                let (since, count) = self.scored.unwrap_or((step.now, 0));
+                self.scored =
+                    (self.failing && by_score).then_some((since, count.saturating_add(1)));
                 self.trigger = Some((step.now, trigger));
+            }
+            Verdict::Fading(trigger) => {
+                self.suspected = true;
+                self.good_in_a_row = 0;
+                if !self.failing {
+                    self.trigger = Some((step.now, trigger));
+                }
             }
             Verdict::Doubtful => {
                 self.suspected = false;
@@ -54,7 +74,13 @@ impl Track {
             suspected: true,
             failing: true,
             good_in_a_row: 0,
+            scored: None,
         };
+    }
+
+    pub fn is_new_level(&self, span: Duration, now: Moment) -> bool {
+        (self.scored)
+            .is_some_and(|(since, count)| count >= SCORES_TO_ACCEPT && now.is_past(since, span, 0))
     }
 
     pub fn bad_at(&self) -> Option<Moment> {

@@ -169,6 +169,16 @@ impl Case {
         (self.alarms.iter()).any(|alarm| alarm.signal == signal && !alarm.is_from_poll())
     }
 
+    pub fn is_degraded(&self) -> bool {
+        self.alarms
+            .iter()
+            .any(|alarm| alarm.signal == Signal::Degraded)
+    }
+
+    pub fn is_slow(&self) -> bool {
+        self.has_alarm(Signal::Latency) || self.has_alarm(Signal::Waiting)
+    }
+
     /// Nothing is known, so trouble may pass through unseen.
     pub fn is_silent(&self) -> bool {
         self.shift.requests == 0.0 && self.alarms.is_empty()

@@ -9,7 +9,11 @@ use crate::graph::Graph;
 /// The blame that an alarm carries at least. It equals a change of about 20 deviations.
 const ALARM: f64 = 2.0;
 /// A call that has waited this long is stuck.
-pub const STUCK_MS: f64 = 250.0;
+const STUCK_MS: f64 = 250.0;
+/// Calls that change by less than these harm a caller only in proportion.
+const HARMFUL_MS: f64 = 25.0;
+const HARMFUL_ERRORS: f64 = 0.05;
+const FEW_FAILURES: f64 = 3.0;
 
 /// One way in which a service suffers.
 pub struct Symptom<'a> {
@@ -51,9 +55,12 @@ impl Dependency<'_> {
             .map(|(added, mean)| added / mean.rise());
         let of_tail = (self.added_tail_ms().zip(caller.tail_rise_ms()))
             .map(|(added, rise)| added / rise.max(1.0));
-        let of_queue = (self.is_stuck() && caller.has_alarm(Signal::Waiting))
-            .then(|| self.shift.oldest_wait_ms / caller.shift.oldest_wait_ms.max(1.0));
-        (of_mean.or(of_tail).unwrap_or(0.0)).max(of_queue.unwrap_or(0.0))
+        of_mean.or(of_tail).unwrap_or(0.0)
+    }
+
+    fn share_of_queue(&self, caller: &Case) -> f64 {
+        f64::from(self.is_stuck()) * self.shift.oldest_wait_ms
+            / caller.shift.oldest_wait_ms.max(1.0)
     }
 
     fn share_of_errors(&self, caller: &Case) -> f64 {
@@ -62,14 +69,22 @@ impl Dependency<'_> {
 
     /// A callee in trouble can hurt out of all proportion, through a full pool or a timeout. Only
     /// calls that were measured, and were fine, clear it.
-    fn is_implicated(&self) -> bool {
+    fn is_implicated(&self, caller: &Case) -> bool {
         let Some(case) = self.case.filter(|case| !case.alarms.is_empty()) else {
             return false;
         };
-        let bad_content = (case.alarms.iter()).any(|alarm| alarm.signal == Signal::Degraded);
-        let calls_suffer =
-            self.shift.slowness() > 0.0 || self.shift.errors.is_some() || self.is_stuck();
-        !self.measured || calls_suffer || bad_content
+        let slow = self
+            .shift
+            .mean
+            .or(self.shift.tail)
+            .is_some_and(|time| time.rise() >= HARMFUL_MS);
+        // No figure shows bad content.
+        let degraded = case.is_degraded() || caller.is_degraded();
+        !self.measured || slow || self.fails() || self.is_stuck() || degraded || case.down
+    }
+
+    fn fails(&self) -> bool {
+        self.shift.extra_failures() >= FEW_FAILURES.max(HARMFUL_ERRORS * self.shift.requests)
     }
 }
 
@@ -115,24 +130,27 @@ pub fn symptoms<'a>(case: &Case, dependencies: &[Dependency<'a>]) -> Vec<Symptom
         strength,
         causes: (dependencies.iter().filter(|_| !case.down))
             .map(|callee| {
-                let implicated = f64::from(callee.is_implicated());
+                let implicated = f64::from(callee.is_implicated(case));
                 (callee.name, share(callee).min(1.0) + implicated)
             })
             .filter(|&(_, share)| share > 0.0)
             .collect(),
     };
-    let slow = case.has_alarm(Signal::Latency) || case.has_alarm(Signal::Waiting);
+    let slow = case.has_alarm(Signal::Latency);
     let errors = case.shift.errors.map_or(0.0, |errors| errors.strength());
     let mut symptoms = vec![
         symptom(strength(case.shift.slowness(), slow), &|callee| {
             callee.share_of_time(case)
+        }),
+        symptom(strength(0.0, case.has_alarm(Signal::Waiting)), &|callee| {
+            callee.share_of_queue(case)
         }),
         symptom(
             strength(errors, case.has_alarm(Signal::Errors)),
             &|callee| callee.share_of_errors(case),
         ),
         symptom(strength(0.0, is_unmeasurable(case)), &|callee| {
-            f64::from(callee.measured && callee.shift.errors.is_some() || callee.is_stuck())
+            f64::from(callee.measured && callee.fails() || callee.is_stuck())
         }),
     ];
     symptoms.retain(|symptom| symptom.strength > 0.0);

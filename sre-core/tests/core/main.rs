@@ -1,0 +1,7 @@
+//! The monitor against a simulated shop, and against hand-made series.
+
+mod detection;
+mod faults;
+mod ranking;
+mod series;
+mod shop;
