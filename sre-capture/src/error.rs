@@ -3,6 +3,9 @@ use std::path::PathBuf;
 
 use crate::host::MINIMUM_KERNEL;
 
+/// A verifier's log has thousands of lines, and ends with its reason.
+const LAST_LINES: usize = 8;
+
 /// Why the probe cannot run. Each message ends with its remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -51,9 +54,14 @@ impl Error {
     pub(crate) fn refused<E: std::error::Error>(step: &str) -> impl FnOnce(E) -> Self {
         move |error| {
             let causes = std::iter::successors(error.source(), |cause| cause.source());
+            let text = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
+            let mut lines: Vec<&str> = text.lines().collect();
+            if lines.len() > LAST_LINES + 1 {
+                lines.drain(1..lines.len() - LAST_LINES);
+            }
             Self::Refused {
                 step: step.to_owned(),
-                cause: causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")),
+                cause: lines.join(" | "),
             }
         }
     }

@@ -59,6 +59,8 @@ pub struct Flow {
     opened_ns: u64,
     active_ns: u64,
     established: bool,
+    /// When the socket went. The RST of an abort is sent just after that.
+    pub gone_ns: Option<u64>,
     /// Whether a failure to connect says anything about the callee.
     pub connect_matters: bool,
     socket: u64,
@@ -77,6 +79,7 @@ impl Flow {
             opened_ns: first.time_ns,
             active_ns: first.time_ns,
             established: syn.is_none(),
+            gone_ns: None,
             connect_matters: true,
             socket: first.socket,
             skips: [None; 2],
@@ -171,8 +174,15 @@ impl Flow {
         }
     }
 
-    /// The socket is gone.
-    pub fn close(mut self, now_ns: u64, outlet: &mut Outlet) {
+    pub fn is_finished(&self) -> bool {
+        self.connection.is_closed()
+    }
+
+    /// Ends a flow whose socket is gone, or whose addresses have been taken by a new one.
+    pub fn close(&mut self, outlet: &mut Outlet) {
+        let Some(now_ns) = self.gone_ns else {
+            return self.end(self.active_ns, Outcome::Unknown, outlet);
+        };
         if !self.established
             && now_ns.saturating_sub(self.opened_ns) >= PATIENT_CONNECT_NS
             && outlet.kernel.losses().last_ring_full_ns < self.opened_ns
@@ -197,6 +207,9 @@ impl Flow {
 
     /// Reports what is waiting. Returns whether the flow is worth keeping.
     pub fn review(&mut self, review: &Review, queue_full: bool, outlet: &mut Outlet) -> bool {
+        if self.gone_ns.is_some() {
+            return true;
+        }
         let now_ns = review.now_ns;
         self.connection.expire(now_ns, &mut outlet.sink(self.role));
         outlet

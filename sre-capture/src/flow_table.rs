@@ -1,5 +1,7 @@
 //! Sorts events into flows, and gives each new flow its role.
 
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use sre_wire::{Outcome, Protocol};
 
 use crate::callers::Callers;
 use crate::flow::{Flow, Outlet, Review, is_opening};
-use crate::host::SECOND;
+use crate::host::{MILLISECOND, SECOND};
 use crate::tally::{Callee, Edge, Role};
 use crate::topology::{ServiceId, Topology, local_address, remote_address};
 
@@ -17,12 +19,15 @@ const MAX_FLOWS: usize = 1 << 16;
 const MAX_ALIASES: usize = 1024;
 /// A SYN crosses the machine in microseconds.
 const DIAL_NS: u64 = SECOND;
+/// How long a socket that is gone may still send its RST.
+const LAST_WORD_NS: u64 = 50 * MILLISECOND;
 
 pub struct FlowTable {
     pub outlet: Outlet,
     pub callers: Callers,
     pub topology: Arc<Topology>,
     flows: HashMap<FlowKey, Box<Flow>>,
+    closing: VecDeque<(FlowKey, u64)>,
     /// Recent outgoing SYNs by sequence number, which NAT leaves alone. It ties a connection's
     /// two ends together.
     dials: HashMap<u32, (FlowKey, u64)>,
@@ -38,6 +43,7 @@ impl FlowTable {
             callers,
             topology: Arc::default(),
             flows: HashMap::default(),
+            closing: VecDeque::new(),
             dials: HashMap::default(),
             aliases: HashMap::default(),
             own_pid: std::process::id(),
@@ -59,16 +65,16 @@ impl FlowTable {
             self.dials.insert(event.seq, (*key, event.time_ns));
         }
         if let Some(flow) = self.flows.get_mut(key) {
-            let is_reused = opening && flow.syn != Some(event.seq);
-            if event.flags & flag::CLOSED == 0 && !is_reused {
+            if event.flags & flag::CLOSED != 0 {
+                flow.gone_ns = Some(event.time_ns);
+                if !flow.is_finished() {
+                    return self.closing.push_back((*key, event.time_ns));
+                }
+            } else if !opening || flow.syn == Some(event.seq) {
                 return flow.handle(event, payload, &mut self.outlet);
             }
-            let mut flow = self.flows.remove(key).expect("it was just found");
-            if is_reused {
-                flow.end(event.time_ns, Outcome::Unknown, &mut self.outlet);
-            } else {
-                return flow.close(event.time_ns, &mut self.outlet);
-            }
+            flow.close(&mut self.outlet);
+            self.flows.remove(key);
         }
 
         // Anything else that reaches a listener is a stray from a connection that has ended.
@@ -78,6 +84,18 @@ impl FlowTable {
         {
             flow.handle(event, payload, &mut self.outlet);
             self.flows.insert(*key, Box::new(flow));
+        }
+    }
+
+    /// Ends the flows whose sockets have been gone for long enough.
+    pub fn settle(&mut self, now_ns: u64) {
+        let is_due = |&mut (_, gone_ns): &mut (FlowKey, u64)| gone_ns + LAST_WORD_NS < now_ns;
+        while let Some((key, gone_ns)) = self.closing.pop_front_if(is_due) {
+            if let Entry::Occupied(flow) = self.flows.entry(key)
+                && flow.get().gone_ns == Some(gone_ns)
+            {
+                flow.remove().close(&mut self.outlet);
+            }
         }
     }
 

@@ -16,6 +16,7 @@ pub struct OwnTime {
     any_open: bool,
     ended: u64,
     ended_ns: f64,
+    late_ns: f64,
     /// Time that requests have spent so far and that no window has reported yet, in all and
     /// working. It carries a long request's history to the window where it ends.
     unreported_ns: f64,
@@ -24,6 +25,11 @@ pub struct OwnTime {
 
 impl OwnTime {
     pub fn request_ended(&mut self, from_ns: u64, to_ns: u64) {
+        if to_ns < self.window_start_ns {
+            // Reported late, as a streamed reply is. The calls beside it are no longer known.
+            self.late_ns += to_ns.saturating_sub(from_ns) as f64;
+            return;
+        }
         self.ended += 1;
         self.ended_ns += to_ns.saturating_sub(from_ns) as f64;
         self.span(from_ns, to_ns, 1, 0);
@@ -60,7 +66,7 @@ impl OwnTime {
         };
         let own_ms = (self.ended > 0).then(|| self.ended_ns * share / self.ended as f64 / 1e6);
 
-        let left_ns = (self.unreported_ns - self.ended_ns).max(0.0);
+        let left_ns = (self.unreported_ns - self.ended_ns - self.late_ns).max(0.0);
         let left_ns = if self.any_open { left_ns } else { 0.0 };
         *self = Self {
             window_start_ns: now_ns,
@@ -119,6 +125,15 @@ mod tests {
         own.request_ended(0, 100 * MS);
         own.request_ended(0, 100 * MS);
         assert_near(own.end_window(1000 * MS), 50.0);
+    }
+
+    #[test]
+    fn a_request_reported_after_its_window_gives_no_figure() {
+        let mut own = OwnTime::default();
+        own.call(0, 900 * MS);
+        own.end_window(1000 * MS);
+        own.request_ended(0, 901 * MS);
+        assert_eq!(own.end_window(2000 * MS), None);
     }
 
     #[test]

@@ -69,6 +69,7 @@ impl Reader {
                 break;
             }
         }
+        self.table.settle(until_ns);
     }
 
     /// A parser's bug costs the requests in flight, and not the whole capture.

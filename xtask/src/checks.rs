@@ -1,14 +1,17 @@
 //! `cargo xtask test`. A failed step does not stop the later ones, so one run shows every problem.
 
 use std::env;
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use tempfile::TempDir;
 
 use crate::build::{self, Profile, npm_script};
-use crate::setup;
-use crate::shell::{Run, cargo, is_root, say};
+use crate::shell::{Run, as_root, cargo, command, is_root, root, say, target_dir};
+use crate::vm_test::VmTest;
+use crate::{model, setup};
 
 #[derive(Args)]
 pub struct Selection {
@@ -22,10 +25,11 @@ enum Step {
     Clippy,
     Rust,
     Dashboard,
+    Notebooks,
+    Vm,
 }
 
-/// The probe and the fuzzers are built for other targets, so each is a workspace of its own.
-const MANIFESTS: [&str; 3] = ["Cargo.toml", "sre-ebpf/Cargo.toml", "fuzz/Cargo.toml"];
+const FUZZERS: &str = "fuzz/Cargo.toml";
 
 pub fn run(selection: &Selection) -> Result<()> {
     setup::for_testing()?;
@@ -63,36 +67,86 @@ pub fn run(selection: &Selection) -> Result<()> {
 impl Step {
     fn run(self) -> Result<()> {
         match self {
-            Self::Format => MANIFESTS.iter().try_for_each(|manifest| {
-                cargo()
-                    .args(["fmt", "--all", "--check", "--manifest-path", manifest])
-                    .run()
-            }),
+            Self::Format => ["Cargo.toml", FUZZERS]
+                .into_iter()
+                .try_for_each(|manifest| {
+                    cargo()
+                        .args(["fmt", "--all", "--check", "--manifest-path", manifest])
+                        .run()
+                }),
             Self::Clippy => clippy(),
             Self::Rust => rust_tests(),
-            Self::Dashboard => ["lint", "typecheck", "test"]
-                .into_iter()
-                .try_for_each(npm_script),
+            Self::Dashboard => {
+                build_programs()?;
+                ["lint", "typecheck", "test"]
+                    .into_iter()
+                    .try_for_each(npm_script)
+            }
+            Self::Notebooks => notebooks(),
+            Self::Vm => VmTest::default().run(),
         }
     }
 }
 
 fn clippy() -> Result<()> {
-    let deny = ["--", "-D", "warnings"];
-    cargo()
-        .args(["clippy", "--locked", "--workspace", "--all-targets"])
-        .args(deny)
+    let clippy = |arguments: &[&str]| {
+        let mut clippy = cargo();
+        clippy
+            .args(["clippy", "--locked"])
+            .args(arguments)
+            .args(["--", "-D", "warnings"]);
+        clippy
+    };
+    clippy(&["--workspace", "--all-targets"]).run()?;
+    clippy(&["--manifest-path", FUZZERS])
+        .env("CARGO_TARGET_DIR", target_dir())
         .run()?;
-    cargo()
-        .args(["clippy", "--locked", "--manifest-path", "fuzz/Cargo.toml"])
-        .args(deny)
+    clippy(&[
+        "--package=sre-ebpf",
+        "--features=probe",
+        "--target=bpfel-unknown-none",
+        "-Zbuild-std=core",
+    ])
+    .env("RUSTC_BOOTSTRAP", "1")
+    .env("CARGO_TARGET_DIR", target_dir().join("ebpf"))
+    .run()
+}
+
+fn cargo_test() -> Command {
+    let mut test = cargo();
+    test.args(["test", "--locked", "--workspace"]);
+    test
+}
+
+/// `cargo build` would choose other features than the tests do, and compile much of it again.
+fn build_programs() -> Result<()> {
+    cargo_test().args(["--no-run", "--quiet"]).run()
+}
+
+/// Executes the notebooks on what a real run recorded. The fifth fault is the first to recur.
+fn notebooks() -> Result<()> {
+    build_programs()?;
+    let record = TempDir::new()?;
+    let mut demo = as_root(Profile::Dev.folder().join("shop"));
+    demo.args([
+        "demo",
+        "--free-ports",
+        "--history=5",
+        "--history-only",
+        "--keep",
+    ]);
+    demo.arg(record.path()).run()?;
+    command(root().join("notebooks/check"))
+        .arg(record.path().join("snapshot.duckdb"))
         .run()
 }
 
 /// Cargo builds as the user, and starts each test program as root, one after another.
 fn rust_tests() -> Result<()> {
-    let mut test = cargo();
-    test.args(["test", "--locked", "--workspace", "--no-fail-fast"]);
+    // Without the model one test fails, and the others are still worth running.
+    let model = model::install();
+    let mut test = cargo_test();
+    test.arg("--no-fail-fast");
     if !is_root() {
         say("The tests attach probes, so they run through sudo");
         // sudo drops both variables, and a user's PATH lacks nginx and nft.
@@ -102,5 +156,5 @@ fn rust_tests() -> Result<()> {
         test.arg("--config")
             .arg(format!("target.'cfg(unix)'.runner = {runner:?}"));
     }
-    test.run()
+    model.and(test.run())
 }

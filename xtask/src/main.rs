@@ -1,11 +1,13 @@
 //! `cargo xtask`: everything that a checkout needs beyond `cargo` itself.
 
+mod bench;
 mod build;
 mod checks;
 mod model;
 mod setup;
 mod shell;
 mod shop;
+mod vm_test;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -37,6 +39,10 @@ enum Task {
     Gameday(shop::Gameday),
     /// Run the format, lint and type checks and all tests
     Test(checks::Selection),
+    /// Run the capture tests on Debian's kernel under QEMU
+    VmTest(vm_test::VmTest),
+    /// Measure what the daemon costs, beside httpry
+    Bench(bench::Bench),
 }
 
 fn main() -> Result<()> {
@@ -52,5 +58,7 @@ fn main() -> Result<()> {
         Task::Demo(demo) => demo.run(),
         Task::Gameday(gameday) => gameday.run(),
         Task::Test(selection) => checks::run(&selection),
+        Task::VmTest(test) => test.run(),
+        Task::Bench(bench) => bench.run(),
     }
 }

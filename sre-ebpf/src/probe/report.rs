@@ -133,17 +133,25 @@ fn write<const ROOM: usize>(skb: *mut __sk_buff, event: &Event, offset: u32, wak
     };
     let record = entry.as_mut_ptr();
     // SAFETY: the record is ours until it is submitted, and the copy is clamped to its room.
-    // The volatile read hides what the optimiser knows, so that the verifier sees the clamp.
+
     unsafe {
         (*record).event = *event;
-        let wide = u64::from(event.len);
-        let copied = (&raw const wide).read_volatile().min(ROOM as u64);
+        let copied = clamp(event.len, ROOM);
         let payload = (&raw mut (*record).payload).cast();
-        if copied > 0 && bpf_skb_load_bytes(skb.cast(), offset, payload, copied as u32) == 0 {
-            (*record).event.copied = copied as u32;
+        if bpf_skb_load_bytes(skb.cast(), offset, payload, copied) == 0 {
+            (*record).event.copied = copied;
         }
     }
     entry.submit(wake);
+}
+
+/// Limits a positive length, in the one form from which 6.1's verifier learns both bounds.
+#[inline(always)]
+fn clamp(len: u32, room: usize) -> u32 {
+    let last = u64::from(len).wrapping_sub(1);
+    // SAFETY: it is a local. Being volatile keeps the optimiser from dropping the comparison.
+    let last = unsafe { (&raw const last).read_volatile() };
+    (last.min(room as u64 - 1) + 1) as u32
 }
 
 #[inline(always)]

@@ -1,0 +1,268 @@
+//! Real clients and servers of each protocol, whose own counts the probe must match.
+
+mod common;
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use common::*;
+use nix::unistd::User;
+use sre_capture::Target;
+use sre_wire::{Protocol, Spoken};
+use tempfile::TempDir;
+
+fn watch(cgroup: &Cgroup, name: &str, address: SocketAddr, protocol: Protocol) -> Watch {
+    Watch::start(
+        cgroup,
+        vec![Target {
+            protocol,
+            ..target(name, address)
+        }],
+    )
+}
+
+/// A command whose arguments hold no spaces.
+fn command(line: &str) -> Command {
+    let mut words = line.split_whitespace();
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
+/// Runs a client to its end, and returns whether it succeeded.
+fn finish(command: &mut Command) -> bool {
+    Process::spawn(command).child.wait().unwrap().success()
+}
+
+#[track_caller]
+fn succeed(line: &str) {
+    assert!(finish(&mut command(line)), "{line}");
+}
+
+fn all_spoke(seen: &Seen, spoken: Spoken) -> bool {
+    seen.routes.iter().all(|row| row.spoken == spoken)
+}
+
+#[test]
+fn http2_from_h2load_to_nginx() {
+    let (cgroup, address) = (Cgroup::new(), free_address());
+    let nginx = cgroup.nginx(&format!(
+        "server {{ listen {address} http2; location /ok {{ return 200 ok; }} \
+         location /bad {{ return 503; }} }}"
+    ));
+    std::fs::write(nginx.folder.path().join("big"), vec![0; 300_000]).unwrap();
+    let mut watch = watch(&cgroup, "web", address, Protocol::Http);
+    succeed(&format!(
+        "h2load -n 4000 -c 4 -m 20 http://{address}/ok/7?secret /bad"
+    ));
+    succeed(&format!("h2load -n 6 -m 3 http://{address}/big"));
+    watch.expect(&[
+        ("web GET /ok/{id} 200", 2000),
+        ("web GET /bad 503", 2000),
+        ("web GET /big 200", 6),
+    ]);
+}
+
+#[test]
+fn grpc_between_grpcio_peers() {
+    let (cgroup, address) = (Cgroup::new(), free_address());
+    let peer = |role: &str| {
+        // Debian's own interpreter, for which python3-grpcio is installed.
+        let mut python = Command::new("/usr/bin/python3");
+        python.args([
+            "-c",
+            include_str!("bin/grpc_peer.py"),
+            role,
+            &address.to_string(),
+        ]);
+        python
+    };
+    let mut server = cgroup.spawn(&mut peer("serve"));
+    assert_eq!(server.read_line(), "ready");
+    let mut watch = watch(&cgroup, "cart", address, Protocol::Http);
+    assert!(finish(&mut peer("call")));
+    let seen = watch.expect(&[
+        ("cart POST /shop.Cart/Echo 200", 153),
+        ("cart POST /shop.Cart/Fail Rejected NOT_FOUND", 3),
+        ("cart POST /shop.Cart/Fail 200 INTERNAL", 2),
+        ("cart POST /shop.Cart/Watch 200", 1),
+    ]);
+    assert!(all_spoke(seen, Spoken::Grpc));
+}
+
+/// Debian keeps the server's programs off the PATH, in a folder for each version.
+fn postgres_program(name: &str) -> Command {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").expect("install postgresql");
+    let programs = versions
+        .flatten()
+        .map(|version| version.path().join("bin").join(name));
+    let program: Option<PathBuf> = programs.filter(|program| program.exists()).max();
+    let owner = User::from_name("postgres").unwrap().unwrap();
+    let mut command = Command::new(program.expect("install postgresql"));
+    command
+        .uid(owner.uid.as_raw())
+        .gid(owner.gid.as_raw())
+        .current_dir("/");
+    command
+}
+
+#[test]
+fn postgres_from_pgbench_and_psql() {
+    let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
+    let owner = User::from_name("postgres")
+        .unwrap()
+        .expect("install postgresql");
+    nix::unistd::chown(folder.path(), Some(owner.uid), None).unwrap();
+    let mut initdb = postgres_program("initdb");
+    assert!(finish(
+        initdb
+            .args(["--no-sync", "--auth=trust", "--no-locale"])
+            .arg(folder.path())
+    ));
+    let at = format!("-h {} -p {}", address.ip(), address.port());
+    let mut postgres = postgres_program("postgres");
+    postgres
+        .args(at.split(' '))
+        .args(["-F", "-k", "", "-D"])
+        .arg(folder.path());
+    // It is killed in the end, and would leave its segments in /dev/shm.
+    let _server = cgroup.spawn(postgres.args(["-c", "dynamic_shared_memory_type=mmap"]));
+    assert!(eventually(|| finish(&mut command(&format!(
+        "pg_isready {at} -U postgres"
+    )))));
+    let psql = |statement: &str| {
+        finish(command(&format!("psql -X {at} -U postgres -o /dev/null -c")).arg(statement))
+    };
+    assert!(psql(
+        "CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)"
+    ));
+    let script = folder.path().join("script.sql");
+    let pgbench = |mode: &str, statements: &str| {
+        std::fs::write(&script, statements).unwrap();
+        succeed(&format!(
+            "pgbench {at} -U postgres -n -c 2 -t 50 -M {mode} -f {} postgres",
+            script.display()
+        ));
+    };
+
+    let mut watch = watch(&cgroup, "db", address, Protocol::Postgres);
+    for mode in ["simple", "extended", "prepared"] {
+        pgbench(
+            mode,
+            "BEGIN;\nUPDATE t SET n = 1;\nSELECT * FROM t;\nCOMMIT;",
+        );
+    }
+    pgbench(
+        "extended",
+        "\\startpipeline\nSELECT 1;\nDELETE FROM t WHERE n = 2;\n\\endpipeline",
+    );
+    assert!(psql(
+        "SELECT repeat('x', 3000000) UNION ALL SELECT generate_series(1, 9999)::text"
+    ));
+    assert!(!psql("INSERT INTO t VALUES (1)"));
+    assert!(!psql("DO $$ BEGIN RAISE disk_full; END $$"));
+    assert!(!finish(&mut command(&format!(
+        "psql -X {at} -U nobody postgres"
+    ))));
+    let seen = watch.expect(&[
+        ("db BEGIN Ok", 300),
+        ("db UPDATE Ok", 300),
+        ("db SELECT Ok", 401),
+        ("db COMMIT Ok", 300),
+        ("db DELETE Ok", 100),
+        ("db INSERT Rejected 23", 1),
+        ("db DO Error 53", 1),
+        ("db CONNECT Rejected 28", 1),
+    ]);
+    assert!(all_spoke(seen, Spoken::Postgres));
+}
+
+/// Returns the server, and the options by which its clients reach it.
+fn start_redis(cgroup: &Cgroup, address: SocketAddr, folder: &TempDir) -> (Process, String) {
+    let (ip, port) = (address.ip(), address.port());
+    let mut server = command(&format!(
+        "redis-server --bind {ip} --port {port} --protected-mode no"
+    ));
+    let server = cgroup.spawn(server.args(["--save", "", "--dir"]).arg(folder.path()));
+    assert!(eventually(|| TcpStream::connect(address).is_ok()));
+    (server, format!("-h {ip} -p {port}"))
+}
+
+#[test]
+fn redis_from_redis_benchmark_and_redis_cli() {
+    let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
+    let (_server, at) = start_redis(&cgroup, address, &folder);
+    let mut watch = watch(&cgroup, "cache", address, Protocol::Redis);
+    succeed(&format!(
+        "redis-benchmark {at} -q -n 1600 -c 4 -P 16 -t ping_inline,set,get,lpush"
+    ));
+    for words in [
+        "SETRANGE big 3000000 x",
+        "-3 HGETALL none",
+        "INCR mylist",
+        "CONFIG SET maxmemory 1",
+        "APPEND key value",
+    ] {
+        succeed(&format!("redis-cli {at} {words}"));
+    }
+    let mut client = TcpStream::connect(address).unwrap();
+    client.write_all(b"GET big\r\nQUIT\r\n").unwrap();
+    assert!(client.read_to_end(&mut Vec::new()).unwrap() > 3_000_000);
+    let seen = watch.expect(&[
+        ("cache PING Ok", 1600),
+        ("cache SET Ok", 1600),
+        ("cache GET Ok", 1601),
+        ("cache LPUSH Ok", 1600),
+        // redis-benchmark asks for two settings first.
+        ("cache CONFIG Ok", 3),
+        ("cache SETRANGE Ok", 1),
+        ("cache HELLO Ok", 1),
+        ("cache HGETALL Ok", 1),
+        ("cache QUIT Ok", 1),
+        ("cache INCR Rejected WRONGTYPE", 1),
+        ("cache APPEND Error OOM", 1),
+    ]);
+    assert!(all_spoke(seen, Spoken::Redis));
+}
+
+#[test]
+fn a_frozen_redis_shows_waiting_commands_but_not_blocked_or_subscribed_ones() {
+    let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
+    let (server, at) = start_redis(&cgroup, address, &folder);
+    let mut watch = watch(&cgroup, "cache", address, Protocol::Redis);
+    let send = |line: &str| {
+        let mut client = TcpStream::connect(address).unwrap();
+        client.write_all(line.as_bytes()).unwrap();
+        client
+    };
+    let _lasting = [send("BLPOP queue 0\r\n"), send("SUBSCRIBE a b\r\n")];
+    watch.expect(&[("cache SUBSCRIBE Ok", 1)]);
+    succeed(&format!("redis-cli {at} PUBLISH a news"));
+    watch.expect(&[("cache SUBSCRIBE Ok", 1), ("cache PUBLISH Ok", 1)]);
+    assert_eq!(watch.take().load("cache").waiting, 0);
+    server.freeze();
+    let _stuck = send("GET a\r\nGET b\r\n");
+    watch.until(|seen| seen.load("cache").waiting == 2);
+}
+
+#[test]
+fn unopened_tls_is_counted_by_turns() {
+    let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
+    let pem = folder.path().join("pem").display().to_string();
+    succeed(&format!(
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout {pem} -out {pem}"
+    ));
+    let _nginx = cgroup.nginx(&format!(
+        "server {{ listen {address} ssl; ssl_certificate {pem}; ssl_certificate_key {pem}; \
+         ssl_protocols TLSv1.3; return 200 ok; }}"
+    ));
+    let mut watch = watch(&cgroup, "edge", address, Protocol::Tcp);
+    succeed(&format!("h2load --h1 -n 400 -c 4 https://{address}/"));
+    assert!(all_spoke(
+        watch.expect(&[("edge TLS Ok", 400)]),
+        Spoken::Tcp
+    ));
+}

@@ -1,0 +1,157 @@
+//! The servers under load, in a cgroup that the benchmark makes.
+
+use std::fs;
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::shell::{Run, command};
+
+/// The first of [`MAX_SERVICES`] ports.
+pub const HTTP: u16 = 8000;
+pub const MAX_SERVICES: u16 = 100;
+/// Closes each connection after ten requests.
+pub const CHURNING: u16 = 8200;
+pub const HTTP2: u16 = 8201;
+pub const HTTPS: u16 = 8202;
+pub const REDIS: u16 = 8203;
+pub const POSTGRES: u16 = 8204;
+
+pub struct Rig {
+    pub daemon: PathBuf,
+    pub cgroup: PathBuf,
+    pub folder: TempDir,
+}
+
+impl Rig {
+    pub fn new(daemon: &Path) -> Result<Self> {
+        command("ip").args(["link", "set", "lo", "up"]).run()?;
+        let mount = command("findmnt")
+            .args(["-nfo", "TARGET", "-t", "cgroup2"])
+            .read()?;
+        let rig = Self {
+            daemon: daemon.to_owned(),
+            cgroup: Path::new(&mount).join(format!("sre-bench-{}", std::process::id())),
+            folder: TempDir::new()?,
+        };
+        fs::create_dir(&rig.cgroup)?;
+        fs::set_permissions(&rig.folder, fs::Permissions::from_mode(0o755))?;
+        Ok(rig)
+    }
+
+    /// A command line that runs in the rig's folder. No word has a space.
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words).current_dir(&self.folder);
+        command
+    }
+
+    pub fn write(&self, name: &str, content: &str) -> Result<()> {
+        Ok(fs::write(self.folder.path().join(name), content)?)
+    }
+
+    fn serve(&self, line: &str, port: u16) -> Result<Running> {
+        let mut shell = self.command("sh -c");
+        shell.arg(format!("echo $$ > \"$0\"/cgroup.procs && exec {line}"));
+        let server = Running(shell.arg(&self.cgroup).stdout(Stdio::null()).spawn()?);
+        wait_for(line, || TcpStream::connect(("127.0.0.1", port)).is_ok())?;
+        Ok(server)
+    }
+
+    /// One worker, which answers every path with 600 bytes.
+    pub fn nginx(&self) -> Result<Running> {
+        let certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+            -subj /CN=bench -keyout key -out certificate";
+        ensure!(self.command(certify).succeeds(), "`{certify}` failed");
+        let ports: String = (HTTP..HTTP + MAX_SERVICES)
+            .map(|port| format!("listen {port};"))
+            .collect();
+        let reply = format!("return 200 {};", "x".repeat(600));
+        let configuration = format!(
+            "daemon off; pid pid; worker_rlimit_nofile 16000; events {{ worker_connections 15000; }}
+             http {{
+                 access_log off; keepalive_requests 100000000;
+                 ssl_certificate certificate; ssl_certificate_key key;
+                 server {{ {ports} listen {HTTP2} http2; listen {HTTPS} ssl; {reply} }}
+                 server {{ listen {CHURNING}; keepalive_requests 10; {reply} }}
+             }}"
+        );
+        self.write("nginx.conf", &configuration)?;
+        self.serve("nginx -e stderr -p \"$PWD\" -c nginx.conf", CHURNING)
+    }
+
+    pub fn redis(&self) -> Result<Running> {
+        self.serve(&format!("redis-server --port {REDIS} --save ''"), REDIS)
+    }
+
+    pub fn postgres(&self) -> Result<Running> {
+        let programs = self.command("pg_config --bindir").read()?;
+        let as_postgres =
+            format!("setpriv --reuid postgres --regid postgres --clear-groups {programs}");
+        self.command("install -d -o postgres pg").run()?;
+        self.command(&format!("{as_postgres}/initdb --no-sync -A trust pg"))
+            .read()?;
+        let options = format!("-D pg -p {POSTGRES} -k '' -c log_min_messages=fatal");
+        let server = self.serve(&format!("{as_postgres}/postgres {options}"), POSTGRES)?;
+        let ready = format!("pg_isready -h 127.0.0.1 -p {POSTGRES}");
+        wait_for("PostgreSQL", || self.command(&ready).succeeds())?;
+        Ok(server)
+    }
+
+    /// CPU time of all servers, those that have ended too.
+    pub fn server_cpu_us(&self) -> Result<f64> {
+        number_after(
+            &fs::read_to_string(self.cgroup.join("cpu.stat"))?,
+            "usage_usec",
+        )
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        let emptied = wait_for("the cgroup to empty", || {
+            fs::remove_dir(&self.cgroup).is_ok()
+        });
+        if let Err(error) = emptied {
+            eprintln!("{error}: remove {}", self.cgroup.display());
+        }
+    }
+}
+
+/// Stopped by SIGTERM when dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            command("sh")
+                .args(["-c", &format!("kill {}", self.0.id())])
+                .succeeds();
+            let _ = self.0.wait();
+        }
+    }
+}
+
+pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !condition() {
+        ensure!(Instant::now() < deadline, "gave up waiting for {what}");
+        sleep(Duration::from_millis(100));
+    }
+    Ok(())
+}
+
+pub fn number_after(text: &str, label: &str) -> Result<f64> {
+    let word = text
+        .split_once(label)
+        .and_then(|(_, rest)| rest.split_whitespace().next());
+    let number = word.and_then(|word| word.parse().ok());
+    number.with_context(|| format!("no number after {label:?} in:\n{text}"))
+}
