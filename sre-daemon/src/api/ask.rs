@@ -1,0 +1,102 @@
+//! Plain questions. The model is given figures and returns text, so it can change nothing.
+
+use axum::Json;
+use axum::extract::State;
+use sre_core::Health;
+
+use super::Shared;
+use super::error::{Error, Result};
+use super::model::{IncidentFilter, Question, Reply, ServiceStatus};
+use crate::diagnose::{Purpose, prompt};
+use crate::incident::Incident;
+
+const INCIDENTS_SEARCHED: usize = 100;
+
+/// Answers from the present state and the latest incidents.
+#[utoipa::path(post, path = "/query", request_body = Question, responses((status = 200, body = Reply)))]
+pub async fn query(
+    State(api): Shared,
+    Json(Question { question }): Json<Question>,
+) -> Result<Json<Reply>> {
+    if question.trim().is_empty() || question.len() > prompt::MAX_QUESTION_BYTES {
+        return Err(Error::invalid(format!(
+            "question: expected 1 to {} bytes",
+            prompt::MAX_QUESTION_BYTES
+        )));
+    }
+    let overview = api.daemon.view().overview;
+    let lower_case = question.to_lowercase();
+    let is_named = |name: &str| lower_case.contains(&name.to_lowercase());
+    let mut services = overview.services.clone();
+    services.sort_by_key(|service| (!is_named(&service.name), service.state != Health::Failing));
+    let mut incidents = api
+        .incidents(IncidentFilter {
+            limit: Some(INCIDENTS_SEARCHED),
+            ..Default::default()
+        })
+        .await?;
+    incidents.sort_by_key(|incident| {
+        (
+            !is_named(&incident.root_cause),
+            incident.closed_at.is_some(),
+        )
+    });
+
+    let mut excuse = "No model is configured".to_owned();
+    if let Some(model) = api.daemon.model() {
+        let answer = model
+            .prose(&prompt::question(
+                &question,
+                overview.time,
+                &services,
+                &incidents,
+            ))
+            .await;
+        api.daemon
+            .model_called(Purpose::Question, answer.as_ref().err().map(String::as_str));
+        match answer {
+            Ok(answer) => {
+                return Ok(Json(Reply {
+                    answer,
+                    model: Some(model.name().into()),
+                }));
+            }
+            Err(why) => excuse = format!("The model failed ({why})"),
+        }
+    }
+    Ok(Json(Reply {
+        answer: format!(
+            "{excuse}, so here is the record.\n{}",
+            summary(&services, &incidents)
+        ),
+        model: None,
+    }))
+}
+
+fn summary(services: &[ServiceStatus], incidents: &[Incident]) -> String {
+    let failing: Vec<_> = services
+        .iter()
+        .filter(|service| service.state == Health::Failing)
+        .map(|service| &*service.name)
+        .collect();
+    let mut lines = vec![match failing[..] {
+        [] => "No service is failing.".into(),
+        _ => format!("Failing: {}.", failing.join(", ")),
+    }];
+    lines.extend(incidents.iter().take(5).map(|incident| {
+        let Incident {
+            id,
+            root_cause,
+            status,
+            ..
+        } = incident;
+        format!(
+            "Incident {id}, opened {}, root cause {root_cause}. {status}.",
+            incident.opened_at.strftime("%F %T UTC")
+        )
+    }));
+    if incidents.is_empty() {
+        lines.push("There have been no incidents.".into());
+    }
+    lines.join("\n")
+}

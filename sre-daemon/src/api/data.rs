@@ -1,0 +1,158 @@
+//! Series in and out: charts, SQL, snapshots and ingest.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::error::{Error, Result};
+use super::model::{Ingested, Range, RouteFigures, Series, Snapshot, SqlFormat, SqlRequest};
+use super::{Api, Shared};
+use crate::blocking;
+use crate::observe::{Event, parse_events};
+use crate::store::{QUERY_DEADLINE, Store};
+
+const DEFAULT_RANGE: Duration = Duration::from_mins(15);
+
+impl Api {
+    pub(super) fn require_service(&self, name: &str) -> Result<()> {
+        let known = self.daemon.view().config.service(name).is_some();
+        known
+            .then_some(())
+            .ok_or_else(|| Error::not_found(format!("service called {name:?}")))
+    }
+
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Store) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.daemon.store.clone();
+        Ok(blocking(move || read(&store)).await?)
+    }
+
+    /// The turn ends with the work, even if the client leaves before that.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn =
+            tokio::time::timeout(QUERY_DEADLINE * 2, self.sql_turn.clone().lock_owned()).await;
+        let turn = turn.map_err(|_| {
+            Error(
+                StatusCode::TOO_MANY_REQUESTS,
+                "other queries are waiting; try again".into(),
+            )
+        })?;
+        self.read(move |store| {
+            let _turn = turn;
+            work(store)
+        })
+        .await
+    }
+}
+
+impl Range {
+    fn bounds(&self) -> Result<(Timestamp, Timestamp)> {
+        let to = self.to.unwrap_or_else(Timestamp::now);
+        let from = self.from.or_else(|| to.checked_sub(DEFAULT_RANGE).ok());
+        let from = from.filter(|from| (Timestamp::UNIX_EPOCH..to).contains(from));
+        Ok((
+            from.ok_or_else(|| Error::invalid("from: expected a time after 1970 and before `to`"))?,
+            to,
+        ))
+    }
+}
+
+/// A service's figures over time, in at most 900 steps.
+#[utoipa::path(get, path = "/services/{name}/series", params(("name" = String, Path), Range), responses((status = 200, body = Series)))]
+pub async fn series(
+    State(api): Shared,
+    Path(name): Path<String>,
+    Query(range): Query<Range>,
+) -> Result<Json<Series>> {
+    let (from, to) = range.bounds()?;
+    api.read(move |store| store.series(&name, from, to))
+        .await
+        .map(Json)
+}
+
+/// A service's routes, with percentiles over the whole range.
+#[utoipa::path(get, path = "/services/{name}/routes", params(("name" = String, Path), Range), responses((status = 200, body = Vec<RouteFigures>)))]
+pub async fn service_routes(
+    State(api): Shared,
+    Path(name): Path<String>,
+    Query(range): Query<Range>,
+) -> Result<Json<Vec<RouteFigures>>> {
+    let (from, to) = range.bounds()?;
+    api.read(move |store| store.routes(&name, from, to))
+        .await
+        .map(Json)
+}
+
+/// Runs one SELECT.
+#[utoipa::path(post, path = "/sql", request_body = SqlRequest, responses((status = 200, content(
+    (Vec<Object> = "application/json"), (String = "text/csv"), (String = "application/vnd.apache.arrow.stream")
+))))]
+pub async fn sql(State(api): Shared, Json(request): Json<SqlRequest>) -> Result<impl IntoResponse> {
+    let answer = api.in_turn(move |store| {
+        Ok(store
+            .query(&request.sql, QUERY_DEADLINE)
+            .map(|rows| match request.format {
+                SqlFormat::Json => ("application/json", rows.to_json()),
+                SqlFormat::Csv => ("text/csv; charset=utf-8", rows.to_csv()),
+                SqlFormat::Arrow => ("application/vnd.apache.arrow.stream", rows.to_arrow()),
+            }))
+    });
+    let (kind, body) = answer.await??;
+    let body = body.map_err(|error| {
+        Error::invalid(format!(
+            "a column doesn't fit this format; cast it to VARCHAR: {error}"
+        ))
+    })?;
+    Ok(([(header::CONTENT_TYPE, kind)], body))
+}
+
+/// Writes a consistent copy of the database on the daemon's host, for `sre-daemon snapshot` to take.
+#[utoipa::path(post, path = "/snapshot", responses((status = 200, body = Snapshot)))]
+pub async fn snapshot(State(api): Shared) -> Result<Json<Snapshot>> {
+    api.daemon.sync().await;
+    Ok(Json(Snapshot {
+        path: api.in_turn(Store::snapshot).await?,
+    }))
+}
+
+/// Takes one event, an array, or `{"events": [...]}`. Its bearer token is the ingest secret.
+#[utoipa::path(post, path = "/ingest", request_body = Vec<Event>, responses((status = 200, body = Ingested)))]
+pub async fn ingest(State(api): Shared, Json(body): Json<Value>) -> Result<Json<Ingested>> {
+    take(&api, body, None)
+}
+
+/// As `/ingest`, for events that don't name their service.
+#[utoipa::path(post, path = "/ingest/{service}", params(("service" = String, Path)), request_body = Vec<Event>, responses((status = 200, body = Ingested)))]
+pub async fn ingest_for(
+    State(api): Shared,
+    Path(service): Path<String>,
+    Json(body): Json<Value>,
+) -> Result<Json<Ingested>> {
+    take(&api, body, Some(&service))
+}
+
+fn take(api: &Api, body: Value, service: Option<&str>) -> Result<Json<Ingested>> {
+    let events = parse_events(body, service, &api.daemon.view().config).map_err(Error::invalid)?;
+    let sent = events.len();
+    let accepted = api.daemon.inbox.ingest(events);
+    let accepted = accepted.ok_or_else(|| {
+        Error(
+            StatusCode::TOO_MANY_REQUESTS,
+            "over 50,000 events a second; send these again".into(),
+        )
+    })?;
+    Ok(Json(Ingested {
+        accepted,
+        duplicates: sent - accepted,
+    }))
+}

@@ -1,0 +1,98 @@
+//! Reading incidents. Those in memory are newer than their rows, and take their place.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+
+use super::error::{Error, Result};
+use super::model::{IncidentFilter, LearningReport};
+use super::{Api, Shared};
+use crate::incident::Incident;
+use crate::name_of;
+
+const DEFAULT_PAGE: usize = 200;
+const MAX_PAGE: usize = 1000;
+
+impl IncidentFilter {
+    fn admits(&self, incident: &Incident) -> bool {
+        self.before.is_none_or(|before| incident.id < before)
+            && self
+                .service
+                .as_ref()
+                .is_none_or(|service| incident.root_cause == *service)
+            && self.state.as_deref().is_none_or(|state| {
+                state == name_of(&incident.state)
+                    || (state == "open" && incident.closed_at.is_none())
+            })
+    }
+}
+
+impl Api {
+    pub(super) async fn incident(&self, id: u64) -> Result<Incident> {
+        let incident = match self
+            .daemon
+            .inspect(|responder| responder.incidents.get(&id).cloned())
+        {
+            Some(incident) => Some(incident),
+            None => self.read(move |store| store.incident(id)).await?,
+        };
+        incident.ok_or_else(|| Error::not_found(format!("incident {id}")))
+    }
+
+    pub(super) async fn incidents(&self, filter: IncidentFilter) -> Result<Vec<Incident>> {
+        let limit = filter.limit.unwrap_or(DEFAULT_PAGE);
+        if limit > MAX_PAGE {
+            return Err(Error::invalid(format!(
+                "limit: at most {MAX_PAGE}; page with `before`"
+            )));
+        }
+        let copy = filter.clone();
+        // What is in memory is still worth showing while DuckDB is in trouble.
+        let stored = match self.read(move |store| store.incidents(&copy, limit)).await {
+            Err(_) if self.daemon.view().overview.store_error.is_some() => Vec::new(),
+            stored => stored?,
+        };
+        let mut merged: BTreeMap<_, _> = stored
+            .into_iter()
+            .map(|incident| (incident.id, incident))
+            .collect();
+        self.daemon
+            .inspect(|responder| merged.extend(responder.incidents.clone()));
+        Ok(merged
+            .into_values()
+            .rev()
+            .filter(|incident| filter.admits(incident))
+            .take(limit)
+            .collect())
+    }
+}
+
+/// Newest first.
+#[utoipa::path(get, path = "/incidents", params(IncidentFilter), responses((status = 200, body = Vec<Incident>)))]
+pub async fn incidents(
+    State(api): Shared,
+    Query(filter): Query<IncidentFilter>,
+) -> Result<Json<Vec<Incident>>> {
+    api.incidents(filter).await.map(Json)
+}
+
+/// One incident.
+#[utoipa::path(get, path = "/incidents/{id}", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
+pub async fn incident(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
+    api.incident(id).await.map(Json)
+}
+
+/// What the daemon has learned.
+#[utoipa::path(get, path = "/learning", responses((status = 200, body = LearningReport)))]
+pub async fn learning(State(api): Shared) -> Result<Json<LearningReport>> {
+    api.daemon.sync().await;
+    let (recurrences, k_history) = api
+        .read(|store| Ok((store.recurrences()?, store.k_history()?)))
+        .await?;
+    Ok(Json(LearningReport {
+        recurrences,
+        k_history,
+        remedies: api.daemon.inspect(|responder| responder.memory.remedies()),
+    }))
+}

@@ -1,0 +1,123 @@
+//! The HTTP API, and the dashboard's files.
+
+mod ask;
+mod chaos;
+mod dashboard;
+mod data;
+mod error;
+mod guard;
+mod incidents;
+pub mod model;
+mod operator;
+mod status;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use axum::{Json, middleware};
+use tokio::net::TcpListener;
+use tower_http::catch_panic::CatchPanicLayer;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Info, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use guard::Tokens;
+
+use crate::engine::Daemon;
+
+const MAX_BODY_BYTES: usize = 128 << 10;
+const MAX_INGEST_BYTES: usize = 4 << 20;
+
+struct Api {
+    daemon: Arc<Daemon>,
+    guard: guard::Guard,
+    /// Users' queries and snapshots run one at a time.
+    sql_turn: Arc<tokio::sync::Mutex<()>>,
+    injection: tokio::sync::Mutex<Option<chaos::Injection>>,
+}
+
+type Shared = axum::extract::State<Arc<Api>>;
+
+fn routes() -> OpenApiRouter<Arc<Api>> {
+    let ingest = OpenApiRouter::new()
+        .routes(routes!(data::ingest))
+        .routes(routes!(data::ingest_for));
+    OpenApiRouter::new()
+        .routes(routes!(status::health))
+        .routes(routes!(status::overview))
+        .routes(routes!(status::events))
+        .routes(routes!(status::services))
+        .routes(routes!(status::metrics))
+        .routes(routes!(data::series))
+        .routes(routes!(data::service_routes))
+        .routes(routes!(data::sql))
+        .routes(routes!(data::snapshot))
+        .routes(routes!(incidents::incidents))
+        .routes(routes!(incidents::incident))
+        .routes(routes!(incidents::learning))
+        .routes(routes!(operator::approve))
+        .routes(routes!(operator::reject))
+        .routes(routes!(operator::retry))
+        .routes(routes!(operator::correct))
+        .routes(routes!(operator::pause))
+        .routes(routes!(operator::resume))
+        .routes(routes!(operator::silence))
+        .routes(routes!(operator::end_silence))
+        .routes(routes!(operator::deployed))
+        .routes(routes!(ask::query))
+        .routes(routes!(chaos::break_it))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .merge(ingest.layer(DefaultBodyLimit::max(MAX_INGEST_BYTES)))
+}
+
+pub fn openapi() -> OpenApi {
+    let mut document = routes().into_openapi();
+    document.info = Info::new("sre-daemon", env!("CARGO_PKG_VERSION"));
+    document.info.description = Some(
+        "Every 4xx and 5xx has the body {\"error\": TEXT}. Reads on loopback need no token.".into(),
+    );
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme(
+        "token",
+        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+    );
+    components.schemas.insert(
+        "Refusal".into(),
+        <model::Refusal as utoipa::PartialSchema>::schema(),
+    );
+    document.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
+    document
+}
+
+/// Runs until the daemon stops.
+pub async fn serve(
+    listener: TcpListener,
+    daemon: Arc<Daemon>,
+    tokens: Tokens,
+) -> std::io::Result<()> {
+    let mut view = daemon.watch();
+    let api = Arc::new(Api {
+        daemon,
+        guard: guard::Guard::new(tokens),
+        sql_turn: Arc::default(),
+        injection: None.into(),
+    });
+    let app = axum::Router::from(routes())
+        .route("/openapi.json", get(async || Json(openapi())))
+        .route("/", get(dashboard::file))
+        .route("/assets/{*path}", get(dashboard::file))
+        .layer(middleware::from_fn_with_state(api.clone(), guard::admit))
+        .layer(CatchPanicLayer::new())
+        .layer(middleware::map_response(error::as_json))
+        .layer(middleware::map_response(guard::secure))
+        .with_state(api);
+    axum::serve(
+        listener,
+        app.into_make_service_with_connect_info::<SocketAddr>(),
+    )
+    .with_graceful_shutdown(async move { drop(view.wait_for(|view| view.stopping).await) })
+    .await
+}

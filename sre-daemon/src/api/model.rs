@@ -1,0 +1,298 @@
+//! The bodies of the API's requests and replies, beside [`crate::incident::Incident`].
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sre_core::{Figures, Health, Host};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::config::{Mode, Protocol};
+use crate::incident::{Action, DiagnosedBy, Incident, State, Verdict};
+use crate::remediate::silence::Silence;
+
+/// All that changes from second to second.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Overview {
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub mode: Mode,
+    pub paused: bool,
+    pub probe: ProbeStatus,
+    pub model: Option<ModelStatus>,
+    /// Set while DuckDB refuses writes.
+    pub store_error: Option<String>,
+    pub host: Host,
+    pub services: Vec<ServiceStatus>,
+    pub open_incidents: Vec<Incident>,
+    /// Unresolved incidents whose fault is still there. They can be retried.
+    pub still_broken: Vec<u64>,
+    /// Changes whenever any incident does.
+    pub incidents_version: u64,
+    pub silences: Vec<Silence>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ProbeStatus {
+    pub state: ProbeState,
+    /// What is missing, and the remedy.
+    pub detail: Option<String>,
+    pub lost_events: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProbeState {
+    Active,
+    Disabled,
+    Failed,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ModelStatus {
+    pub name: String,
+    pub calls: u64,
+    /// Set if the latest call failed.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ServiceStatus {
+    pub name: String,
+    pub state: Health,
+    pub k: f64,
+    /// What it calls. A name that is no service's is an external node.
+    pub calls: Vec<String>,
+    pub address: Option<String>,
+    pub protocol: Protocol,
+    pub mode: Mode,
+    /// Over the last ten seconds. `requests` is per second.
+    pub figures: Figures,
+    pub own_ms: Option<f64>,
+    pub waiting: Option<u32>,
+    pub oldest_wait_ms: Option<f64>,
+    pub max_p95_ms: f64,
+    pub max_error_rate: f64,
+    /// Not empty for a gateway.
+    pub upstreams: Vec<String>,
+    /// Traffic is shifted away from it.
+    pub drained: bool,
+    /// The rate to which this gateway sheds load.
+    pub limit_per_second: Option<u32>,
+    pub silenced: bool,
+    /// `/break-it` can inject a fault.
+    pub chaos: bool,
+    pub warning: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Liveness {
+    /// `ok` or `stalled`.
+    pub status: &'static str,
+    pub version: &'static str,
+    pub probe: ProbeStatus,
+    pub store_error: Option<String>,
+}
+
+/// A range of time. The default is the last 15 minutes.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Range {
+    #[param(value_type = Option<String>)]
+    pub from: Option<Timestamp>,
+    #[param(value_type = Option<String>)]
+    pub to: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Series {
+    pub step_seconds: i64,
+    /// A step with no data has no point.
+    pub points: Vec<Point>,
+    /// The latest 200 that overlap the range and touched the service.
+    pub incidents: Vec<Mark>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Mark {
+    pub id: u64,
+    pub root_cause: String,
+    #[schema(value_type = String)]
+    pub opened_at: Timestamp,
+    #[schema(value_type = Option<String>)]
+    pub closed_at: Option<Timestamp>,
+}
+
+/// In a step of more than a second, each percentile is that of the worst second.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Point {
+    /// Unix seconds.
+    pub time: i64,
+    pub requests_per_second: Option<f64>,
+    pub error_rate: Option<f64>,
+    pub mean_ms: Option<f64>,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    /// The part of `mean_ms` that was not spent waiting on calls.
+    pub own_ms: Option<f64>,
+    pub waiting: Option<f64>,
+    /// The usual latency, as the detector scores it.
+    pub baseline_ms: Option<f64>,
+    /// The latency at which the z-score reaches `k`.
+    pub band_ms: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RouteFigures {
+    pub method: String,
+    pub route: String,
+    pub requests: u64,
+    pub errors: u64,
+    pub mean_ms: Option<f64>,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+}
+
+#[derive(Clone, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct IncidentFilter {
+    /// At most 1,000. The default is 200.
+    pub limit: Option<usize>,
+    /// Only lower ids, for paging.
+    pub before: Option<u64>,
+    /// Only those with this root cause.
+    pub service: Option<String>,
+    /// A state, or `open`.
+    pub state: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Correction {
+    pub verdict: Option<Verdict>,
+    pub root_cause: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSilence {
+    /// None silences every service.
+    pub service: Option<String>,
+    pub seconds: u32,
+    #[serde(default)]
+    pub reason: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LearningReport {
+    /// The latest 2,000 closed incidents, oldest first.
+    pub recurrences: Vec<Recurrence>,
+    /// The latest 2,000, oldest first.
+    pub k_history: Vec<KChange>,
+    pub remedies: Vec<RemedyRecord>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Recurrence {
+    pub id: u64,
+    pub root_cause: String,
+    /// `slow`, `errors`, `unreachable`, `degraded`, `overload` or `rule`.
+    pub symptom: String,
+    /// 1 for the first incident with this root cause and symptom.
+    pub recurrence: u64,
+    #[schema(value_type = String)]
+    pub opened_at: Timestamp,
+    pub state: State,
+    pub diagnosed_by: DiagnosedBy,
+    pub detect_seconds: Option<f64>,
+    /// From opening to resolution. None if unresolved.
+    pub recover_seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct KChange {
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub service: String,
+    pub old_k: f64,
+    pub k: f64,
+    pub incident: u64,
+    pub reason: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RemedyRecord {
+    pub service: String,
+    pub action: Action,
+    pub tried: u64,
+    pub worked: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub question: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Reply {
+    pub answer: String,
+    /// None when the answer is the daemon's own summary.
+    pub model: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SqlRequest {
+    #[serde(alias = "query")]
+    pub sql: String,
+    #[serde(default)]
+    pub format: SqlFormat,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SqlFormat {
+    /// An array of objects.
+    #[default]
+    Json,
+    Csv,
+    /// An Arrow IPC stream.
+    Arrow,
+}
+
+/// What is left out is chosen at random.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub service: Option<String>,
+    pub mode: Option<FaultMode>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultMode {
+    Latency,
+    Errors,
+    Degraded,
+    Hang,
+    Crash,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Ingested {
+    pub accepted: usize,
+    pub duplicates: usize,
+}
+
+/// The body of every 4xx and 5xx.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Refusal {
+    pub error: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Snapshot {
+    #[schema(value_type = String)]
+    pub path: std::path::PathBuf,
+}

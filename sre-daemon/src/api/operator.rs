@@ -1,0 +1,141 @@
+//! The operator's verbs. Each replies once its change is on disk.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+
+use super::error::{Error, Result};
+use super::model::{Correction, NewSilence};
+use super::{Api, Shared};
+use crate::incident::{Incident, Refused, Responder};
+use crate::remediate::policy::Scene;
+use crate::remediate::silence::Silence;
+
+const LONGEST_SILENCE: Duration = Duration::from_hours(30 * 24);
+const MAX_REASON_BYTES: usize = 500;
+
+impl Api {
+    async fn change<T>(&self, change: impl FnOnce(&mut Responder, Scene) -> T) -> T {
+        let result = self.daemon.respond(change);
+        self.daemon.sync().await;
+        result
+    }
+
+    async fn change_incident(
+        &self,
+        id: u64,
+        verb: fn(&mut Responder, u64, Scene) -> std::result::Result<(), Refused>,
+    ) -> Result<Json<Incident>> {
+        self.incident(id).await?;
+        self.change(|responder, scene| verb(responder, id, scene))
+            .await?;
+        self.incident(id).await.map(Json)
+    }
+}
+
+/// Runs the proposed action, if it is still needed.
+#[utoipa::path(post, path = "/incidents/{id}/approve", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
+pub async fn approve(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
+    api.change_incident(id, Responder::approve).await
+}
+
+/// Rules out the proposed action for this incident.
+#[utoipa::path(post, path = "/incidents/{id}/reject", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
+pub async fn reject(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
+    api.change_incident(id, Responder::reject).await
+}
+
+/// Opens a new incident for an unresolved one whose fault is still there.
+#[utoipa::path(post, path = "/incidents/{id}/retry", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
+pub async fn retry(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
+    api.change_incident(id, Responder::retry).await
+}
+
+/// Changes a closed incident's verdict or root cause.
+#[utoipa::path(post, path = "/incidents/{id}/correct", params(("id" = u64, Path)), request_body = Correction, responses((status = 200, body = Incident)))]
+pub async fn correct(
+    State(api): Shared,
+    Path(id): Path<u64>,
+    Json(correction): Json<Correction>,
+) -> Result<Json<Incident>> {
+    let incident = api.incident(id).await?;
+    let Correction {
+        verdict,
+        root_cause,
+    } = correction;
+    match &root_cause {
+        None if verdict.is_none() => {
+            return Err(Error::invalid("give a verdict, a root_cause or both"));
+        }
+        Some(name)
+            if !incident
+                .suspects
+                .iter()
+                .any(|suspect| suspect.service == *name) =>
+        {
+            api.require_service(name)?
+        }
+        _ => {}
+    }
+    api.change(|responder, scene| responder.correct(incident, verdict, root_cause, scene))
+        .await?;
+    api.incident(id).await.map(Json)
+}
+
+/// Stops all actions. Detection and notices go on.
+#[utoipa::path(post, path = "/pause", responses((status = 204)))]
+pub async fn pause(State(api): Shared) -> StatusCode {
+    api.change(|responder, _| responder.pause(true)).await;
+    StatusCode::NO_CONTENT
+}
+
+/// Allows actions again.
+#[utoipa::path(post, path = "/resume", responses((status = 204)))]
+pub async fn resume(State(api): Shared) -> StatusCode {
+    api.change(|responder, _| responder.pause(false)).await;
+    StatusCode::NO_CONTENT
+}
+
+/// Holds back actions and notices for a time.
+#[utoipa::path(post, path = "/silences", request_body = NewSilence, responses((status = 200, body = Silence)))]
+pub async fn silence(State(api): Shared, Json(request): Json<NewSilence>) -> Result<Json<Silence>> {
+    let length = Duration::from_secs(request.seconds.into());
+    if length.is_zero() || length > LONGEST_SILENCE {
+        return Err(Error::invalid("seconds: expected 1 second to 30 days"));
+    }
+    if request.reason.len() > MAX_REASON_BYTES {
+        return Err(Error::invalid(format!(
+            "reason: over the limit of {MAX_REASON_BYTES} bytes"
+        )));
+    }
+    request
+        .service
+        .iter()
+        .try_for_each(|name| api.require_service(name))?;
+    Ok(Json(
+        api.change(|responder, scene| {
+            responder.silence(request.service, length, request.reason, scene)
+        })
+        .await?,
+    ))
+}
+
+/// Ends a silence early.
+#[utoipa::path(delete, path = "/silences/{id}", params(("id" = u64, Path)), responses((status = 204)))]
+pub async fn end_silence(State(api): Shared, Path(id): Path<u64>) -> Result<StatusCode> {
+    let ended = api.change(|responder, _| responder.end_silence(id)).await;
+    ended
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(|| Error::not_found(format!("silence {id}")))
+}
+
+/// Says that the service was just deployed, which begins its grace period.
+#[utoipa::path(post, path = "/services/{name}/deployed", params(("name" = String, Path)), responses((status = 204)))]
+pub async fn deployed(State(api): Shared, Path(name): Path<String>) -> Result<StatusCode> {
+    api.require_service(&name)?;
+    api.change(|responder, scene| responder.deployed(&name, scene))
+        .await;
+    Ok(StatusCode::NO_CONTENT)
+}

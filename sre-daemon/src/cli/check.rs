@@ -1,0 +1,161 @@
+//! `sre-daemon check`: everything that can be tested before the daemon runs, each with its remedy.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use nix::unistd::{AccessFlags, access};
+
+use crate::config::{self, Config, Restart, Service};
+use crate::incident::Action;
+use crate::observe::capture_settings;
+use crate::outbound;
+use crate::remediate::owned::user_named;
+
+type Finding = (String, anyhow::Result<String>);
+
+pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+    let mut findings: Vec<Finding> = vec![
+        (
+            "configuration".into(),
+            Ok(format!(
+                "{} services in {}",
+                config.services.len(),
+                config.path.display()
+            )),
+        ),
+        ("data_dir".into(), writable(&config.data_dir)),
+    ];
+    if config.probe.enabled {
+        let mut settings = capture_settings(config, "");
+        // The daemon starts those itself.
+        settings
+            .targets
+            .retain(|target| !config.service(&target.name).is_some_and(Service::is_owned));
+        let checks = sre_capture::checks(&settings).into_iter();
+        findings.extend(checks.map(|check| (check.name, check.result.map_err(anyhow::Error::msg))));
+    }
+    findings.extend(secrets(config).map(|name| {
+        (
+            name.to_owned(),
+            config::secret(name).map(|_| "is set".into()),
+        )
+    }));
+    for service in &config.services {
+        findings.extend(
+            remedy(service, config)
+                .transpose()
+                .map(|result| (format!("{} restart", service.name), result)),
+        );
+        if let Some(url) = service
+            .health
+            .as_ref()
+            .and_then(|path| service.url_of(path))
+            .filter(|_| !service.is_owned())
+        {
+            findings.push((
+                format!("{} health", service.name),
+                health(&url, config).await,
+            ));
+        }
+    }
+    for (name, result) in &findings {
+        match result {
+            Ok(fact) => writeln!(out, "ok    {name}: {fact}")?,
+            Err(remedy) => writeln!(out, "FAIL  {name}: {remedy:#}")?,
+        }
+    }
+    Ok(if findings.iter().all(|(_, result)| result.is_ok()) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+fn writable(folder: &Path) -> anyhow::Result<String> {
+    let nearest = folder
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(folder);
+    ensure!(
+        nearest.is_dir(),
+        "{} is a file; choose another data_dir",
+        nearest.display()
+    );
+    access(nearest, AccessFlags::W_OK).with_context(|| {
+        format!(
+            "cannot write in {}; run as root, or choose another data_dir",
+            nearest.display()
+        )
+    })?;
+    Ok(folder.display().to_string())
+}
+
+fn secrets(config: &Config) -> impl Iterator<Item = &str> {
+    let of_services = config.services.iter().flat_map(|service| {
+        let render = matches!(service.restart, Some(Restart::Render(_)))
+            .then_some(&config.render.api_key_env);
+        render
+            .into_iter()
+            .chain(service.chaos.iter().map(|chaos| &chaos.secret_env))
+    });
+    let names = of_services
+        .chain(config.llm.iter().filter_map(|llm| llm.api_key_env.as_ref()))
+        .chain(config.ingest.iter().map(|ingest| &ingest.secret_env))
+        .chain(
+            config
+                .notify
+                .iter()
+                .filter_map(|receiver| receiver.url_env.as_ref()),
+        );
+    names
+        .map(String::as_str)
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+}
+
+fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> {
+    let users = service
+        .run
+        .iter()
+        .map(|run| &run.user)
+        .chain(service.gateway.iter().map(|gateway| &gateway.user));
+    users
+        .flatten()
+        .try_for_each(|name| user_named(name).map(drop))?;
+    let (program, folder) = match (&service.restart, &service.run) {
+        (Some(Restart::Command(words)), _) => (words[0].as_str(), None),
+        (Some(Restart::Systemd(_)), _) => ("systemctl", None),
+        (None, Some(run)) => (run.command[0].as_str(), run.dir.as_deref()),
+        _ => return Ok(None),
+    };
+    let folder = config.folder().join(folder.unwrap_or(Path::new("")));
+    let Ok(found) = which::which_in(program, std::env::var_os("PATH"), folder) else {
+        bail!("{program} can't be found or run; install it, or give its full path");
+    };
+    let caveat = if service.allows(Action::Restart) {
+        ""
+    } else {
+        ", unused until `actions` lists \"restart\""
+    };
+    Ok(Some(format!("by {}{caveat}", found.display())))
+}
+
+async fn health(url: &str, config: &Config) -> anyhow::Result<String> {
+    let response = outbound::client()
+        .no_proxy()
+        .timeout(config.poll.timeout)
+        .build()?
+        .get(url)
+        .send()
+        .await;
+    match response
+        .map(|response| response.status())
+        .map_err(outbound::describe)
+    {
+        Ok(status) if status.as_u16() < 400 => Ok(format!("answers {status}")),
+        Ok(status) => bail!("it answers {status}; mend the service, or correct `health`"),
+        Err(why) => bail!("{why}; start the service, or correct its address"),
+    }
+}

@@ -1,0 +1,118 @@
+//! The command line.
+
+mod check;
+mod client;
+mod data;
+mod operate;
+mod report;
+mod serve;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::config::Config;
+
+/// Watches services through eBPF, finds the root cause of trouble and heals it.
+#[derive(Parser)]
+#[command(name = "sre-daemon", version)]
+struct Cli {
+    /// The configuration file
+    #[arg(
+        long,
+        short,
+        global = true,
+        env = "SRE_CONFIG",
+        value_name = "FILE",
+        default_value = "/etc/sre-daemon/config.toml"
+    )]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops it
+    Run(serve::RunArgs),
+    /// Test the configuration, the kernel, the rights and the services
+    Check,
+    /// Show each service's state, and the open incidents
+    Status(report::StatusArgs),
+    /// List the latest incidents, or show one
+    Incidents(report::IncidentsArgs),
+    #[command(flatten)]
+    Operate(operate::Verb),
+    /// Run one SELECT, whether the daemon is running or not
+    Sql(data::SqlArgs),
+    /// Write a consistent copy of the database
+    Snapshot { file: PathBuf },
+    /// List the incidents that exported history would have opened
+    Replay(sre_backtest::ReplayArgs),
+    /// Rank the suspects for a stretch of exported history
+    Diagnose(sre_backtest::DiagnoseArgs),
+    /// End the processes that the daemon started, which outlive it
+    StopOwned,
+    /// Print the OpenAPI document
+    Openapi,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+    /// Run a gateway, as the daemon does for each one that is configured
+    #[command(hide = true)]
+    Gateway { settings: String },
+}
+
+pub fn main() -> ExitCode {
+    match dispatch(Cli::parse(), &mut io::stdout()) {
+        Ok(code) => code,
+        // The reader, such as `head`, has seen enough.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!(
+                "error: {}",
+                crate::store::output::printable(&format!("{error:#}"))
+            );
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+    let config = || Config::load(&cli.config);
+    match cli.command {
+        Command::Run(args) => serve::daemon(&args, config()?)?,
+        Command::Gateway { settings } => serve::gateway(&settings)?,
+        Command::StopOwned => block_on(serve::stop_owned(&config()?))?,
+        Command::Check => return block_on(check::run(&config()?, out)),
+        Command::Status(args) => block_on(report::status(&args, &config()?, out))?,
+        Command::Incidents(args) => block_on(report::incidents(&args, &config()?, out))?,
+        Command::Operate(verb) => return block_on(operate::run(verb, &config()?, out)),
+        Command::Sql(args) => block_on(data::sql(&args, &config()?, out))?,
+        Command::Snapshot { file } => block_on(data::snapshot(&file, &config()?))?,
+        Command::Replay(args) => sre_backtest::replay(args, &data::parquet_as_csv, out)?,
+        Command::Diagnose(args) => sre_backtest::diagnose(args, &data::parquet_as_csv, out)?,
+        Command::Openapi => writeln!(out, "{}", crate::api::openapi().to_pretty_json()?)?,
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "sre-daemon", out)
+        }
+        Command::Man => clap_mangen::Man::new(Cli::command()).render(out)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(work)
+}

@@ -1,0 +1,177 @@
+//! The operator's verbs.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::client::Client;
+use crate::api::model::{Correction, NewSilence, Question, Reply};
+use crate::config::Config;
+use crate::incident::{Incident, Verdict};
+use crate::remediate::silence::Silence;
+use crate::store::output::printable;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Run the action that an incident proposes
+    Approve { id: u64 },
+    /// Rule out the action that an incident proposes
+    Reject { id: u64 },
+    /// Try again on an unresolved incident whose fault is still there
+    Retry { id: u64 },
+    /// Correct a closed incident's verdict or root cause
+    Correct {
+        id: u64,
+        #[arg(long, required_unless_present = "root_cause")]
+        verdict: Option<Verdict>,
+        #[arg(long, value_name = "SERVICE")]
+        root_cause: Option<String>,
+    },
+    /// Stop all actions. Detection and notices go on
+    Pause,
+    /// Allow actions again
+    Resume,
+    /// Hold back actions and notices for a time, or while a command such as a deploy runs
+    Silence {
+        /// Without it, every service
+        service: Option<String>,
+        /// How long, at most
+        #[arg(long = "for", default_value = "1h", value_parser = humantime_serde::re::humantime::parse_duration)]
+        length: Duration,
+        #[arg(long, default_value = "")]
+        reason: String,
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// End a silence early
+    Unsilence { id: u64 },
+    /// Ask a plain question about the present state and past incidents
+    Ask {
+        #[arg(required = true)]
+        question: Vec<String>,
+    },
+}
+
+pub async fn run(verb: Verb, config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+    let client = Client::new(config)?;
+    let on_incident = async |id: u64, verb: &str, body: Option<Correction>| {
+        let incident: Incident = client
+            .post(&format!("/incidents/{id}/{verb}"), &body)
+            .await?
+            .json()
+            .await?;
+        let told = incident
+            .timeline
+            .iter()
+            .rfind(|moment| moment.stage == crate::incident::Stage::Operator);
+        anyhow::Ok(format!(
+            "Incident {id}. {}.",
+            told.map_or(&incident.status, |moment| &moment.text)
+        ))
+    };
+    let text = match verb {
+        Verb::Approve { id } => on_incident(id, "approve", None).await?,
+        Verb::Reject { id } => on_incident(id, "reject", None).await?,
+        Verb::Retry { id } => on_incident(id, "retry", None).await?,
+        Verb::Correct {
+            id,
+            verdict,
+            root_cause,
+        } => {
+            on_incident(
+                id,
+                "correct",
+                Some(Correction {
+                    verdict,
+                    root_cause,
+                }),
+            )
+            .await?
+        }
+        Verb::Pause => client
+            .post("/pause", &())
+            .await
+            .map(|_| "Actions are paused.".into())?,
+        Verb::Resume => client
+            .post("/resume", &())
+            .await
+            .map(|_| "Actions are allowed again.".into())?,
+        Verb::Unsilence { id } => client
+            .delete(&format!("/silences/{id}"))
+            .await
+            .map(|_| format!("Silence {id} has ended."))?,
+        Verb::Ask { question } => {
+            client
+                .post(
+                    "/query",
+                    &Question {
+                        question: question.join(" "),
+                    },
+                )
+                .await?
+                .json::<Reply>()
+                .await?
+                .answer
+        }
+        Verb::Silence {
+            service,
+            length,
+            reason,
+            command,
+        } => {
+            let request = NewSilence {
+                service,
+                seconds: length.as_secs().try_into().unwrap_or(u32::MAX),
+                reason,
+            };
+            let silence: Silence = client.post("/silences", &request).await?.json().await?;
+            match &command[..] {
+                [] => format!("Silence {} lasts until {:.0}.", silence.id, silence.until),
+                [program, arguments @ ..] => {
+                    return deploy(program, arguments, &silence, config).await;
+                }
+            }
+        }
+    };
+    writeln!(out, "{}", printable(&text))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Ends with the command's own exit code.
+async fn deploy(
+    program: &str,
+    arguments: &[String],
+    silence: &Silence,
+    config: &Config,
+) -> anyhow::Result<ExitCode> {
+    // Ctrl-C goes to the command too. This process stays to end the silence.
+    let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    let status = tokio::process::Command::new(program)
+        .args(arguments)
+        .status()
+        .await;
+    let end_silence = async {
+        // The deploy may have restarted the daemon as well.
+        let client = Client::new(config)?;
+        if let (Some(service), Ok(_)) = (&silence.service, &status) {
+            client
+                .post(&format!("/services/{service}/deployed"), &())
+                .await?;
+        }
+        client.delete(&format!("/silences/{}", silence.id)).await
+    };
+    if let Err(error) = end_silence.await {
+        eprintln!(
+            "warning: silence {} was not ended, and lasts until {:.0}: {error:#}",
+            silence.id, silence.until
+        );
+    }
+    let code = status
+        .with_context(|| format!("cannot run {program}"))?
+        .code();
+    Ok(code
+        .and_then(|code| u8::try_from(code).ok())
+        .map_or(ExitCode::FAILURE, ExitCode::from))
+}

@@ -1,0 +1,183 @@
+//! The state and the incidents, for a terminal.
+
+use std::io::Write;
+
+use anyhow::Context;
+
+use super::client::Client;
+use super::data::Source;
+use crate::api::model::{IncidentFilter, Overview, ServiceStatus};
+use crate::config::Config;
+use crate::incident::{Incident, postmortem};
+use crate::name_of;
+use crate::store::output::{printable, table};
+
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct IncidentsArgs {
+    /// Show this incident in full
+    id: Option<u64>,
+    #[arg(long, default_value_t = 20)]
+    limit: usize,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn figure(value: Option<f64>) -> String {
+    value.map_or("-".into(), |value| format!("{value:.1}"))
+}
+
+fn remarks(service: &ServiceStatus) -> String {
+    let remarks = [
+        service.drained.then(|| "drained".into()),
+        service
+            .limit_per_second
+            .map(|rate| format!("limited to {rate}/s")),
+        service.silenced.then(|| "silenced".into()),
+        service.warning.clone(),
+    ];
+    remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+pub async fn status(args: &StatusArgs, config: &Config, out: &mut dyn Write) -> anyhow::Result<()> {
+    let overview: Overview = Client::new(config)?.get("/overview").await?;
+    if args.json {
+        return Ok(writeln!(out, "{}", serde_json::to_string(&overview)?)?);
+    }
+    let Overview {
+        mode,
+        paused,
+        probe,
+        ..
+    } = &overview;
+    let paused = if *paused { ", paused" } else { "" };
+    writeln!(
+        out,
+        "Mode {}{paused}. Probe {}, {} events lost.",
+        name_of(mode),
+        name_of(&probe.state),
+        probe.lost_events
+    )?;
+    let model_error = overview
+        .model
+        .as_ref()
+        .and_then(|model| model.error.as_ref());
+    for (part, trouble) in [
+        ("Probe", probe.detail.as_ref()),
+        ("DuckDB", overview.store_error.as_ref()),
+        ("Model", model_error),
+    ] {
+        trouble
+            .iter()
+            .try_for_each(|trouble| writeln!(out, "{part}: {}", printable(trouble)))?;
+    }
+    let rows = overview.services.iter().map(|service| {
+        let figures = service.figures;
+        vec![
+            service.name.clone(),
+            name_of(&service.state),
+            figure(figures.requests),
+            figure(figures.error_rate.map(|rate| rate * 100.0)),
+            figure(figures.p50_ms),
+            figure(figures.p95_ms),
+            service.calls.join(", "),
+            remarks(service),
+        ]
+    });
+    writeln!(
+        out,
+        "{}",
+        table(
+            [
+                "service", "state", "req/s", "errors %", "p50 ms", "p95 ms", "calls", ""
+            ],
+            rows
+        )
+    )?;
+    for silence in &overview.silences {
+        let service = silence.service.as_deref().unwrap_or("all services");
+        writeln!(
+            out,
+            "Silence {} on {service} until {:.0}. {}",
+            silence.id,
+            silence.until,
+            printable(&silence.reason)
+        )?;
+    }
+    for id in &overview.still_broken {
+        writeln!(
+            out,
+            "Incident {id} is unresolved, and its fault is still there. `sre-daemon retry {id}` tries again."
+        )?;
+    }
+    match &overview.open_incidents[..] {
+        [] => writeln!(out, "No open incidents.")?,
+        open => writeln!(out, "{}", list(open))?,
+    }
+    Ok(())
+}
+
+fn list(incidents: &[Incident]) -> String {
+    let rows = incidents.iter().map(|incident| {
+        let Incident {
+            id,
+            opened_at,
+            root_cause,
+            diagnosed_by,
+            status,
+            ..
+        } = incident;
+        vec![
+            id.to_string(),
+            format!("{opened_at:.0}"),
+            root_cause.clone(),
+            name_of(diagnosed_by),
+            status.clone(),
+        ]
+    });
+    table(
+        ["id", "opened", "root cause", "diagnosed by", "status"],
+        rows,
+    )
+}
+
+pub async fn incidents(
+    args: &IncidentsArgs,
+    config: &Config,
+    out: &mut dyn Write,
+) -> anyhow::Result<()> {
+    let source = Source::open(config).await?;
+    let text = if let Some(id) = args.id {
+        let incident = match source {
+            Source::Stopped(store) => store
+                .incident(id)?
+                .with_context(|| format!("there is no incident {id}"))?,
+            Source::Running(client) => client.get(&format!("/incidents/{id}")).await?,
+        };
+        if args.json {
+            serde_json::to_string(&incident)?
+        } else {
+            postmortem::write(&incident)
+        }
+    } else {
+        let incidents = match source {
+            Source::Stopped(store) => store.incidents(&IncidentFilter::default(), args.limit)?,
+            Source::Running(client) => {
+                client
+                    .get(&format!("/incidents?limit={}", args.limit))
+                    .await?
+            }
+        };
+        if args.json {
+            serde_json::to_string(&incidents)?
+        } else {
+            list(&incidents)
+        }
+    };
+    Ok(writeln!(out, "{text}")?)
+}

@@ -1,0 +1,166 @@
+//! Reads the file, and places each complaint on its line.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use toml::de::{DeTable, DeValue};
+
+use super::Config;
+use super::validate::{self, Problem};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+impl Config {
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let mut text = String::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+            .with_context(|| {
+                format!(
+                    "cannot read {} as UTF-8 text; name your configuration with --config, or write one with `sre-daemon init`",
+                    path.display()
+                )
+            })?;
+        ensure!(
+            text.len() as u64 <= MAX_FILE_BYTES,
+            "{} is over the limit of 4 MiB",
+            path.display()
+        );
+        Self::parse(&text, &std::path::absolute(path)?)
+    }
+
+    pub fn parse(text: &str, path: &Path) -> anyhow::Result<Self> {
+        let complain = |offset: usize, message: &str| {
+            let line = text
+                .bytes()
+                .take(offset)
+                .filter(|&byte| byte == b'\n')
+                .count()
+                + 1;
+            anyhow!("{}:{line}: {message}", path.display())
+        };
+        let mut config: Self = toml::from_str(text).map_err(|error| {
+            complain(
+                error.span().map_or(0, |span| span.start),
+                &with_remedy(error.message()),
+            )
+        })?;
+        if let Err(problem) = validate::check(&config) {
+            return Err(complain(offset_of(text, &problem), &problem.message));
+        }
+        config.path = path.into();
+        let folder = config.folder().to_owned();
+        config.data_dir = folder.join(&config.data_dir);
+        config.store.archive_dir = config.store.archive_dir.map(|dir| folder.join(dir));
+        Ok(config)
+    }
+
+    /// Relative paths start here, and commands run here.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("/"))
+    }
+}
+
+fn with_remedy(message: &str) -> String {
+    let remedy = if message.contains("socket address") {
+        "write an IP address and a port, such as \"127.0.0.1:8003\" or \"[::1]:8003\""
+    } else if message.contains("a duration") {
+        "write a number and a unit in quotes, such as \"10s\" or \"5m\""
+    } else if message.starts_with("unknown field") {
+        "correct or remove the key"
+    } else if message.starts_with("missing field") {
+        "add the key to this table"
+    } else {
+        "see the configuration page of the manual"
+    };
+    format!("{message}; {remedy}")
+}
+
+/// Where the problem's key stands, or else its nearest enclosing table.
+fn offset_of(text: &str, problem: &Problem) -> usize {
+    let Ok(root) = DeTable::parse(text) else {
+        return 0;
+    };
+    let root = DeValue::Table(root.into_inner());
+    let (mut value, mut offset) = (&root, 0);
+    for step in problem.key.split('.') {
+        let next = step
+            .parse::<usize>()
+            .map_or_else(|_| value.get(step), |index| value.get(index));
+        let Some(next) = next else { break };
+        (value, offset) = (next.get_ref(), next.span().start);
+    }
+    offset
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(text: &str) -> String {
+        Config::parse(text, Path::new("/etc/sre.toml"))
+            .unwrap_err()
+            .to_string()
+    }
+
+    #[test]
+    fn every_complaint_has_file_line_and_remedy() {
+        let web = "[[service]]\nname = 'web'\naddress = '127.0.0.1:80'\n";
+        let cases = [
+            (
+                "mode = 'auto'\nlisten_on = 1".into(),
+                ":2: unknown field `listen_on`",
+                "correct or remove",
+            ),
+            (
+                "[[service]]\nname = 'a'\naddress = 'localhost'".into(),
+                ":3: ",
+                "an IP address and a port",
+            ),
+            (
+                "[policy]\ncooldown = 10".into(),
+                ":2: ",
+                "a number and a unit",
+            ),
+            (format!("{web}{web}"), ":5: ", "another name"),
+            (format!("{web}health = 'health'"), ":4: ", "begin it with /"),
+            (
+                format!("{web}\nrestart = {{ command = [] }}"),
+                ":5: ",
+                "name a program",
+            ),
+            (
+                format!("{web}depends_on = ['db']"),
+                ":4: ",
+                "add a [[service]]",
+            ),
+            (
+                format!("{web}detect = {{ max_error_rate = 30 }}"),
+                ":4: ",
+                "from 0 to 1",
+            ),
+        ];
+        for (text, place, remedy) in cases {
+            let complaint = complaint(&text);
+            assert!(
+                complaint.starts_with(&format!("/etc/sre.toml{place}")),
+                "{complaint}"
+            );
+            assert!(complaint.contains(remedy), "{complaint}");
+        }
+    }
+
+    #[test]
+    fn a_service_overrides_the_shared_detector_settings() {
+        let text =
+            "[detect]\nk = 2\nmax_p95_ms = 900\n[[service]]\nname = 'a'\ndetect = { k = 2.5 }";
+        let config = Config::parse(text, Path::new("/etc/sre.toml")).unwrap();
+        let settings = config.settings_of(&config.services[0]);
+        assert_eq!(
+            (settings.k, settings.max_p95_ms, settings.max_error_rate),
+            (2.5, 900.0, 0.3)
+        );
+        assert_eq!(config.data_dir, Path::new("/etc/data"));
+    }
+}

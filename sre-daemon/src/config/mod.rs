@@ -1,0 +1,328 @@
+//! The configuration file. `docs/configuration.md` describes every key.
+
+mod detect;
+mod load;
+mod service;
+mod validate;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use detect::Detect;
+pub use service::{
+    Chaos, Check, Content, Gateway, Protocol, Restart, Run, Scrape, Service, Shift, reachable,
+};
+
+use crate::remediate::silence::Recurring;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The file that this was read from.
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub data_dir: PathBuf,
+    pub listen: SocketAddr,
+    pub mode: Mode,
+    /// Opens reads and `/break-it` to anyone who can reach `listen`.
+    pub public_demo: bool,
+    /// Host names, beside `localhost` and IP addresses, under which the API is served.
+    pub allowed_hosts: Vec<String>,
+    pub probe: Probe,
+    pub poll: Polling,
+    pub detect: Detect,
+    pub llm: Option<Llm>,
+    pub policy: Policy,
+    pub learning: Learning,
+    pub store: Storage,
+    pub ingest: Option<Ingest>,
+    pub render: Render,
+    pub notify: Vec<Receiver>,
+    #[serde(rename = "silence")]
+    pub silences: Vec<Recurring>,
+    #[serde(rename = "rule")]
+    pub rules: Vec<Rule>,
+    #[serde(rename = "service")]
+    pub services: Vec<Service>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            path: PathBuf::new(),
+            data_dir: "data".into(),
+            listen: (Ipv4Addr::LOCALHOST, 7070).into(),
+            mode: Mode::Approve,
+            public_demo: false,
+            allowed_hosts: Vec::new(),
+            probe: Probe::default(),
+            poll: Polling::default(),
+            detect: Detect::default(),
+            llm: None,
+            policy: Policy::default(),
+            learning: Learning::default(),
+            store: Storage::default(),
+            ingest: None,
+            render: Render::default(),
+            notify: Vec::new(),
+            silences: Vec::new(),
+            rules: Vec::new(),
+            services: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn service(&self, name: &str) -> Option<&Service> {
+        self.services.iter().find(|service| service.name == name)
+    }
+
+    pub fn mode_of(&self, service: &Service) -> Mode {
+        service.mode.unwrap_or(self.mode)
+    }
+
+    pub fn grace_of(&self, name: &str) -> Duration {
+        self.service(name)
+            .and_then(|service| service.grace)
+            .unwrap_or(self.policy.grace)
+    }
+
+    pub fn settings_of(&self, service: &Service) -> sre_core::Settings {
+        service
+            .detect
+            .over(self.detect.over(sre_core::Settings::default()))
+    }
+
+    /// The built-in gateway that has `name` as an upstream.
+    pub fn gateway_of(&self, name: &str) -> Option<&Service> {
+        self.services
+            .iter()
+            .find(|service| service.upstreams().iter().any(|upstream| upstream == name))
+    }
+
+    /// The other services that do the same job.
+    pub fn replicas_of<'a>(&'a self, service: &'a Service) -> impl Iterator<Item = &'a Service> {
+        let upstreams = self
+            .gateway_of(&service.name)
+            .map_or(&[][..], Service::upstreams);
+        self.services.iter().filter(move |other| {
+            let same_group =
+                service.replica_group.is_some() && other.replica_group == service.replica_group;
+            other.name != service.name && (same_group || upstreams.contains(&other.name))
+        })
+    }
+
+    pub fn gateway_dir(&self, name: &str) -> PathBuf {
+        self.data_dir.join("gateways").join(name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Say what would be done.
+    Observe,
+    /// A person confirms each action.
+    Approve,
+    Auto,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Probe {
+    pub enabled: bool,
+    /// Refuse to start without the probe.
+    pub required: bool,
+    pub cgroup: Option<PathBuf>,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            required: false,
+            cgroup: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Polling {
+    #[serde(with = "humantime_serde")]
+    pub interval: Duration,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for Polling {
+    fn default() -> Self {
+        Self {
+            interval: Duration::from_secs(1),
+            timeout: Duration::from_secs(2),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Llm {
+    pub base_url: String,
+    pub model: String,
+    pub api_key_env: Option<String>,
+    #[serde(default)]
+    pub output: Output,
+    /// For one question, retries included.
+    #[serde(default = "seconds::<10>", with = "humantime_serde")]
+    pub deadline: Duration,
+}
+
+fn seconds<const N: u64>() -> Duration {
+    Duration::from_secs(N)
+}
+
+/// How the model is held to the answer's shape.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    #[default]
+    JsonSchema,
+    JsonObject,
+    Prompt,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    pub max_attempts: usize,
+    pub restarts_per_hour: usize,
+    /// The pause after a failed restart.
+    #[serde(with = "humantime_serde")]
+    pub cooldown: Duration,
+    /// How long a service may take to come up.
+    #[serde(with = "humantime_serde")]
+    pub grace: Duration,
+    /// How long an action has to show its effect.
+    #[serde(with = "humantime_serde")]
+    pub verify: Duration,
+    #[serde(with = "humantime_serde")]
+    pub action_timeout: Duration,
+    /// Trouble this soon after a deploy is put down to it.
+    #[serde(with = "humantime_serde")]
+    pub deploy_window: Duration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            max_attempts: 3,
+            restarts_per_hour: 6,
+            cooldown: Duration::from_secs(10),
+            grace: Duration::from_secs(30),
+            verify: Duration::from_secs(10),
+            action_timeout: Duration::from_secs(60),
+            deploy_window: Duration::from_secs(300),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Learning {
+    pub enabled: bool,
+}
+
+impl Default for Learning {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Storage {
+    /// Older seconds are rolled up into minutes.
+    #[serde(with = "humantime_serde")]
+    pub keep_seconds: Duration,
+    #[serde(with = "humantime_serde")]
+    pub keep_minutes: Duration,
+    pub memory_mb: u32,
+    pub archive_dir: Option<PathBuf>,
+    /// This host's name in the archive. The default is the machine's.
+    pub archive_host: Option<String>,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self {
+            keep_seconds: Duration::from_hours(6),
+            keep_minutes: Duration::from_hours(30 * 24),
+            memory_mb: 256,
+            archive_dir: None,
+            archive_host: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ingest {
+    pub secret_env: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Render {
+    pub base_url: String,
+    pub api_key_env: String,
+}
+
+impl Default for Render {
+    fn default() -> Self {
+        Self {
+            base_url: "https://api.render.com".into(),
+            api_key_env: "RENDER_API_KEY".into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Receiver {
+    pub kind: ReceiverKind,
+    pub url: Option<String>,
+    /// For a URL that is a secret, as Slack's is.
+    pub url_env: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReceiverKind {
+    Webhook,
+    Slack,
+    Alertmanager,
+}
+
+/// A query whose rows, each with a `service` and perhaps a `value`, are bad evaluations.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    pub sql: String,
+    #[serde(default = "seconds::<5>", with = "humantime_serde")]
+    pub every: Duration,
+}
+
+/// Reads a secret from the environment variable that the configuration names.
+pub fn secret(variable: &str) -> anyhow::Result<String> {
+    std::env::var(variable)
+        .ok()
+        .filter(|value| !value.is_empty())
+        .ok_or_else(|| {
+            anyhow::anyhow!("the environment variable {variable} is not set; set it for the daemon")
+        })
+}

@@ -1,0 +1,210 @@
+//! One `[[service]]` table.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Detect, Mode};
+use crate::incident::Action;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Service {
+    pub name: String,
+    /// Where it listens on this host.
+    pub address: Option<SocketAddr>,
+    /// The network namespace of `address`, if not the daemon's.
+    pub netns: Option<PathBuf>,
+    /// The base URL for polls, if not `address`.
+    pub url: Option<String>,
+    #[serde(default)]
+    pub protocol: Protocol,
+    pub health: Option<String>,
+    /// What the health reply must hold.
+    #[serde(default)]
+    pub degraded: Content,
+    #[serde(default)]
+    pub checks: Vec<Check>,
+    pub scrape: Option<Scrape>,
+    #[serde(default)]
+    pub depends_on: Vec<String>,
+    #[serde(default)]
+    pub routes: Vec<String>,
+    #[serde(default)]
+    pub long_poll_routes: Vec<String>,
+    #[serde(default = "default_max_routes")]
+    pub max_routes: usize,
+    #[serde(default)]
+    pub detect: Detect,
+    pub mode: Option<Mode>,
+    pub actions: Option<Vec<Action>>,
+    pub restart: Option<Restart>,
+    #[serde(default, with = "humantime_serde")]
+    pub grace: Option<Duration>,
+    pub run: Option<Run>,
+    pub gateway: Option<Gateway>,
+    pub replica_group: Option<String>,
+    pub shift: Option<Shift>,
+    pub chaos: Option<Chaos>,
+}
+
+fn default_max_routes() -> usize {
+    100
+}
+
+impl Service {
+    pub fn allows(&self, action: Action) -> bool {
+        match (&self.actions, action) {
+            (_, Action::Alert | Action::Monitor) => true,
+            (Some(listed), _) => listed.contains(&action),
+            (None, _) => !matches!(self.protocol, Protocol::Postgres | Protocol::Redis),
+        }
+    }
+
+    /// Whether the daemon itself starts its process.
+    pub fn is_owned(&self) -> bool {
+        self.run.is_some() || self.gateway.is_some()
+    }
+
+    pub fn upstreams(&self) -> &[String] {
+        self.gateway
+            .as_ref()
+            .map_or(&[], |gateway| &gateway.upstreams)
+    }
+
+    /// The address to connect to: loopback stands in for a wildcard.
+    pub fn reachable_address(&self) -> Option<SocketAddr> {
+        self.address.map(reachable)
+    }
+
+    pub fn url_of(&self, path: &str) -> Option<String> {
+        let scheme = if self.protocol == Protocol::Https {
+            "https"
+        } else {
+            "http"
+        };
+        match &self.url {
+            Some(base) => Some(format!("{}{path}", base.trim_end_matches('/'))),
+            None => Some(format!("{scheme}://{}{path}", self.reachable_address()?)),
+        }
+    }
+}
+
+pub fn reachable(address: SocketAddr) -> SocketAddr {
+    match address {
+        SocketAddr::V4(v4) if v4.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, v4.port()).into(),
+        SocketAddr::V6(v6) if v6.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, v6.port()).into(),
+        specific => specific,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    #[default]
+    Http,
+    Https,
+    Redis,
+    Postgres,
+    Tcp,
+}
+
+impl From<Protocol> for sre_wire::Protocol {
+    fn from(protocol: Protocol) -> Self {
+        match protocol {
+            Protocol::Http => Self::Http,
+            Protocol::Https => Self::Https,
+            Protocol::Redis => Self::Redis,
+            Protocol::Postgres => Self::Postgres,
+            Protocol::Tcp => Self::Tcp,
+        }
+    }
+}
+
+/// Demands on a JSON reply. Fields are named by dotted paths.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Content {
+    pub required: Vec<String>,
+    pub bad_values: BTreeMap<String, Vec<serde_json::Value>>,
+}
+
+/// A further path to poll.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub path: String,
+    #[serde(default)]
+    pub required: Vec<String>,
+    #[serde(default)]
+    pub bad_values: BTreeMap<String, Vec<serde_json::Value>>,
+}
+
+/// Where a service that can't be probed publishes its own figures.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scrape {
+    pub path: String,
+    /// A histogram of request durations in seconds.
+    pub histogram: String,
+    pub status_label: String,
+}
+
+impl Default for Scrape {
+    fn default() -> Self {
+        Self {
+            path: "/metrics".into(),
+            histogram: "http_server_request_duration_seconds".into(),
+            status_label: "http_response_status_code".into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Restart {
+    Command(Vec<String>),
+    Systemd(String),
+    Render(String),
+}
+
+/// A process that the daemon starts, and respawns to restart it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Run {
+    pub command: Vec<String>,
+    pub user: Option<String>,
+    pub dir: Option<PathBuf>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Variables of the daemon's to hand on. It gets no others but `PATH`.
+    #[serde(default)]
+    pub pass_env: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gateway {
+    pub upstreams: Vec<String>,
+    pub user: Option<String>,
+    /// Requests a second to let through in an overload. The default follows the usual rate.
+    pub shed_to: Option<u32>,
+}
+
+/// Commands that take a replica out of the user's own balancer, and put it back.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shift {
+    pub away: Vec<String>,
+    pub back: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Chaos {
+    pub secret_env: String,
+}

@@ -1,0 +1,302 @@
+//! The demands on a configuration that its types can't express.
+
+use std::time::Duration;
+
+use super::{Config, Detect, Restart, Service};
+
+const MAX_SERVICES: usize = 1000;
+const LONGEST_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
+
+pub struct Problem {
+    /// A dotted path such as `service.2.health`.
+    pub key: String,
+    pub message: String,
+}
+
+type Checked = Result<(), Problem>;
+
+fn demand(holds: bool, key: impl Into<String>, message: impl Into<String>) -> Checked {
+    if holds {
+        Ok(())
+    } else {
+        Err(Problem {
+            key: key.into(),
+            message: message.into(),
+        })
+    }
+}
+
+pub fn check(config: &Config) -> Checked {
+    demand(
+        config.services.len() <= MAX_SERVICES,
+        "service",
+        format!("more than {MAX_SERVICES} services; watch fewer"),
+    )?;
+    demand(
+        config.probe.enabled || !config.probe.required,
+        "probe.required",
+        "the probe is required but not enabled; remove one of the two",
+    )?;
+    demand(
+        (1..=3).contains(&config.policy.max_attempts),
+        "policy.max_attempts",
+        "give a number of attempts from 1 to 3",
+    )?;
+    demand(
+        config.store.memory_mb >= 64,
+        "store.memory_mb",
+        "give DuckDB at least 64 MB",
+    )?;
+    for (key, value, least_ms) in [
+        ("poll.interval", config.poll.interval, 100),
+        ("poll.timeout", config.poll.timeout, 10),
+        ("policy.verify", config.policy.verify, 3000),
+        ("policy.action_timeout", config.policy.action_timeout, 100),
+        ("store.keep_seconds", config.store.keep_seconds, 600_000),
+        ("store.keep_minutes", config.store.keep_minutes, 600_000),
+    ] {
+        duration(key, value, least_ms)?;
+    }
+    detect("detect", &config.detect)?;
+    url("render.base_url", &config.render.base_url)?;
+    if let Some(llm) = &config.llm {
+        url("llm.base_url", &llm.base_url)?;
+        duration("llm.deadline", llm.deadline, 100)?;
+    }
+    if let Some(host) = &config.store.archive_host {
+        name("store.archive_host", host)?;
+    }
+    for (index, receiver) in config.notify.iter().enumerate() {
+        demand(
+            receiver.url.is_some() != receiver.url_env.is_some(),
+            format!("notify.{index}"),
+            "give either `url` or `url_env`",
+        )?;
+        receiver
+            .url
+            .iter()
+            .try_for_each(|text| url(&format!("notify.{index}.url"), text))?;
+    }
+    for (index, silence) in config.silences.iter().enumerate() {
+        silence
+            .service
+            .iter()
+            .try_for_each(|named| known(config, &format!("silence.{index}.service"), named))?;
+    }
+    for (index, rule) in config.rules.iter().enumerate() {
+        duration(&format!("rule.{index}.every"), rule.every, 1000)?;
+    }
+    for (index, entry) in config.services.iter().enumerate() {
+        let key = |field: &str| format!("service.{index}.{field}");
+        identity(&config.services[..index], entry, &key)?;
+        watching(config, entry, &key)?;
+        remedies(config, entry, &key)?;
+    }
+    Ok(())
+}
+
+fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String) -> Checked {
+    name(&key("name"), &service.name)?;
+    demand(
+        service.address.is_none_or(|address| address.port() != 0),
+        key("address"),
+        "give the port that the service listens on, not 0",
+    )?;
+    for other in earlier {
+        demand(
+            other.name != service.name,
+            key("name"),
+            format!("`{}` is used twice; choose another name", service.name),
+        )?;
+        demand(
+            service.address.is_none()
+                || (other.address, &other.netns) != (service.address, &service.netns),
+            key("address"),
+            format!(
+                "`{}` has the same address; correct it, or give its `netns`",
+                other.name
+            ),
+        )?;
+    }
+    Ok(())
+}
+
+fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) -> Checked {
+    let polled = (service.health.iter().map(|path| ("health", path)))
+        .chain(service.checks.iter().map(|check| ("checks", &check.path)))
+        .chain(service.scrape.iter().map(|scrape| ("scrape", &scrape.path)));
+    for (field, path) in polled {
+        demand(
+            path.starts_with('/'),
+            key(field),
+            format!("`{path}` is not a path; begin it with /"),
+        )?;
+        demand(
+            service.url.is_some() || (service.address.is_some() && service.netns.is_none()),
+            key(field),
+            "the daemon has nowhere to poll; add a `url`, or an `address` in the daemon's own namespace",
+        )?;
+    }
+    service
+        .url
+        .iter()
+        .try_for_each(|text| url(&key("url"), text))?;
+    service
+        .depends_on
+        .iter()
+        .try_for_each(|callee| known(config, &key("depends_on"), callee))?;
+    demand(
+        (1..=1000).contains(&service.max_routes),
+        key("max_routes"),
+        "give a number from 1 to 1000",
+    )?;
+    detect(&key("detect"), &service.detect)
+}
+
+fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) -> Checked {
+    let ways = [
+        service.restart.is_some(),
+        service.run.is_some(),
+        service.gateway.is_some(),
+    ];
+    demand(
+        ways.iter().filter(|&&given| given).count() <= 1,
+        key("name"),
+        "give only one of `restart`, `run` and `gateway`",
+    )?;
+    let command = |field: &str, words: &[String]| {
+        demand(
+            words.first().is_some_and(|program| !program.is_empty()),
+            key(field),
+            "the command is empty; name a program, then its arguments",
+        )
+    };
+    match &service.restart {
+        Some(Restart::Command(words)) => command("restart", words)?,
+        Some(Restart::Render(id)) => name(&key("restart"), id)?,
+        Some(Restart::Systemd(unit)) => demand(
+            !unit.is_empty() && !unit.contains(['*', '?', '[']),
+            key("restart"),
+            "name one unit, with no wildcard",
+        )?,
+        None => {}
+    }
+    service
+        .run
+        .iter()
+        .try_for_each(|run| command("run", &run.command))?;
+    if let Some(shift) = &service.shift {
+        command("shift", &shift.away)?;
+        command("shift", &shift.back)?;
+        demand(
+            config.replicas_of(service).next().is_some(),
+            key("shift"),
+            "there is no replica to shift to; give this and another service the same `replica_group`",
+        )?;
+    }
+    if let Some(gateway) = &service.gateway {
+        demand(
+            service.address.is_some(),
+            key("gateway"),
+            "a gateway needs an `address` to listen on",
+        )?;
+        demand(
+            !gateway.upstreams.is_empty(),
+            key("gateway"),
+            "list at least one service in `upstreams`",
+        )?;
+        demand(
+            gateway.shed_to != Some(0),
+            key("gateway"),
+            "give `shed_to` a rate above 0",
+        )?;
+        for upstream in &gateway.upstreams {
+            demand(
+                config
+                    .service(upstream)
+                    .is_some_and(|found| found.address.is_some() && found.gateway.is_none()),
+                key("gateway"),
+                format!(
+                    "`{upstream}` can't be an upstream; name a service that has an address and is no gateway"
+                ),
+            )?;
+        }
+    }
+    demand(
+        service.chaos.is_none() || service.url_of("/").is_some(),
+        key("chaos"),
+        "chaos needs an `address` or a `url`",
+    )
+}
+
+fn detect(table: &str, detect: &Detect) -> Checked {
+    for (field, value) in [
+        ("k", detect.k),
+        ("max_p95_ms", detect.max_p95_ms),
+        ("min_latency_rise_ms", detect.min_latency_rise_ms),
+    ] {
+        demand(
+            value.is_none_or(|value| value.is_finite() && value > 0.0),
+            format!("{table}.{field}"),
+            format!("give `{field}` a number above 0"),
+        )?;
+    }
+    demand(
+        detect
+            .max_error_rate
+            .is_none_or(|rate| (0.0..=1.0).contains(&rate)),
+        format!("{table}.max_error_rate"),
+        "give a share from 0 to 1, such as 0.3 for 30%",
+    )?;
+    for (field, value) in [
+        ("window", detect.window),
+        ("warm_up", detect.warm_up),
+        ("accept_after", detect.accept_after),
+    ] {
+        value
+            .into_iter()
+            .try_for_each(|value| duration(&format!("{table}.{field}"), value, 1000))?;
+    }
+    Ok(())
+}
+
+/// Names become file names and parts of URLs.
+fn name(key: &str, text: &str) -> Checked {
+    let plain = text
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || "-_.@".contains(letter));
+    demand(
+        plain && text.len() <= 100 && text.starts_with(char::is_alphanumeric),
+        key,
+        format!(
+            "{text:?} is not a usable name; use up to 100 letters, digits and -_.@, with a letter or digit first"
+        ),
+    )
+}
+
+fn known(config: &Config, key: &str, name: &str) -> Checked {
+    demand(
+        config.service(name).is_some(),
+        key,
+        format!("no service is called `{name}`; correct the name, or add a [[service]] for it"),
+    )
+}
+
+fn url(key: &str, text: &str) -> Checked {
+    let usable =
+        reqwest::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    demand(
+        usable,
+        key,
+        "this is not a URL; begin it with http:// or https://",
+    )
+}
+
+fn duration(key: &str, value: Duration, least_ms: u64) -> Checked {
+    let least = Duration::from_millis(least_ms);
+    demand(
+        (least..=LONGEST_DURATION).contains(&value),
+        key,
+        format!("give a duration from {least:?} to 100 years"),
+    )
+}

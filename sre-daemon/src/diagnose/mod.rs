@@ -1,0 +1,8 @@
+//! Evidence ranks, and the model judges and explains.
+
+mod answer;
+mod client;
+pub mod prompt;
+
+pub use answer::Choices;
+pub use client::{Model, Purpose};

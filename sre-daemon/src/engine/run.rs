@@ -1,0 +1,101 @@
+//! The process's life: start, loop, reload, stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use sd_notify::NotifyState;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::MissedTickBehavior;
+
+use super::Daemon;
+use super::setup::next_at;
+use crate::api::{self, Tokens};
+use crate::config::{self, Config};
+use crate::store::{Contact, Store};
+use crate::{blocking, random_token};
+
+const TIDY_EVERY: Duration = Duration::from_mins(10);
+/// How long open requests and the last write may hold up a stop.
+const STOP_TIME: Duration = Duration::from_secs(5);
+
+pub async fn run(config: Config) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+
+    let store = Store::open(&config.data_dir, &config.store)?;
+    let listener = TcpListener::bind(config.listen).await.with_context(|| {
+        format!(
+            "cannot listen on {}; stop what uses it, or change `listen`",
+            config.listen
+        )
+    })?;
+    let address = config::reachable(listener.local_addr()?);
+    let tokens = Tokens {
+        api: config::secret("SRE_TOKEN").or_else(|_| store.folder().token())?,
+        local: random_token()?,
+    };
+    let contact = Contact {
+        address,
+        token: tokens.local.clone(),
+    };
+    let daemon = Daemon::start(config, store.clone())?;
+    let server = tokio::spawn(api::serve(listener, daemon.clone(), tokens));
+    store.folder().publish(&contact)?;
+    let tidying = tokio::spawn(tidy(store.clone()));
+    tracing::info!(
+        "watching {} services; the dashboard is at http://{address}/",
+        daemon.view().config.services.len()
+    );
+    sd_notify::notify(false, &[NotifyState::Ready]).ok();
+
+    let mut ticks =
+        tokio::time::interval_at(next_at(5) + Duration::from_secs(1), Duration::from_secs(1));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    loop {
+        tokio::select! {
+            _ = ticks.tick() => tick(&daemon).await,
+            _ = hang_up.recv() => {
+                let daemon = daemon.clone();
+                match blocking(move || daemon.reload()).await {
+                    Ok(()) => tracing::info!("the configuration is reloaded"),
+                    Err(error) => tracing::error!("the old configuration stays in force: {error:#}"),
+                }
+            }
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+
+    tracing::info!("stopping");
+    sd_notify::notify(false, &[NotifyState::Stopping]).ok();
+    tidying.abort();
+    store.folder().withdraw();
+    daemon.view.send_modify(|view| view.stopping = true);
+    tokio::time::timeout(STOP_TIME, server).await.ok();
+    daemon.store_remainder();
+    tokio::time::timeout(STOP_TIME, daemon.sync()).await.ok();
+    blocking(move || store.archive()).await
+}
+
+async fn tick(daemon: &Arc<Daemon>) {
+    let daemon = daemon.clone();
+    match tokio::task::spawn_blocking(move || daemon.tick()).await {
+        Ok(()) => drop(sd_notify::notify(false, &[NotifyState::Watchdog])),
+        Err(error) => tracing::error!("a tick failed: {error}"),
+    }
+}
+
+async fn tidy(store: Arc<Store>) {
+    // The first round waits, so that start-up has the machine to itself.
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    loop {
+        let store = store.clone();
+        if let Err(error) = blocking(move || store.tidy(jiff::Timestamp::now())).await {
+            tracing::error!("old series can't be rolled up or archived: {error:#}");
+        }
+        tokio::time::sleep(TIDY_EVERY).await;
+    }
+}

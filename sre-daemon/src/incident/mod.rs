@@ -1,0 +1,14 @@
+//! The life of an incident, as a state machine with no I/O and no clock.
+
+mod diagnosis;
+mod operator;
+pub mod postmortem;
+mod record;
+mod responder;
+mod steps;
+mod upkeep;
+mod verify;
+
+pub use operator::Refused;
+pub use record::*;
+pub use responder::{Effect, Responder, Standing};

@@ -1,0 +1,99 @@
+//! The probe as the daemon sees it: active, disabled or failed, and saying which.
+
+use anyhow::Context;
+use sre_capture::{Capture, Settings, Target, Traffic};
+
+use crate::api::model::{ProbeState, ProbeStatus};
+use crate::config::Config;
+
+pub struct Probe {
+    capture: Option<Capture>,
+    status: ProbeStatus,
+}
+
+pub fn capture_settings(config: &Config, poll_mark: &str) -> Settings {
+    Settings {
+        cgroup: config.probe.cgroup.clone(),
+        poll_mark: poll_mark.into(),
+        targets: targets(config),
+    }
+}
+
+fn targets(config: &Config) -> Vec<Target> {
+    let local = config
+        .services
+        .iter()
+        .filter_map(|service| Some((service, service.address?)));
+    local
+        .map(|(service, address)| Target {
+            name: service.name.clone(),
+            address,
+            netns: service.netns.clone(),
+            protocol: service.protocol.into(),
+            routes: service.routes.clone(),
+            long_poll_routes: service.long_poll_routes.clone(),
+            max_routes: service.max_routes,
+        })
+        .collect()
+}
+
+impl Probe {
+    pub fn start(config: &Config, poll_mark: &str) -> anyhow::Result<Self> {
+        let started = config
+            .probe
+            .enabled
+            .then(|| Capture::start(capture_settings(config, poll_mark)));
+        let (capture, state, detail) = match started {
+            None => (None, ProbeState::Disabled, None),
+            Some(Ok(capture)) => (Some(capture), ProbeState::Active, None),
+            Some(Err(error)) if config.probe.required => {
+                return Err(error).context("probe.required is set, and the probe can't start");
+            }
+            Some(Err(error)) => {
+                tracing::warn!("the probe can't start, so services are only polled: {error}");
+                (None, ProbeState::Failed, Some(error.to_string()))
+            }
+        };
+        Ok(Self {
+            capture,
+            status: ProbeStatus {
+                state,
+                detail,
+                lost_events: 0,
+            },
+        })
+    }
+
+    pub fn take(&mut self) -> Traffic {
+        let traffic = self.capture.as_ref().map(Capture::take).unwrap_or_default();
+        let lost: u64 = traffic.lost.iter().map(|(_, count)| count).sum();
+        if lost > 0 {
+            tracing::warn!(reasons = ?traffic.lost, "the probe lost {lost} events, which count against no service");
+            self.status.lost_events += lost;
+        }
+        if self.capture.is_some() && self.status.detail != traffic.trouble {
+            traffic
+                .trouble
+                .iter()
+                .for_each(|trouble| tracing::error!("the probe is in trouble: {trouble}"));
+            self.status.state = if traffic.trouble.is_some() {
+                ProbeState::Failed
+            } else {
+                ProbeState::Active
+            };
+            self.status.detail = traffic.trouble.clone();
+        }
+        traffic
+    }
+
+    pub fn retarget(&self, config: &Config) -> anyhow::Result<()> {
+        Ok(self
+            .capture
+            .iter()
+            .try_for_each(|capture| capture.set_targets(targets(config)))?)
+    }
+
+    pub fn status(&self) -> &ProbeStatus {
+        &self.status
+    }
+}

@@ -1,0 +1,196 @@
+//! Processes that the daemon starts. They outlive it, and the next daemon adopts them.
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, User};
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Config, Run, Service};
+
+/// How long a process gets after SIGTERM, and again after SIGKILL.
+const STOP_TIME: Duration = Duration::from_secs(3);
+/// A longer log is set aside at the next start.
+const MAX_LOG_BYTES: u64 = 16 << 20;
+
+/// A process id alone may belong to a stranger by now.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Identity {
+    pid: i32,
+    started: u64,
+    boot: String,
+}
+
+impl Identity {
+    /// None once it has ended.
+    fn of(pid: i32) -> Option<Self> {
+        let stat = procfs::process::Process::new(pid)
+            .and_then(|process| process.stat())
+            .ok()?;
+        // A zombie whose other threads are still ending holds its sockets.
+        let ended = stat.state == 'Z' && stat.num_threads <= 1;
+        (!ended).then_some(Self {
+            pid,
+            started: stat.starttime,
+            boot: procfs::sys::kernel::random::boot_id().ok()?,
+        })
+    }
+}
+
+pub struct Owned<'a> {
+    pub config: &'a Config,
+    pub service: &'a Service,
+}
+
+impl Owned<'_> {
+    fn file(&self, ending: &str) -> PathBuf {
+        self.config
+            .data_dir
+            .join("run")
+            .join(format!("{}.{ending}", self.service.name))
+    }
+
+    fn recorded(&self) -> Option<Identity> {
+        serde_json::from_slice(&fs::read(self.file("json")).ok()?).ok()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.recorded()
+            .is_some_and(|recorded| Identity::of(recorded.pid) == Some(recorded))
+    }
+
+    pub async fn stop(&self) -> anyhow::Result<()> {
+        let Some(recorded) = self.recorded().filter(|_| self.is_running()) else {
+            return Ok(());
+        };
+        let group = Pid::from_raw(recorded.pid);
+        killpg(group, Signal::SIGTERM).ok();
+        // A stopped process would never see the signal.
+        killpg(group, Signal::SIGCONT).ok();
+        self.wait_for_end().await;
+        // Also for workers that stay behind with the port.
+        killpg(group, Signal::SIGKILL).ok();
+        self.wait_for_end().await;
+        if self.is_running() {
+            bail!("process {} does not end, even after SIGKILL", recorded.pid);
+        }
+        Ok(())
+    }
+
+    async fn wait_for_end(&self) {
+        let ended = async {
+            while self.is_running() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::time::timeout(STOP_TIME, ended).await.ok();
+    }
+
+    pub fn start(&self) -> anyhow::Result<()> {
+        let run = self.recipe()?;
+        let [program, arguments @ ..] = &run.command[..] else {
+            bail!("the command is empty")
+        };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.config.data_dir.join("run"))?;
+        if fs::metadata(self.file("log")).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+            fs::rename(self.file("log"), self.file("log.1"))?;
+        }
+        let log = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(self.file("log"))?;
+        let passed = run.pass_env.iter().map(String::as_str).chain(["PATH"]);
+        let mut command = tokio::process::Command::new(program);
+        command
+            .args(arguments)
+            .current_dir(
+                self.config
+                    .folder()
+                    .join(run.dir.as_deref().unwrap_or("".as_ref())),
+            )
+            .env_clear()
+            .envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .process_group(0);
+        if let Some(user) = run.user.as_deref().map(user_named).transpose()? {
+            command
+                .uid(user.uid.as_raw())
+                .gid(user.gid.as_raw())
+                .env("HOME", &user.dir)
+                .env("USER", &user.name);
+        }
+        let mut child = command
+            .envs(&run.env)
+            .spawn()
+            .with_context(|| format!("cannot start {program}"))?;
+        let identity = child.id().and_then(|pid| Identity::of(pid as i32));
+        tokio::spawn(async move { child.wait().await });
+        let identity = identity.with_context(|| {
+            format!(
+                "{program} ended at once; see {}",
+                self.file("log").display()
+            )
+        })?;
+        Ok(fs::write(
+            self.file("json"),
+            serde_json::to_vec(&identity)?,
+        )?)
+    }
+
+    fn recipe(&self) -> anyhow::Result<Run> {
+        let (Some(gateway), Some(listen)) = (&self.service.gateway, self.service.address) else {
+            return self
+                .service
+                .run
+                .clone()
+                .context("the daemon does not run this service");
+        };
+        let state_dir = self.config.gateway_dir(&self.service.name);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o711)
+            .create(&state_dir)?;
+        if let Some(user) = gateway.user.as_deref().map(user_named).transpose()? {
+            nix::unistd::chown(&state_dir, Some(user.uid), Some(user.gid))?;
+        }
+        let upstreams = gateway.upstreams.iter().filter_map(|name| {
+            Some(sre_gateway::Upstream {
+                name: name.clone(),
+                address: self.config.service(name)?.reachable_address()?,
+            })
+        });
+        let settings = serde_json::to_string(&sre_gateway::Config {
+            listen,
+            upstreams: upstreams.collect(),
+            state_dir,
+        })?;
+        // After an upgrade the kernel marks the old binary's path, and the new one stands there.
+        let program = std::env::current_exe()?
+            .to_string_lossy()
+            .trim_end_matches(" (deleted)")
+            .to_owned();
+        Ok(Run {
+            command: vec![program, "gateway".into(), settings],
+            user: gateway.user.clone(),
+            dir: Some("/".into()),
+            ..Run::default()
+        })
+    }
+}
+
+pub fn user_named(name: &str) -> anyhow::Result<User> {
+    User::from_name(name)?.with_context(|| {
+        format!("there is no user called {name}; correct `user`, or add the account")
+    })
+}

@@ -1,0 +1,333 @@
+//! What may be done next about an outage. No I/O and no clock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sre_core::{Health, Monitor, Outage, Poll, Sample, Signal, Tick};
+
+use super::Order;
+use super::mitigation::Mitigation;
+use super::silence::Silence;
+use crate::clock::Now;
+use crate::config::{Config, Service};
+use crate::incident::{Action, ActionOutcome, Incident};
+
+const BUDGET_PERIOD: Duration = Duration::from_hours(1);
+/// A gateway sheds down to its usual rate plus this margin.
+const SHED_MARGIN: f64 = 1.2;
+
+/// The world at one tick.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub now: Now,
+    pub config: &'a Config,
+    pub monitor: &'a Monitor,
+    pub tick: &'a Tick,
+    /// The services whose health URL passed in this tick or, lacking one, that answered.
+    pub up: &'a BTreeSet<String>,
+}
+
+impl Scene<'_> {
+    pub fn sample(&self, service: &str) -> Option<&Sample> {
+        self.tick.services.get(service)
+    }
+
+    pub fn requests(&self, service: &str) -> f64 {
+        self.sample(service)
+            .and_then(|sample| sample.figures.requests)
+            .unwrap_or(0.0)
+    }
+
+    pub fn is_healthy(&self, service: &str) -> bool {
+        self.monitor.health(service) == Health::Healthy
+    }
+
+    pub fn poll_is_bad(&self, service: &str) -> bool {
+        self.sample(service)
+            .is_some_and(|sample| sample.poll > Some(Poll::Healthy))
+    }
+
+    fn serves(&self, service: &str) -> bool {
+        let figures = self
+            .sample(service)
+            .map(|sample| sample.figures)
+            .unwrap_or_default();
+        self.is_healthy(service) || figures.error_rate.is_some_and(|rate| rate < 1.0)
+    }
+}
+
+/// What policy remembers across incidents. Times are steady ones, but for silences.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    pub paused: bool,
+    pub silences: Vec<Silence>,
+    pub last_silence_id: u64,
+    pub mitigations: Vec<Mitigation>,
+    pub services: BTreeMap<String, History>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    pub restarts: Vec<Timestamp>,
+    pub failed_restart: Option<Timestamp>,
+    pub deploy: Option<Timestamp>,
+    /// When the daemon started it as part of its own start-up.
+    pub launch: Option<Timestamp>,
+    /// It has not been seen healthy since its deploy or launch.
+    pub starting: bool,
+}
+
+impl Ledger {
+    pub fn history(&mut self, service: &str) -> &mut History {
+        self.services.entry(service.into()).or_default()
+    }
+
+    pub fn spend_restart(&mut self, service: &str, now: Now) {
+        let restarts = &mut self.history(service).restarts;
+        restarts.retain(|&at| now.since(at) < BUDGET_PERIOD);
+        restarts.push(now.steady);
+    }
+
+    pub fn is_silenced(&self, service: &str, config: &Config, now: Now) -> bool {
+        let local = || now.wall.to_zoned(jiff::tz::TimeZone::system());
+        self.silences
+            .iter()
+            .any(|silence| silence.covers(service, now.wall))
+            || config
+                .silences
+                .iter()
+                .any(|window| window.covers(service, &local()))
+    }
+
+    pub fn recent_deploy(&self, service: &str, scene: Scene) -> Option<Timestamp> {
+        self.services
+            .get(service)?
+            .deploy
+            .filter(|&at| scene.now.since(at) < scene.config.policy.deploy_window)
+    }
+
+    pub fn is_drained(&self, service: &str) -> bool {
+        self.mitigations.iter().any(|mitigation| {
+            mitigation.in_force()
+                && matches!(&mitigation.order, Order::Shift(drained) if drained == service)
+        })
+    }
+
+    pub fn limit_on(&self, gateway: &str) -> Option<u32> {
+        self.mitigations
+            .iter()
+            .find_map(|mitigation| match &mitigation.order {
+                Order::Limit(limited, rate) if limited == gateway => Some(*rate),
+                _ => None,
+            })
+    }
+
+    /// Whether another replica can take this one's traffic.
+    pub fn has_healthy_replica(&self, service: &Service, scene: Scene) -> bool {
+        let mut taking_traffic = scene
+            .config
+            .replicas_of(service)
+            .filter(|other| !self.is_drained(&other.name))
+            .peekable();
+        taking_traffic.peek().is_some() && taking_traffic.all(|other| scene.is_healthy(&other.name))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Act(Order),
+    /// It will pass, and needs no one.
+    Wait(String),
+    /// The evidence supports no action on the root cause just now.
+    Unsure,
+    /// Only a person can help, for now.
+    Alert(String),
+    GiveUp(String),
+}
+
+/// What the diagnosis and the memory say of the remedies.
+#[derive(Clone, Debug, Default)]
+pub struct Advice {
+    pub first: Option<Action>,
+    pub last: Vec<Action>,
+}
+
+pub struct Judge<'a> {
+    pub scene: Scene<'a>,
+    pub ledger: &'a Ledger,
+    /// Services on which an action is under way, for another incident.
+    pub busy: &'a BTreeSet<String>,
+}
+
+impl Judge<'_> {
+    pub fn next_step(&self, incident: &Incident, outage: &Outage, advice: &Advice) -> Step {
+        let Scene { config, now, .. } = self.scene;
+        let name = &incident.root_cause;
+        let attempts = incident.remedies().count();
+        if attempts >= config.policy.max_attempts {
+            return Step::GiveUp(format!("{attempts} attempts did not heal it"));
+        }
+        if incident.after_deploy && incident.count(Action::Restart, name, ActionOutcome::Failed) > 0
+        {
+            return Step::GiveUp(format!(
+                "the trouble began just after {name} was deployed, and a restart did not help; consider rolling back"
+            ));
+        }
+        if self.ledger.is_silenced(name, config, now) {
+            return Step::Wait(format!("{name} is silenced"));
+        }
+        if let Some(cause) = &outage.host_cause {
+            return Step::Alert(format!("the host explains the trouble: {cause}"));
+        }
+        let Some(service) = config.service(name) else {
+            return Step::Alert(format!("{name} is outside the watched services"));
+        };
+        let supported = outage
+            .suspects
+            .iter()
+            .any(|suspect| suspect.service == *name && suspect.supported);
+        if !supported || self.scene.monitor.health(name) != Health::Failing {
+            return Step::Unsure;
+        }
+        let history = self.ledger.services.get(name).cloned().unwrap_or_default();
+        if history.starting
+            && history
+                .deploy
+                .max(history.launch)
+                .is_some_and(|at| now.since(at) < self.scene.config.grace_of(name))
+        {
+            return Step::Wait(format!(
+                "{name} was just started, and is in its grace period"
+            ));
+        }
+        if self.ledger.paused {
+            return Step::Wait("actions are paused".into());
+        }
+        if self.busy.contains(name) {
+            return Step::Wait(format!("another action on {name} is under way"));
+        }
+
+        let mut orders = self.possible(service, outage);
+        orders.retain(|order| incident.count(order.action(), name, ActionOutcome::Rejected) == 0);
+        orders.sort_by_key(|order| {
+            let action = order.action();
+            (
+                incident.count(action, name, ActionOutcome::Failed),
+                advice.last.contains(&action),
+                advice.first != Some(action),
+            )
+        });
+        let mut obstacles = Vec::new();
+        for order in orders {
+            match self.obstacle(&order, service, &history) {
+                Some(obstacle) => obstacles.push(obstacle),
+                None => return Step::Act(order),
+            }
+        }
+        obstacles
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| Step::Alert(format!("no remedy is left that is allowed on {name}")))
+    }
+
+    /// The remedies that fit the fault and that the configuration allows, gentlest first.
+    pub fn possible(&self, service: &Service, outage: &Outage) -> Vec<Order> {
+        let name = &service.name;
+        let mut orders = Vec::new();
+        if outage.overloaded {
+            // A restart or a shift would take capacity away.
+            orders.extend(self.shedding_for(name));
+        } else {
+            let can_shift = service.shift.is_some() || self.scene.config.gateway_of(name).is_some();
+            let shifted = self
+                .ledger
+                .mitigations
+                .iter()
+                .any(|mitigation| mitigation.order == Order::Shift(name.clone()));
+            if can_shift && !shifted && self.ledger.has_healthy_replica(service, self.scene) {
+                orders.push(Order::Shift(name.clone()));
+            }
+            if service.restart.is_some() || service.is_owned() {
+                orders.push(Order::Restart(name.clone()));
+            }
+        }
+        orders.retain(|order| service.allows(order.action()));
+        orders
+    }
+
+    /// A limit on the gateway from which calls lead to the service. A second one halves the first.
+    fn shedding_for(&self, name: &str) -> Option<Order> {
+        let Scene {
+            config, monitor, ..
+        } = self.scene;
+        let leads_there = |gateway: &Service| {
+            let (mut seen, mut next) = (BTreeSet::new(), vec![gateway.name.clone()]);
+            while let Some(caller) = next.pop() {
+                if seen.insert(caller.clone()) {
+                    next.extend(monitor.calls(&caller));
+                }
+            }
+            seen.contains(name)
+        };
+        let gateway = config
+            .services
+            .iter()
+            .find(|service| service.gateway.is_some() && leads_there(service))?;
+        let usual =
+            || Some((monitor.baseline(&gateway.name, Signal::Surge)? * SHED_MARGIN).ceil() as u32);
+        let tighter = self.ledger.limit_on(&gateway.name).map(|rate| rate / 2);
+        let rate = tighter
+            .or(gateway.gateway.as_ref()?.shed_to)
+            .or_else(usual)?;
+        (rate > 0).then(|| Order::Limit(gateway.name.clone(), rate))
+    }
+
+    fn obstacle(&self, order: &Order, service: &Service, history: &History) -> Option<Step> {
+        let Order::Restart(name) = order else {
+            return None;
+        };
+        let Scene { config, now, .. } = self.scene;
+        let replicas: Vec<_> = config
+            .replicas_of(service)
+            .map(|other| &other.name)
+            .collect();
+        let takes_traffic = |name: &str| {
+            self.scene.serves(name) && !self.ledger.is_drained(name) && !self.busy.contains(name)
+        };
+        let spent = history
+            .restarts
+            .iter()
+            .filter(|&&at| now.since(at) < BUDGET_PERIOD)
+            .count();
+        if spent >= config.policy.restarts_per_hour {
+            Some(Step::Alert(format!(
+                "{name} has spent its budget of {} restarts an hour",
+                config.policy.restarts_per_hour
+            )))
+        } else if history
+            .failed_restart
+            .is_some_and(|at| now.since(at) < config.policy.cooldown)
+        {
+            Some(Step::Wait(format!(
+                "{name} is cooling down after a failed restart"
+            )))
+        } else if replicas.iter().any(|other| self.busy.contains(*other)) {
+            Some(Step::Wait(format!(
+                "an action on a replica of {name} is under way"
+            )))
+        } else if !replicas.is_empty()
+            && takes_traffic(name)
+            && !replicas.iter().any(|other| takes_traffic(other))
+        {
+            Some(Step::Alert(format!(
+                "{name} is the last replica that still serves"
+            )))
+        } else {
+            None
+        }
+    }
+}

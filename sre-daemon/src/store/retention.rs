@@ -1,0 +1,106 @@
+//! Rolls seconds up into minutes, and lets old minutes go. Incidents stay for ever.
+
+use std::time::Duration;
+
+use duckdb::Connection;
+use jiff::Timestamp;
+
+use super::{Store, time_literal};
+
+/// Each transaction covers this much, so that none holds much memory.
+const CHUNK_SECONDS: i64 = 600;
+
+impl Store {
+    pub fn tidy(&self, now: Timestamp) -> anyhow::Result<()> {
+        self.archive()?;
+        let whole_minute_before =
+            |age: Duration| (now.as_second() - age.as_secs() as i64) / 60 * 60;
+        let cutoff = whole_minute_before(self.settings.keep_seconds);
+        let mut rolled_until: i64 = self.state("rolled_until")?.unwrap_or(0);
+        let connection = self.connection()?;
+        loop {
+            let next: Option<i64> = connection.query_row(
+                "SELECT epoch_ms(min(time)) // 60000 * 60 FROM host WHERE time >= to_timestamp(?)",
+                [rolled_until],
+                |row| row.get(0),
+            )?;
+            let Some(from) = next.filter(|&from| from < cutoff) else {
+                break;
+            };
+            rolled_until = cutoff.min(from + CHUNK_SECONDS);
+            roll_up(&connection, from, rolled_until)?;
+        }
+
+        let expired = time_literal(Timestamp::from_second(whole_minute_before(
+            self.settings.keep_minutes,
+        ))?);
+        for table in [
+            "request_seconds",
+            "request_minutes",
+            "service_seconds",
+            "service_minutes",
+            "call_seconds",
+            "call_minutes",
+            "events",
+            "evaluations",
+            "host",
+        ] {
+            connection.execute_batch(&format!("DELETE FROM {table} WHERE time < {expired}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn roll_up(connection: &Connection, from: i64, to: i64) -> anyhow::Result<()> {
+    let (since, until) = (
+        time_literal(Timestamp::from_second(from)?),
+        time_literal(Timestamp::from_second(to)?),
+    );
+    // An incident's services keep their seconds from five minutes before it to five after,
+    // for at most its first hour.
+    let kept = format!(
+        "SELECT unnest(affected::VARCHAR[]) AS kept_service, opened_at - INTERVAL 5 MINUTE AS kept_from,
+             least(closed_at, opened_at + INTERVAL 1 HOUR) + INTERVAL 5 MINUTE AS kept_to
+         FROM incident_records WHERE opened_at BETWEEN {since} - INTERVAL 2 HOUR AND {until} + INTERVAL 5 MINUTE"
+    );
+    let due = |column: &str| {
+        format!(
+            "time >= {since} AND time < {until} AND NOT EXISTS
+             (FROM ({kept}) WHERE kept_service = {column} AND time BETWEEN kept_from AND kept_to)"
+        )
+    };
+    let (by_service, by_caller) = (due("service"), due("caller"));
+    let minute = "to_timestamp(epoch_ms(time) // 60000 * 60)";
+    let key = "time, service, method, route, status, outcome, protocol, error";
+    let transaction = connection.unchecked_transaction()?;
+    transaction.execute_batch(&format!(
+        "INSERT INTO request_minutes
+         WITH due AS (SELECT * REPLACE ({minute} AS time, coalesce(error, '') AS error) FROM request_seconds WHERE {by_service}),
+         totals AS (SELECT {key}, sum(count), sum(total_ms) FROM due GROUP BY ALL),
+         merged AS (
+             SELECT * EXCLUDE (n), sum(n) AS n FROM (
+                 SELECT {key}, unnest(bucket_ms) AS ms, unnest(bucket_count) AS n FROM due
+             ) GROUP BY ALL
+         ),
+         buckets AS (SELECT * EXCLUDE (ms, n), list(ms), list(n) FROM merged GROUP BY ALL)
+         SELECT * REPLACE (nullif(error, '') AS error) FROM totals JOIN buckets USING ({key}) ORDER BY time, service;
+         DELETE FROM request_seconds WHERE {by_service};
+
+         INSERT INTO service_minutes
+         SELECT {minute}, service, sum(seconds), sum(requests), sum(errors), weighted_avg(mean_ms, requests),
+             max(p50_ms), max(p95_ms), max(p99_ms), weighted_avg(own_ms, requests), max(waiting),
+             avg(baseline_ms), avg(band_ms)
+         FROM service_seconds WHERE {by_service} GROUP BY 1, 2 ORDER BY 1, 2;
+         DELETE FROM service_seconds WHERE {by_service};
+
+         INSERT INTO call_minutes
+         SELECT {minute}, caller, callee, external, sum(calls), sum(errors), sum(total_ms)
+         FROM call_seconds WHERE {by_caller} GROUP BY ALL ORDER BY 1;
+         DELETE FROM call_seconds WHERE {by_caller};
+
+         DELETE FROM events WHERE {by_service};
+         DELETE FROM evaluations WHERE {by_service};
+         INSERT OR REPLACE INTO daemon_state VALUES ('rolled_until', '{to}')"
+    ))?;
+    Ok(transaction.commit()?)
+}

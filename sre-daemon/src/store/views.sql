@@ -1,0 +1,120 @@
+-- Made afresh at every start. A row is either in seconds or in minutes, never in both.
+CREATE OR REPLACE VIEW request_series AS FROM request_seconds UNION ALL FROM request_minutes;
+CREATE OR REPLACE VIEW service_series AS FROM service_seconds UNION ALL FROM service_minutes;
+CREATE OR REPLACE VIEW calls AS FROM call_seconds UNION ALL FROM call_minutes;
+
+CREATE OR REPLACE VIEW requests AS
+SELECT time, service, method, route, status, count, total_ms, outcome, protocol, error FROM request_series;
+
+CREATE OR REPLACE VIEW polls AS FROM events WHERE source = 'poller';
+
+CREATE OR REPLACE VIEW latency_buckets AS
+SELECT time, service, method, route, unnest(bucket_ms) AS ms, unnest(bucket_count) AS count
+FROM request_series;
+
+-- Nearest-rank percentiles of merged buckets: `ms` rising, and `seen` the running count.
+CREATE OR REPLACE MACRO bucket_quantile(ms, seen, total, quantile) AS
+    min(ms) FILTER (WHERE seen >= quantile * total);
+
+CREATE OR REPLACE MACRO latency_percentiles(since, until) AS TABLE
+WITH merged AS (
+    SELECT service, ms, sum(count) AS count FROM latency_buckets
+    WHERE time >= since::TIMESTAMPTZ AND time < until::TIMESTAMPTZ GROUP BY ALL
+), running AS (
+    SELECT *, sum(count) OVER (PARTITION BY service ORDER BY ms) AS seen,
+        sum(count) OVER (PARTITION BY service) AS total
+    FROM merged
+)
+SELECT service, max(total)::BIGINT AS requests,
+    bucket_quantile(ms, seen, total, 0.5) AS p50_ms,
+    bucket_quantile(ms, seen, total, 0.95) AS p95_ms,
+    bucket_quantile(ms, seen, total, 0.99) AS p99_ms
+FROM running GROUP BY service;
+
+CREATE OR REPLACE MACRO route_latency(since, until) AS TABLE
+WITH totals AS (
+    SELECT service, method, route, sum(count)::BIGINT AS requests,
+        coalesce(sum(count) FILTER (WHERE outcome = 'error'), 0)::BIGINT AS errors,
+        sum(total_ms) / sum(count) AS mean_ms
+    FROM request_series WHERE time >= since::TIMESTAMPTZ AND time < until::TIMESTAMPTZ GROUP BY ALL
+), merged AS (
+    SELECT service, method, route, ms, sum(count) AS count FROM latency_buckets
+    WHERE time >= since::TIMESTAMPTZ AND time < until::TIMESTAMPTZ GROUP BY ALL
+), running AS (
+    SELECT *, sum(count) OVER (PARTITION BY service, method, route ORDER BY ms) AS seen,
+        sum(count) OVER (PARTITION BY service, method, route) AS total
+    FROM merged
+), percentiles AS (
+    SELECT service, method, route,
+        bucket_quantile(ms, seen, total, 0.5) AS p50_ms,
+        bucket_quantile(ms, seen, total, 0.95) AS p95_ms,
+        bucket_quantile(ms, seen, total, 0.99) AS p99_ms
+    FROM running GROUP BY service, method, route
+)
+FROM totals LEFT JOIN percentiles USING (service, method, route);
+
+CREATE OR REPLACE VIEW slowest_routes AS
+FROM route_latency(now() - INTERVAL 1 HOUR, 'infinity') ORDER BY p95_ms DESC;
+
+CREATE OR REPLACE VIEW call_graph AS
+SELECT caller, callee, external, sum(calls)::BIGINT AS calls, sum(errors)::BIGINT AS errors,
+    sum(total_ms) / nullif(sum(calls), 0) AS mean_ms, max(time) AS last_seen
+FROM calls GROUP BY ALL;
+
+CREATE OR REPLACE VIEW incidents AS
+SELECT id, service, root_cause, state, opened_at, closed_at, diagnosed_by, symptom, verdict,
+    detect_seconds,
+    CASE state WHEN 'resolved' THEN (epoch_ms(closed_at) - epoch_ms(opened_at)) / 1000 END AS recover_seconds,
+    affected::VARCHAR[] AS affected,
+    (record -> 'similar_cases')::BIGINT[] AS similar_cases,
+    record ->> 'postmortem' AS postmortem
+FROM incident_records;
+
+CREATE OR REPLACE VIEW timeline AS
+SELECT incident, moment."at" AS time, moment.stage, moment.text FROM (
+    SELECT id AS incident, unnest(from_json(record -> 'timeline',
+        '[{"at": "TIMESTAMPTZ", "stage": "VARCHAR", "text": "VARCHAR"}]')) AS moment
+    FROM incident_records
+);
+
+CREATE OR REPLACE VIEW actions AS
+SELECT incident, attempt."at" AS time, attempt.action, attempt.service, attempt.outcome, attempt.detail, load_fell FROM (
+    SELECT id AS incident, (record -> 'load_fell')::BOOLEAN AS load_fell, unnest(from_json(record -> 'actions',
+        '[{"at": "TIMESTAMPTZ", "action": "VARCHAR", "service": "VARCHAR", "outcome": "VARCHAR", "detail": "VARCHAR"}]')) AS attempt
+    FROM incident_records
+);
+
+CREATE OR REPLACE VIEW triggers AS
+SELECT id AS incident, unnest(from_json(record -> 'triggers',
+    '[{"service": "VARCHAR", "route": "VARCHAR", "signal": "VARCHAR", "value": "DOUBLE",
+       "baseline": "DOUBLE", "score": "DOUBLE", "threshold": "DOUBLE"}]'), recursive := true)
+FROM incident_records;
+
+CREATE OR REPLACE VIEW incident_series AS
+SELECT incidents.id AS incident, series.*
+FROM (SELECT id, opened_at, closed_at, unnest(affected) AS service FROM incidents) AS incidents
+JOIN service_series AS series ON series.service = incidents.service
+    AND series.time >= opened_at - INTERVAL 5 MINUTE
+    AND series.time <= coalesce(closed_at, now()) + INTERVAL 5 MINUTE;
+
+CREATE OR REPLACE VIEW recurrences AS
+SELECT id, root_cause, symptom,
+    row_number() OVER (PARTITION BY root_cause, symptom ORDER BY id) AS recurrence,
+    opened_at, state, diagnosed_by, detect_seconds, recover_seconds
+FROM incidents WHERE closed_at IS NOT NULL;
+
+CREATE OR REPLACE VIEW action_success AS
+SELECT service, action, count(*) AS tried,
+    count(*) FILTER (WHERE outcome = 'contained' OR (outcome = 'succeeded' AND NOT load_fell)) AS worked
+FROM actions WHERE outcome IN ('succeeded', 'contained', 'failed') GROUP BY ALL;
+
+CREATE OR REPLACE VIEW model_agreement AS
+SELECT id AS incident, record ->> '$.model.model' AS model,
+    record ->> '$.model.answer.root_cause' AS model_pick,
+    record ->> '$.suspects[0].service' AS evidence_pick,
+    model_pick = evidence_pick AS agreed,
+    (record ->> '$.model.followed')::BOOLEAN AS followed,
+    (record ->> '$.model.answer.confidence')::DOUBLE AS confidence,
+    (record ->> '$.model.seconds')::DOUBLE AS seconds,
+    record ->> '$.model.error' AS error
+FROM incident_records WHERE (record ->> '$.model.model') IS NOT NULL;
