@@ -52,12 +52,14 @@ impl<'a> Scene<'a> {
             return Vec::new();
         };
         let below = self.graph.below(name).into_iter();
+        // In a cycle, a callee may be this service's own victim.
+        let is_victim = |callee: &str| {
+            ranking.origin_of(callee) == name
+                || !self.is(callee, |callee| callee.onset < Some(onset))
+                    && self.graph.below(callee).contains(name)
+        };
         let unsettled = below.filter(|&callee| {
-            // In a cycle, a callee may be this service's own victim.
-            let victim = ranking.origin_of(callee) == name
-                || self.graph.below(callee).contains(name)
-                    && !self.is(callee, |callee| callee.onset < Some(onset));
-            !victim && self.is(callee, |callee| self.is_unsettled(callee, onset))
+            self.is(callee, |callee| self.is_unsettled(callee, onset)) && !is_victim(callee)
         });
         unsettled.collect()
     }
@@ -166,7 +168,11 @@ impl Outages {
         let ranking = scene.rank(failed.iter().map(|(name, _)| *name));
         // Callees first, so that their callers find an outage to join.
         failed.sort_by_cached_key(|(name, _)| {
-            (!ranking.is_origin(name), scene.graph.below(name).len())
+            if ranking.is_origin(name) {
+                scene.graph.below(name).len()
+            } else {
+                usize::MAX
+            }
         });
         let first_new = OutageId(self.issued + 1);
         for (name, service) in failed {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::case::Case;
 use super::evidence::evidence;
 use super::explain::{Symptom, dependencies, symptoms};
+use super::order::{Edges, downstream};
 use crate::Suspect;
 use crate::graph::Graph;
 
@@ -73,25 +74,38 @@ impl<'a> Ranking<'a> {
         ranking
     }
 
-    /// Orders the services so that blame flows forward, and cuts each cycle just after its
-    /// likeliest origin: the member whose own time rose most, or else the first to suffer.
+    /// Orders the services so that blame flows forward. Services that blame each other in a circle
+    /// are made to point toward the likeliest origin among them.
     fn callers_first(&mut self) -> Vec<String> {
-        loop {
-            match self.sort() {
-                Ok(order) => return order,
-                Err(cycle) => {
-                    let origin = (0..cycle.len()).max_by_key(|&at| self.origin_key(&cycle[at]));
-                    let at = origin.unwrap_or(0);
-                    if let Some(node) = self.nodes.get_mut(&cycle[at]) {
-                        node.passes.remove(&cycle[(at + 1) % cycle.len()]);
-                    }
-                }
-            }
+        let edges: Edges = (self.nodes.iter())
+            .map(|(name, node)| {
+                (
+                    name.as_str(),
+                    node.passes.keys().map(String::as_str).collect(),
+                )
+            })
+            .collect();
+        let order: Vec<String> = (downstream(&edges, |name| self.origin_key(name)).into_iter())
+            .map(str::to_owned)
+            .collect();
+        let places: BTreeMap<&String, usize> = order.iter().zip(0..).collect();
+        for (name, node) in &mut self.nodes {
+            let before: f64 = node.passes.values().sum();
+            node.passes
+                .retain(|callee, _| places[callee] > places[name]);
+            let after: f64 = node.passes.values().sum();
+            node.passes
+                .values_mut()
+                .for_each(|share| *share *= before / after);
         }
+        order
     }
 
+    /// The one whose own time rose most, or else the first to suffer, or else the worst hit.
     fn origin_key(&self, name: &str) -> (u64, Reverse<u64>, u64) {
-        let case = &self.cases[name];
+        let Some(case) = self.cases.get(name) else {
+            return (0, Reverse(u64::MAX), 0);
+        };
         let own = case.own.filter(|own| own.is_significant());
         let harm = case.tail_rise_ms().unwrap_or(0.0) + case.shift.extra_failures();
         (
@@ -99,40 +113,6 @@ impl<'a> Ranking<'a> {
             Reverse(case.onset.unwrap_or(u64::MAX)),
             harm as u64,
         )
-    }
-
-    /// A topological order, or a cycle that prevents one.
-    fn sort(&self) -> Result<Vec<String>, Vec<String>> {
-        let mut finished: BTreeMap<&str, bool> = BTreeMap::new();
-        let mut order: Vec<String> = Vec::new();
-        for (start, node) in &self.nodes {
-            if finished.contains_key(start.as_str()) {
-                continue;
-            }
-            finished.insert(start, false);
-            let mut path = vec![(start, node.passes.keys())];
-            while let Some((name, callees)) = path.last_mut() {
-                let Some(callee) = callees.next() else {
-                    finished.insert(name, true);
-                    order.push(name.clone());
-                    path.pop();
-                    continue;
-                };
-                match (finished.get(callee.as_str()), self.nodes.get(callee)) {
-                    (Some(false), _) => {
-                        let names = path.iter().map(|(name, _)| *name);
-                        return Err(names.skip_while(|&name| name != callee).cloned().collect());
-                    }
-                    (None, Some(node)) => {
-                        finished.insert(callee, false);
-                        path.push((callee, node.passes.keys()));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        order.reverse();
-        Ok(order)
     }
 
     fn pass_blame(&mut self, order: &[String]) {

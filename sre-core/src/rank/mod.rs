@@ -6,6 +6,7 @@ mod case;
 mod evidence;
 mod explain;
 mod hindsight;
+mod order;
 
 pub use blame::Ranking;
 pub use case::{Case, Surge};

@@ -105,6 +105,14 @@ fn a_cycle_is_cut_at_the_service_whose_own_time_rose() {
 }
 
 #[test]
+fn a_cycle_that_waits_on_a_leaf_is_not_blamed() {
+    let names = ["a", "b", "db"];
+    let mut watch = warmed_up(&names, &[("a", "b"), ("b", "a"), ("a", "db")]);
+    watch.every(1.0, 20, &names.map(|name| (name, taking(400.0))));
+    assert_eq!(watch.culprits(), ["db"]);
+}
+
+#[test]
 fn a_service_that_waits_on_an_unknown_callee_is_not_supported() {
     let mut watch = warmed_up(&["web"], &[]);
     watch.every(1.0, 5, &[("web", own(10.0, taking(400.0)))]);
