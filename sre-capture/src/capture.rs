@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
+use crate::openssl::Uprobes;
 use crate::probe::Probe;
 use crate::reader::Reader;
 use crate::survey::Survey;
@@ -25,12 +26,12 @@ pub struct Capture {
     shared: Arc<Shared>,
     surveyor: SyncSender<()>,
     threads: Vec<JoinHandle<()>>,
-    _probe: Probe,
 }
 
-/// Whoever needs both locks takes `survey` first.
+/// Whoever needs several locks takes `survey` first.
 struct Shared {
     survey: Mutex<Survey>,
+    uprobes: Mutex<Uprobes>,
     reader: Mutex<Reader>,
     survey_failure: Mutex<Option<String>>,
     stopping: AtomicBool,
@@ -55,13 +56,13 @@ impl Capture {
         let mut capture = Self {
             shared: Arc::new(Shared {
                 survey: Mutex::new(Survey::new(&mut probe)?),
+                uprobes: Mutex::new(Uprobes::new(probe)?),
                 reader: Mutex::new(reader),
                 survey_failure: Mutex::default(),
                 stopping: AtomicBool::new(false),
             }),
             surveyor,
             threads: Vec::new(),
-            _probe: probe,
         };
         capture.set_targets(settings.targets)?;
         capture.spawn("probe-reader", move |shared| shared.keep_reading(&epoll))?;
@@ -152,6 +153,7 @@ impl Shared {
         if revise {
             self.revise_callers(&topology);
         }
+        lock(&self.uprobes).follow(&topology, revise);
         Ok(())
     }
 

@@ -50,20 +50,22 @@ pub enum Error {
 }
 
 impl Error {
-    /// Keeps the whole chain of causes, since aya puts the errno and the verifier's log last.
     pub(crate) fn refused<E: std::error::Error>(step: &str) -> impl FnOnce(E) -> Self {
-        move |error| {
-            let causes = std::iter::successors(error.source(), |cause| cause.source());
-            let text = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
-            let mut lines: Vec<&str> = text.lines().collect();
-            if lines.len() > LAST_LINES + 1 {
-                lines.drain(1..lines.len() - LAST_LINES);
-            }
-            Self::Refused {
-                step: step.to_owned(),
-                cause: lines.join(" | "),
-            }
+        move |error| Self::Refused {
+            step: step.to_owned(),
+            cause: Self::describe(&error),
         }
+    }
+
+    /// The whole chain of causes on one line, since aya puts the errno last.
+    pub(crate) fn describe(error: &impl std::error::Error) -> String {
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        let text = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
+        let mut lines: Vec<&str> = text.lines().collect();
+        if lines.len() > LAST_LINES + 1 {
+            lines.drain(1..lines.len() - LAST_LINES);
+        }
+        lines.join(" | ")
     }
 
     pub(crate) fn system<E: Into<io::Error>>(step: &'static str) -> impl FnOnce(E) -> Self {

@@ -1,16 +1,13 @@
 //! One end of one connection.
 
-use std::sync::Arc;
-
 use sre_ebpf::{Event, flag};
-use sre_wire::{Connection, Direction, Exchange, Outcome, Protocol, Segment};
+use sre_wire::{Outcome, Protocol};
 
 use crate::host::{MILLISECOND, SECOND};
-use crate::kernel::Kernel;
-use crate::tally::{Role, Tally};
+use crate::plaintext::Plaintext;
+use crate::stream::{Outlet, Stream, is_opening};
+use crate::tally::Role;
 
-/// A shorter body is over before the probe could hear of it.
-const WORTH_SKIPPING: u32 = 32 << 10;
 /// A connect that is given up sooner is the caller's choice, as when it races two addresses.
 const PATIENT_CONNECT_NS: u64 = 100 * MILLISECOND;
 /// A client that still wants to connect repeats its SYN at least this often.
@@ -19,41 +16,13 @@ const SYN_SILENCE_NS: u64 = 70 * SECOND;
 const IDLE_NS: u64 = 600 * SECOND;
 const LINGER_NS: u64 = 10 * SECOND;
 
-/// What a flow reports to.
-pub struct Outlet {
-    pub tally: Tally,
-    pub kernel: Kernel,
-    pub poll_mark: Arc<str>,
-}
-
-impl Outlet {
-    /// An ending that blames someone is believed only if no event was lost meanwhile, since the
-    /// reply may have been that event.
-    pub fn sink(&mut self, role: Role) -> impl FnMut(Exchange<'_>) {
-        move |mut exchange| {
-            if matches!(exchange.outcome, Outcome::Unanswered | Outcome::Dropped)
-                && self.kernel.losses().last_ring_full_ns >= exchange.started_ns
-            {
-                exchange.outcome = Outcome::Unknown;
-            }
-            self.tally.record(role, &exchange);
-        }
-    }
-
-    fn connection(&self, protocol: Option<Protocol>) -> Connection {
-        let mark = self.poll_mark.clone();
-        match protocol {
-            Some(protocol) => Connection::new(protocol, mark),
-            None => Connection::sniffing(mark),
-        }
-    }
-}
-
 pub struct Flow {
     pub role: Role,
     /// None is a peer that is not configured.
     protocol: Option<Protocol>,
-    connection: Connection,
+    stream: Stream,
+    /// Set if OpenSSL shows what `stream` hides.
+    plaintext: Option<Box<Plaintext>>,
     /// The client's first sequence number, if its SYN was seen.
     pub syn: Option<u32>,
     opened_ns: u64,
@@ -63,9 +32,6 @@ pub struct Flow {
     pub gone_ns: Option<u64>,
     /// Whether a failure to connect says anything about the callee.
     pub connect_matters: bool,
-    socket: u64,
-    /// The end of the body that the probe is skipping, inbound and outbound.
-    skips: [Option<u32>; 2],
 }
 
 impl Flow {
@@ -74,15 +40,14 @@ impl Flow {
         Self {
             role,
             protocol,
-            connection: outlet.connection(protocol),
+            stream: Stream::new(protocol, outlet),
+            plaintext: None,
             syn,
             opened_ns: first.time_ns,
             active_ns: first.time_ns,
             established: syn.is_none(),
             gone_ns: None,
             connect_matters: true,
-            socket: first.socket,
-            skips: [None; 2],
         }
     }
 
@@ -92,18 +57,8 @@ impl Flow {
             return;
         };
         (self.role, self.protocol) = (role, Some(protocol));
-        self.connection = outlet.connection(self.protocol);
-        let syn = Segment {
-            direction: Direction::ToServer,
-            seq,
-            len: 0,
-            payload: &[],
-            syn: true,
-            fin: false,
-            rst: false,
-            time_ns: self.opened_ns,
-        };
-        self.connection.push(&syn, &mut |_| {});
+        self.stream = Stream::new(self.protocol, outlet);
+        self.stream.open(seq, self.opened_ns);
     }
 
     pub fn handle(&mut self, event: &Event, payload: &[u8], outlet: &mut Outlet) {
@@ -114,20 +69,13 @@ impl Flow {
         if event.flags & flag::ESTABLISHED != 0 {
             return;
         }
-        let direction = direction(event);
-        let segment = Segment {
-            direction,
-            seq: event.seq,
-            len: event.len,
-            payload,
-            syn: event.flags & flag::SYN != 0,
-            fin: event.flags & flag::FIN != 0,
-            rst: event.flags & flag::RST != 0,
-            time_ns: event.time_ns,
-        };
-        self.connection.push(&segment, &mut outlet.sink(self.role));
-        if event.len > 0 && event.flags & flag::AT_LISTENER == 0 {
-            self.update_skip(event, direction, &mut outlet.kernel);
+        if event.flags & flag::OPENED != 0 {
+            self.plaintext = Some(Box::new(Plaintext::new(self.role, event, outlet)));
+        }
+        match &mut self.plaintext {
+            Some(plaintext) => plaintext.handle(event, payload, &mut self.stream, outlet),
+            None if event.flags & flag::PLAINTEXT != 0 => {}
+            None => self.stream.push(event, payload, outlet, self.role),
         }
     }
 
@@ -157,25 +105,8 @@ impl Flow {
         }
     }
 
-    fn update_skip(&mut self, event: &Event, direction: Direction, kernel: &mut Kernel) {
-        let outbound = event.flags & flag::OUTBOUND != 0;
-        let current = &mut self.skips[usize::from(outbound)];
-        let next = event.seq.wrapping_add(event.len);
-        let end = self.connection.skip_until(direction);
-        if end == *current {
-            return;
-        }
-        let is_far = |end: &u32| (WORTH_SKIPPING..1 << 31).contains(&end.wrapping_sub(next));
-        let end = end.filter(is_far);
-        if end != *current {
-            // A range left behind would match again after 4 GB, when the numbers wrap.
-            kernel.skip(event.socket, outbound, end.map(|end| [next, end]));
-            (*current, self.socket) = (end, event.socket);
-        }
-    }
-
     pub fn is_finished(&self) -> bool {
-        self.connection.is_closed()
+        self.stream.is_closed() && self.plaintext.as_ref().is_none_or(|p| p.is_closed())
     }
 
     /// Ends a flow whose socket is gone, or whose addresses have been taken by a new one.
@@ -193,15 +124,9 @@ impl Flow {
     }
 
     pub fn end(&mut self, now_ns: u64, outcome: Outcome, outlet: &mut Outlet) {
-        self.connection
-            .close(now_ns, outcome, &mut outlet.sink(self.role));
-        outlet
-            .tally
-            .count_lost("unreadable", self.connection.take_losses().into());
-        for outbound in [false, true] {
-            if self.skips[usize::from(outbound)].take().is_some() {
-                outlet.kernel.skip(self.socket, outbound, None);
-            }
+        match &mut self.plaintext {
+            Some(plaintext) => plaintext.end(now_ns, outcome, &mut self.stream, outlet),
+            None => self.stream.end(now_ns, outcome, outlet, self.role),
         }
     }
 
@@ -211,10 +136,10 @@ impl Flow {
             return true;
         }
         let now_ns = review.now_ns;
-        self.connection.expire(now_ns, &mut outlet.sink(self.role));
-        outlet
-            .tally
-            .count_lost("unreadable", self.connection.take_losses().into());
+        match &mut self.plaintext {
+            Some(plaintext) => plaintext.expire(now_ns, &mut self.stream, outlet),
+            None => self.stream.expire(now_ns, outlet, self.role),
+        }
         if self.is_abandoned(review) || !outlet.tally.knows(self.role) {
             self.end(now_ns, Outcome::Unknown, outlet);
             return false;
@@ -224,17 +149,29 @@ impl Flow {
             // A SYN also stays alone when a scanner sends it, or when accept is deferred.
             let unanswered = queue_full || matches!(self.role, Role::Client(_));
             let trusted = self.active_ns > review.last_loss_ns;
-            if unanswered && trusted && self.connect_matters && !self.connection.is_closed() {
+            if unanswered && trusted && self.connect_matters && !self.is_finished() {
                 outlet
                     .tally
                     .note_connecting(self.role, self.opened_ns, now_ns);
             }
-        } else if (self.connection.waiting()).any(|wait| wait.received_ns <= review.last_loss_ns) {
+            return true;
+        }
+        let stream = self
+            .plaintext
+            .as_ref()
+            .map_or(&self.stream, |p| p.telling(&self.stream));
+        if stream
+            .waiting()
+            .any(|request| request.received_ns <= review.last_loss_ns)
+        {
             // Its reply may have been lost, and later ones would pair with the wrong requests.
             self.end(now_ns, Outcome::Unknown, outlet);
-            self.connection = outlet.connection(self.protocol);
+            self.stream = Stream::new(self.protocol, outlet);
+            if let Some(plaintext) = &mut self.plaintext {
+                plaintext.rejoin(outlet);
+            }
         } else {
-            for request in self.connection.waiting() {
+            for request in stream.waiting() {
                 outlet.tally.note_waiting(self.role, &request, now_ns);
             }
         }
@@ -243,7 +180,7 @@ impl Flow {
 
     fn is_abandoned(&self, review: &Review) -> bool {
         let idle_ns = review.now_ns.saturating_sub(self.active_ns);
-        if self.connection.is_closed() && idle_ns > LINGER_NS {
+        if self.is_finished() && idle_ns > LINGER_NS {
             return true;
         }
         if !self.established {
@@ -262,17 +199,4 @@ impl Flow {
 pub struct Review {
     pub now_ns: u64,
     pub last_loss_ns: u64,
-}
-
-pub fn direction(event: &Event) -> Direction {
-    let is_client = event.flow.caller != 0;
-    if is_client == (event.flags & flag::OUTBOUND != 0) {
-        Direction::ToServer
-    } else {
-        Direction::ToClient
-    }
-}
-
-pub fn is_opening(event: &Event) -> bool {
-    event.flags & flag::SYN != 0 && direction(event) == Direction::ToServer
 }

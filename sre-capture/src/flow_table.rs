@@ -10,8 +10,9 @@ use sre_ebpf::{Event, FlowKey, flag};
 use sre_wire::{Outcome, Protocol};
 
 use crate::callers::Callers;
-use crate::flow::{Flow, Outlet, Review, is_opening};
+use crate::flow::{Flow, Review};
 use crate::host::{MILLISECOND, SECOND};
+use crate::stream::{Outlet, is_opening};
 use crate::tally::{Callee, Edge, Role};
 use crate::topology::{ServiceId, Topology, local_address, remote_address};
 
@@ -78,7 +79,8 @@ impl FlowTable {
         }
 
         // Anything else that reaches a listener is a stray from a connection that has ended.
-        let joins_midway = event.len > 0 && event.flags & flag::AT_LISTENER == 0;
+        let joins_midway =
+            event.len > 0 && event.flags & (flag::AT_LISTENER | flag::PLAINTEXT) == 0;
         if (opening || joins_midway)
             && let Some(mut flow) = self.open(event)
         {

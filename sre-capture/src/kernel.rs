@@ -1,7 +1,7 @@
 //! The maps through which flows steer the probe and learn of its losses.
 
 use aya::maps::{HashMap, MapData, PerCpuArray};
-use sre_ebpf::{Losses, flag};
+use sre_ebpf::Losses;
 
 use crate::Error;
 use crate::probe::Probe;
@@ -20,8 +20,8 @@ impl Kernel {
     }
 
     /// Sets or lifts the range of sequence numbers whose payload is not copied.
-    pub fn skip(&mut self, socket: u64, outbound: bool, range: Option<[u32; 2]>) {
-        let key = [socket, if outbound { flag::OUTBOUND.into() } else { 0 }];
+    pub fn skip(&mut self, socket: u64, stream: u32, range: Option<[u32; 2]>) {
+        let key = [socket, stream.into()];
         // A range that was not set costs only copying, and one that cannot be removed was evicted.
         let _ = match range {
             Some(range) => self.skips.insert(key, range, 0),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use aya::maps::{Map, MapError};
 use aya::programs::{
     CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSockAddr, Program, ProgramError,
-    SockOps,
+    SockOps, UProbe,
 };
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -82,6 +82,16 @@ impl Probe {
                 .map(drop)
         };
         attach().map_err(Error::refused(&format!("attach {name}")))
+    }
+
+    /// Loads a uprobe program on its first use, so that only `https` needs its rights.
+    pub fn uprobe(&mut self, name: &str) -> Result<&mut UProbe, ProgramError> {
+        let program = self.ebpf.program_mut(name).expect("it is embedded");
+        let program: &mut UProbe = program.try_into()?;
+        if program.fd().is_err() {
+            program.load()?;
+        }
+        Ok(program)
     }
 
     pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M, Error> {

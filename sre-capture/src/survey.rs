@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use aya::maps::{HashMap as KernelMap, MapData};
 use foldhash::{HashMap, HashSet};
-use sre_ebpf::{MAX_PORTS, Tag};
+use sre_ebpf::{MAX_PORTS, Tag, carries};
+use sre_wire::Protocol;
 
 use crate::namespace::{Namespace, TcpSocket};
 use crate::probe::Probe;
@@ -35,7 +36,7 @@ pub struct Survey {
     next_id: ServiceId,
     namespaces: HashMap<NamespacePath, Namespace>,
     ports: KernelMap<MapData, [u64; 2], u8>,
-    current_ports: HashSet<[u64; 2]>,
+    current_ports: HashMap<[u64; 2], u8>,
     seeds: KernelMap<MapData, u64, [u64; 2]>,
     current_seeds: HashSet<u64>,
     /// Processes whose older sockets have been seeded. Their newer ones are tagged by the probe.
@@ -53,7 +54,7 @@ impl Survey {
             next_id: 0,
             namespaces: HashMap::from_iter([(None, own)]),
             ports: probe.take_map("PORTS")?,
-            current_ports: HashSet::default(),
+            current_ports: HashMap::default(),
             seeds: probe.take_map("SEEDS")?,
             current_seeds: HashSet::default(),
             seeded_processes: HashSet::default(),
@@ -140,16 +141,27 @@ impl Survey {
 
     /// Returns whether any port is new.
     fn publish_ports(&mut self) -> Result<bool, Error> {
-        let wanted: HashSet<[u64; 2]> = (self.watched.iter())
-            .filter_map(|Watched { site, .. }| Some([site.netns?, site.address().port().into()]))
-            .collect();
-        for port in wanted.difference(&self.current_ports) {
-            (self.ports.insert(port, 1, 0)).map_err(Error::refused("watch a port"))?;
+        let mut wanted: HashMap<[u64; 2], u8> = HashMap::default();
+        for Watched { site, .. } in &self.watched {
+            let Some(netns) = site.netns else { continue };
+            let port = [netns, site.address().port().into()];
+            let carried = wanted.entry(port).or_insert(carries::CLEAR_TEXT);
+            if site.target.protocol == Protocol::Https {
+                *carried = carries::TLS;
+            }
         }
-        for port in self.current_ports.difference(&wanted) {
-            (self.ports.remove(port)).map_err(Error::refused("release a port"))?;
+        for (port, carried) in &wanted {
+            if self.current_ports.get(port) != Some(carried) {
+                (self.ports.insert(port, carried, 0)).map_err(Error::refused("watch a port"))?;
+            }
         }
-        let any_new = !wanted.is_subset(&self.current_ports);
+        for (port, _) in self
+            .current_ports
+            .extract_if(|port, _| !wanted.contains_key(port))
+        {
+            (self.ports.remove(&port)).map_err(Error::refused("release a port"))?;
+        }
+        let any_new = wanted.len() > self.current_ports.len();
         self.current_ports = wanted;
         Ok(any_new)
     }
@@ -206,11 +218,15 @@ impl Survey {
                 } else {
                     // On another of its ports, a service is being called and is not calling.
                     let holder = held_by.get(&socket.inode);
-                    holder
-                        .filter(|_| !listened.contains(&port))
-                        .map(|&pid| pid.into())
+                    holder.filter(|_| !listened.contains(&port)).copied()
                 };
-                new.extend(caller.map(|caller| (socket.cookie, Tag { netns, caller })));
+                let tag = caller.map(|caller| Tag {
+                    netns,
+                    caller,
+                    port,
+                    has_spoken: 1,
+                });
+                new.extend(tag.map(|tag| (socket.cookie, tag)));
                 open.insert(socket.cookie);
             }
         }

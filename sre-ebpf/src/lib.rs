@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 pub const RING_BYTES: u32 = 16 << 20;
 /// Sockets that were open before the probe was attached.
 pub const MAX_SEEDS: u32 = 1 << 17;
+pub const MAX_SESSIONS: u32 = 1 << 14;
 pub const MAX_PORTS: u32 = 4096;
 pub const MAX_PROCESSES: u32 = 8192;
 
@@ -61,6 +62,12 @@ pub mod flag {
     pub const CLOSED: u32 = 1 << 11;
     /// No segment: something began to listen on a watched port.
     pub const LISTENING: u32 = 1 << 12;
+    /// From this segment on, the connection's plaintext is reported too.
+    pub const OPENED: u32 = 1 << 13;
+    /// No segment: bytes that OpenSSL read or wrote. Each direction numbers them from 1.
+    pub const PLAINTEXT: u32 = 1 << 14;
+    /// Tells apart a socket's four streams.
+    pub const STREAM: u32 = OUTBOUND | PLAINTEXT;
 }
 
 /// What a packet hook cannot find out about its socket.
@@ -69,7 +76,27 @@ pub mod flag {
 pub struct Tag {
     pub netns: u64,
     /// As [`FlowKey::caller`].
-    pub caller: u64,
+    pub caller: u32,
+    /// On the accepting side. An aborted socket gives up its port before it sends its RST.
+    pub port: u16,
+    /// 1 once a TLS server has sent its first bytes.
+    pub has_spoken: u16,
+}
+
+/// What a watched port carries.
+pub mod carries {
+    pub const CLEAR_TEXT: u8 = 0;
+    pub const TLS: u8 = 1;
+}
+
+/// One of OpenSSL's `SSL` objects, tied to its socket.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Session {
+    pub flow: FlowKey,
+    pub socket: u64,
+    pub next_read: u32,
+    pub next_written: u32,
 }
 
 /// What to report of a process's outgoing connections. One that is not listed yet is reported.

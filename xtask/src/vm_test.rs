@@ -24,9 +24,19 @@ const GUEST_PACKAGES: &[Package] = &[
     ("iproute2", "ip"),
     ("nftables", "nft"),
     ("nginx-light", "nginx"),
+    ("openssl", "openssl"),
     ("util-linux", "setpriv"),
 ];
-const TESTS: &[&str] = &["counting", "waiting", "network", "call_graph", "trouble"];
+const TESTS: &[&str] = &[
+    "counting",
+    "waiting",
+    "network",
+    "call_graph",
+    "trouble",
+    "tls",
+];
+/// The guest has no Python.
+const OPTIONS: &str = "--color never --skip python";
 /// Each after those that it needs.
 const MODULES: &str = "inet_diag tcp_diag veth libcrc32c nfnetlink nf_defrag_ipv4 nf_defrag_ipv6 \
     nf_conntrack nf_nat nf_tables nft_chain_nat nft_nat nft_redir nft_numgen";
@@ -106,10 +116,7 @@ impl VmTest {
                 .is_some_and(|folder| folder.ends_with("deps"))
             {
                 let filter = self.filter.as_deref().unwrap_or_default();
-                runs += &format!(
-                    "'{}' --color never {filter} || failed=1\n",
-                    program.display()
-                );
+                runs += &format!("'{}' {OPTIONS} {filter} || failed=1\n", program.display());
             }
         }
         let init = guest.join("init");

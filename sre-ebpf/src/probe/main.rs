@@ -5,12 +5,14 @@
 //! | `connect4`, `connect6` | tag an outgoing socket with its namespace and process |
 //! | `sockops` | tag sockets on watched ports; report listening, establishment and closing |
 //! | `cgroup_skb` ingress, egress | report the segments of tagged sockets |
+//! | uprobes on libssl | report the plaintext of those that carry TLS |
 
 #![no_std]
 #![no_main]
 #![allow(unsafe_code, reason = "all of this is the kernel boundary")]
 
 mod maps;
+mod openssl;
 mod packet;
 mod report;
 mod socket;

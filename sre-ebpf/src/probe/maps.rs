@@ -2,7 +2,9 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
-use sre_ebpf::{Losses, MAX_PORTS, MAX_PROCESSES, MAX_SEEDS, RING_BYTES, Tag};
+use sre_ebpf::{
+    Losses, MAX_PORTS, MAX_PROCESSES, MAX_SEEDS, MAX_SESSIONS, RING_BYTES, Session, Tag,
+};
 
 #[map]
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
@@ -15,7 +17,7 @@ pub static TAGS: SkStorage<Tag> = SkStorage::new();
 #[map]
 pub static SEEDS: HashMap<u64, Tag> = HashMap::with_max_entries(MAX_SEEDS, BPF_F_NO_PREALLOC);
 
-/// The watched pairs of namespace and port.
+/// What each watched pair of namespace and port `carries`.
 #[map]
 pub static PORTS: HashMap<[u64; 2], u8> = HashMap::with_max_entries(MAX_PORTS, 0);
 
@@ -23,9 +25,13 @@ pub static PORTS: HashMap<[u64; 2], u8> = HashMap::with_max_entries(MAX_PORTS, 0
 #[map]
 pub static PROCESSES: HashMap<u32, u8> = HashMap::with_max_entries(MAX_PROCESSES, 0);
 
-/// From socket cookie and `OUTBOUND` bit to the start and end of a body that needs no copying.
+/// From socket cookie and `STREAM` bits to the start and end of a body that needs no copying.
 #[map]
 pub static SKIPS: LruHashMap<[u64; 2], [u32; 2]> = LruHashMap::with_max_entries(8192, 0);
+
+/// By process and `SSL` pointer.
+#[map]
+pub static SESSIONS: HashMap<[u64; 2], Session> = HashMap::with_max_entries(MAX_SESSIONS, 0);
 
 #[map]
 static LOSSES: PerCpuArray<Losses> = PerCpuArray::with_max_entries(1, 0);

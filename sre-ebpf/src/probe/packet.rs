@@ -5,11 +5,14 @@ use aya_ebpf::bindings::{__sk_buff, BPF_TCP_LISTEN};
 use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_sk_fullsock};
 use aya_ebpf::programs::SkBuffContext;
 use bytemuck::Zeroable;
-use sre_ebpf::{Event, FlowKey, flag, interest};
+use sre_ebpf::{Event, FlowKey, carries, flag, interest};
 
 use crate::maps::SEEDS;
-use crate::report;
-use crate::socket::{TCP, field, interest_in, is_watched, mapped, read_addresses, tag_of};
+use crate::openssl;
+use crate::report::{self, Packet};
+use crate::socket::{
+    TCP, carried_on, field, interest_in, mapped, read_addresses, speaks_first_time, tag_of,
+};
 
 const MAX_IPV6_EXTENSIONS: usize = 4;
 
@@ -86,9 +89,9 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     // SAFETY: a removed seed is freed only after running programs have ended.
     let tag = tag_of(socket).or_else(|| unsafe { SEEDS.get(cookie).copied() })?;
 
-    let interest = match tag.caller as u32 {
-        0 => is_watched(tag.netns, field!((*socket).src_port)).then_some(Some(interest::ALL))?,
-        process => interest_in(process),
+    let (interest, carried) = match tag.caller {
+        0 => (Some(interest::ALL), carried_on(tag.netns, tag.port)?),
+        process => (interest_in(process), carries::CLEAR_TEXT),
     };
     if interest == Some(interest::NONE) {
         return None;
@@ -110,7 +113,7 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     event.seq = u32::from_be(tcp.seq);
     event.len = len;
     event.flow.netns = tag.netns;
-    event.flow.caller = tag.caller as u32;
+    event.flow.caller = tag.caller;
     if interest == Some(interest::SYN_ONLY) {
         if flags != flag::SYN || direction != flag::OUTBOUND {
             return None;
@@ -119,6 +122,9 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     }
     if field!((*socket).state) != BPF_TCP_LISTEN {
         read_addresses(socket, &mut event.flow);
+        if tag.caller == 0 {
+            event.flow.local_port = tag.port;
+        }
     } else if direction == flag::OUTBOUND {
         // Only some kernels show a SYN-ACK here, so nothing may depend on it.
         return None;
@@ -129,8 +135,18 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
         ip.read_inbound_addresses(&mut event.flow);
     }
 
+    if carried == carries::TLS
+        && direction == flag::OUTBOUND
+        && len > 0
+        && tag.has_spoken == 0
+        && speaks_first_time(socket)
+        && openssl::tie(&event)
+    {
+        event.flags |= flag::OPENED;
+    }
+
     // A new process may be short-lived, so the reader must look it up at once.
     let urgent = interest.is_none() && flags == flag::SYN;
-    report::segment(skb, &mut event, payload_offset, urgent);
+    report::segment(Packet(skb), &mut event, payload_offset, urgent);
     None
 }

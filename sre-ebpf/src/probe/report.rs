@@ -3,8 +3,10 @@
 //! Payload goes straight into a record of the next size class. A per-CPU scratch buffer would
 //! cost a second copy, and a softirq could overwrite it under an egress hook.
 
+use core::ffi::c_void;
+
 use aya_ebpf::bindings::{__sk_buff, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_skb_load_bytes};
+use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_probe_read_user, bpf_skb_load_bytes};
 use sre_ebpf::{Event, RING_BYTES, flag};
 
 use crate::maps::{EVENTS, SKIPS, count_loss};
@@ -19,6 +21,39 @@ const HEAD: u32 = 2048;
 /// The reader also runs on a timer. A wake-up costs more than a request does.
 const WAKE_AT_BACKLOG: u32 = RING_BYTES / 16;
 
+/// Where payload is copied from.
+pub trait Source: Copy {
+    /// Returns whether all of it could be read.
+    ///
+    /// # Safety
+    /// `to` must have room for `len` bytes.
+    unsafe fn copy(self, offset: u32, to: *mut c_void, len: u32) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub struct Packet(pub *mut __sk_buff);
+
+impl Source for Packet {
+    #[inline(always)]
+    unsafe fn copy(self, offset: u32, to: *mut c_void, len: u32) -> bool {
+        // SAFETY: the helper checks the packet's bounds.
+        unsafe { bpf_skb_load_bytes(self.0.cast(), offset, to, len) == 0 }
+    }
+}
+
+/// An address in the running process.
+#[derive(Clone, Copy)]
+pub struct UserMemory(pub u64);
+
+impl Source for UserMemory {
+    #[inline(always)]
+    unsafe fn copy(self, offset: u32, to: *mut c_void, len: u32) -> bool {
+        let from = self.0.wrapping_add(offset.into()) as *const c_void;
+        // SAFETY: the helper fails on a bad address.
+        unsafe { bpf_probe_read_user(to, len, from) == 0 }
+    }
+}
+
 /// Reports a change in a socket's state.
 #[inline(always)]
 pub fn change(event: &mut Event, urgent: bool) {
@@ -29,7 +64,7 @@ pub fn change(event: &mut Event, urgent: bool) {
 
 /// Reports a segment whose payload starts at `offset`, in as many records as it takes.
 #[inline(always)]
-pub fn segment(skb: *mut __sk_buff, event: &mut Event, mut offset: u32, urgent: bool) {
+pub fn segment(source: impl Source, event: &mut Event, mut offset: u32, urgent: bool) {
     // SAFETY: the helper has no arguments.
     event.time_ns = unsafe { bpf_ktime_get_ns() };
 
@@ -58,20 +93,20 @@ pub fn segment(skb: *mut __sk_buff, event: &mut Event, mut offset: u32, urgent: 
                 break;
             }
             split_off(event, CHUNK, |front| {
-                write::<{ CHUNK as usize }>(skb, front, offset, wakeup(false));
+                write::<{ CHUNK as usize }>(source, front, offset, wakeup(false));
             });
             offset += CHUNK;
         }
     }
     match event.len {
-        ..=128 => write::<128>(skb, event, offset, wake),
-        ..=256 => write::<256>(skb, event, offset, wake),
-        ..=512 => write::<512>(skb, event, offset, wake),
-        ..=1024 => write::<1024>(skb, event, offset, wake),
-        len if len <= HEAD || crowded => write::<{ HEAD as usize }>(skb, event, offset, wake),
-        ..=4096 => write::<4096>(skb, event, offset, wake),
-        ..=8192 => write::<8192>(skb, event, offset, wake),
-        _ => write::<{ CHUNK as usize }>(skb, event, offset, wake),
+        ..=128 => write::<128>(source, event, offset, wake),
+        129..=256 => write::<256>(source, event, offset, wake),
+        257..=512 => write::<512>(source, event, offset, wake),
+        513..=1024 => write::<1024>(source, event, offset, wake),
+        len if len <= HEAD || crowded => write::<{ HEAD as usize }>(source, event, offset, wake),
+        2049..=4096 => write::<4096>(source, event, offset, wake),
+        4097..=8192 => write::<8192>(source, event, offset, wake),
+        _ => write::<{ CHUNK as usize }>(source, event, offset, wake),
     }
 }
 
@@ -90,7 +125,7 @@ fn skippable(event: &Event) -> u32 {
     if event.len <= ALWAYS_COPIED {
         return 0;
     }
-    let key = [event.socket, (event.flags & flag::OUTBOUND).into()];
+    let key = [event.socket, (event.flags & flag::STREAM).into()];
     // SAFETY: the map is preallocated, so a removed value stays readable.
     match unsafe { SKIPS.get(key) } {
         Some(&[start, end]) if event.seq.wrapping_sub(start) < end.wrapping_sub(start) => {
@@ -110,7 +145,7 @@ fn split_off(event: &mut Event, len: u32, write: impl FnOnce(&Event)) {
     let syn = u32::from(flags & flag::SYN != 0);
     event.seq = event.seq.wrapping_add(len + syn);
     event.len = whole - len;
-    event.flags = flags & !flag::SYN;
+    event.flags = flags & !(flag::SYN | flag::OPENED);
 }
 
 #[inline(never)]
@@ -127,7 +162,7 @@ struct Record<const ROOM: usize> {
 }
 
 #[inline(never)]
-fn write<const ROOM: usize>(skb: *mut __sk_buff, event: &Event, offset: u32, wake: u64) {
+fn write<const ROOM: usize>(source: impl Source, event: &Event, offset: u32, wake: u64) {
     let Some(mut entry) = EVENTS.reserve::<Record<ROOM>>(0) else {
         return count_ring_full(event);
     };
@@ -138,7 +173,7 @@ fn write<const ROOM: usize>(skb: *mut __sk_buff, event: &Event, offset: u32, wak
         (*record).event = *event;
         let copied = clamp(event.len, ROOM);
         let payload = (&raw mut (*record).payload).cast();
-        if bpf_skb_load_bytes(skb.cast(), offset, payload, copied) == 0 {
+        if source.copy(offset, payload, copied) {
             (*record).event.copied = copied;
         }
     }

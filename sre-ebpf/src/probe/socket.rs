@@ -55,8 +55,17 @@ fn set_tag(socket: *mut bpf_sock, mut tag: Tag) -> bool {
 }
 
 #[inline(always)]
-pub fn is_watched(netns: u64, port: u32) -> bool {
-    PORTS.get_ptr([netns, port.into()]).is_some()
+pub fn carried_on(netns: u64, port: u16) -> Option<u8> {
+    // SAFETY: the map is preallocated, so a removed value stays readable.
+    unsafe { PORTS.get([netns, port.into()]).copied() }
+}
+
+/// True once in a tagged socket's life.
+#[inline(always)]
+pub fn speaks_first_time(socket: *mut bpf_sock) -> bool {
+    // SAFETY: the value lives as long as the socket, whose lock the sender holds.
+    let tag = unsafe { storage(socket, ptr::null_mut(), 0).as_mut() };
+    tag.is_some_and(|tag| core::mem::replace(&mut tag.has_spoken, 1) == 0)
 }
 
 #[inline(always)]
@@ -93,11 +102,12 @@ pub fn tag_caller(context: &SockAddrContext) {
     if field!((*address).protocol) == u32::from(TCP) {
         // SAFETY: the helper takes this hook's context.
         let netns = unsafe { bpf_get_netns_cookie(context.as_ptr()) };
-        let caller = context.tgid().into();
-        set_tag(
-            field!((*address).__bindgen_anon_1.sk),
-            Tag { netns, caller },
-        );
+        let tag = Tag {
+            netns,
+            caller: context.tgid(),
+            ..Tag::zeroed()
+        };
+        set_tag(field!((*address).__bindgen_anon_1.sk), tag);
     }
 }
 
@@ -121,16 +131,18 @@ pub fn follow(context: &SockOpsContext) -> Option<()> {
 
     let tag = if flags == flag::CLOSED {
         let tag = tag_of(socket)?;
-        let wanted = interest_in(tag.caller as u32).unwrap_or(interest::ALL) == interest::ALL;
+        let wanted = interest_in(tag.caller).unwrap_or(interest::ALL) == interest::ALL;
         wanted.then_some(tag)?
     } else {
         // SAFETY: the helper takes this hook's context.
         let netns = unsafe { bpf_get_netns_cookie(context.as_ptr()) };
-        let port = field!((*socket).src_port);
-        if !is_watched(netns, port) {
-            return None;
-        }
-        let tag = Tag { netns, caller: 0 };
+        let port = field!((*socket).src_port) as u16;
+        carried_on(netns, port)?;
+        let tag = Tag {
+            netns,
+            port,
+            ..Tag::zeroed()
+        };
         if !set_tag(socket, tag) {
             warn!(context, "no memory to follow a socket on port {}", port);
             return None;
@@ -142,7 +154,7 @@ pub fn follow(context: &SockOpsContext) -> Option<()> {
     let mut event = Event::zeroed();
     event.flags = flags;
     event.flow.netns = tag.netns;
-    event.flow.caller = tag.caller as u32;
+    event.flow.caller = tag.caller;
     read_addresses(socket, &mut event.flow);
     report::change(&mut event, flags == flag::LISTENING);
     None
