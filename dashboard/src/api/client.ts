@@ -1,0 +1,38 @@
+import createClient from "openapi-fetch";
+
+import type { paths } from "./schema";
+import { useSession } from "./session";
+
+/** The daemon answered, and said no. */
+export class Refused extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function isRefusal(error: unknown, status: number): boolean {
+  return error instanceof Refused && error.status === status;
+}
+
+export const api = createClient<paths>();
+
+api.use({
+  onRequest({ request }) {
+    const { token } = useSession.getState();
+    if (token) request.headers.set("Authorization", `Bearer ${token}`);
+  },
+});
+
+/** The body of a good reply. Throws `Refused` for any other. */
+export async function bodyOf<T>(
+  call: Promise<{ data?: T; error?: unknown; response: Response }>,
+): Promise<T> {
+  const { data, error, response } = await call;
+  if (response.ok) return data as T;
+  const reason = typeof error === "object" && error && "error" in error ? String(error.error) : null;
+  // A proxy in between answers in its own way.
+  throw new Refused(response.status, reason ?? `HTTP ${response.status} ${response.statusText}`);
+}

@@ -1,0 +1,122 @@
+/** The daemon's event stream, and how far its figures can be trusted. */
+import { EventSourceParserStream } from "eventsource-parser/stream";
+import { create } from "zustand";
+
+import { api, bodyOf, isRefusal, Refused } from "./client";
+import { queryClient } from "./queries";
+import { useSession } from "./session";
+import type { Figure, Overview } from "./types";
+
+const STALE_AFTER_MS = 4000;
+/** A connection that died without a word, as across a laptop's sleep, is dropped after this. */
+const SILENCE_LIMIT_MS = 10_000;
+const RETRY_MS = 1000;
+export const TREND_SECONDS = 60;
+
+export type Connection = "connecting" | "live" | "stale" | "unauthorised";
+
+interface Live {
+  connection: Connection;
+  /** Why the daemon refused the stream, if it did. */
+  refusal?: string;
+  /** The latest that arrived. It stays on show, marked stale, when the stream breaks. */
+  overview?: Overview;
+  /** Each service's latest p95 figures, oldest first. */
+  trends: Map<string, Figure[]>;
+}
+
+export const useLive = create<Live>(() => ({ connection: "connecting", trends: new Map() }));
+
+/** For pages, which the shell shows only once an overview has arrived. */
+export function useOverview<T>(pick: (overview: Overview) => T): T {
+  return useLive((live) => pick(live.overview as Overview));
+}
+
+/** Unix seconds by the daemon's clock, which need not agree with the browser's. */
+export function daemonNow(): number {
+  return Date.parse((useLive.getState().overview as Overview).time) / 1000;
+}
+
+let staleTimer: number | undefined;
+
+function expectNews(): void {
+  clearTimeout(staleTimer);
+  staleTimer = setTimeout(() => {
+    if (useLive.getState().connection !== "unauthorised") useLive.setState({ connection: "stale" });
+  }, STALE_AFTER_MS);
+}
+
+function receive(overview: Overview): void {
+  const before = useLive.getState();
+  // A stalled daemon may repeat itself, and that is no news.
+  if (overview.time === before.overview?.time) return;
+  expectNews();
+  const unbroken = before.connection === "live";
+  const trends = new Map(
+    overview.services.map(({ name, figures }) => {
+      const earlier = (unbroken && before.trends.get(name)) || [];
+      return [name, [...earlier, figures.p95_ms].slice(-TREND_SECONDS)];
+    }),
+  );
+  useLive.setState({ connection: "live", refusal: undefined, overview, trends });
+  if (!unbroken) void queryClient.invalidateQueries();
+  else if (overview.incidents_version !== before.overview?.incidents_version) {
+    void queryClient.invalidateQueries({ queryKey: ["incidents"] });
+  }
+}
+
+async function readStream(stop: AbortSignal): Promise<void> {
+  const silence = new AbortController();
+  const watch = (): number => setTimeout(() => silence.abort(), SILENCE_LIMIT_MS);
+  let watchdog = watch();
+  const signal = AbortSignal.any([stop, silence.signal]);
+  const body = await bodyOf(api.GET("/events", { parseAs: "stream", signal }));
+  await body
+    ?.pipeThrough(new TextDecoderStream())
+    .pipeThrough(new EventSourceParserStream())
+    .pipeTo(
+      new WritableStream({
+        write({ event, data }) {
+          clearTimeout(watchdog);
+          watchdog = watch();
+          if (event === "overview") receive(JSON.parse(data) as Overview);
+        },
+      }),
+    );
+}
+
+async function keepReading(stop: AbortSignal): Promise<void> {
+  while (!stop.aborted) {
+    const failure = await readStream(stop).catch((error: unknown) => error);
+    if (isRefusal(failure, 401)) {
+      useLive.setState({ connection: "unauthorised", overview: undefined });
+      queryClient.clear();
+      return;
+    }
+    if (failure !== stop.reason || failure === undefined) {
+      useLive.setState({
+        connection: "stale",
+        refusal: failure instanceof Refused ? failure.message : undefined,
+      });
+    }
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
+}
+
+export function followEvents(): void {
+  let reading = new AbortController();
+  const restart = (): void => {
+    reading.abort();
+    reading = new AbortController();
+    // A browser allows six connections to a host, so hidden tabs would starve the one in use.
+    if (!document.hidden) void keepReading(reading.signal);
+  };
+  document.addEventListener("visibilitychange", restart);
+  useSession.subscribe((now, before) => {
+    if (now.token === before.token) return;
+    if (useLive.getState().connection === "unauthorised") useLive.setState({ connection: "connecting" });
+    restart();
+  });
+  expectNews();
+  restart();
+}

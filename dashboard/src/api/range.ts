@@ -1,0 +1,51 @@
+/** Reads over a span of time. */
+import { queryOptions } from "@tanstack/react-query";
+
+import { api, bodyOf } from "./client";
+import { daemonNow } from "./live";
+
+/** In Unix seconds. A span without `to` ends now, and moves. */
+export type Span = { last: number } | { from: number; to?: number };
+
+export interface Bounds {
+  from: number;
+  to: number;
+}
+
+export function boundsOf(span: Span): Bounds {
+  const now = Math.floor(daemonNow());
+  return "last" in span ? { from: now - span.last, to: now } : { from: span.from, to: span.to ?? now };
+}
+
+/** A long span changes little, and costs the daemon more. */
+function refreshMs(span: Span, atLeast: number): number | false {
+  const { from, to } = boundsOf(span);
+  const settled = to < daemonNow() - 10;
+  return !settled && Math.min(Math.max((to - from) * 2, atLeast), 60_000);
+}
+
+function paramsOf(name: string, { from, to }: Bounds) {
+  const iso = (seconds: number): string => new Date(seconds * 1000).toISOString();
+  return { path: { name }, query: { from: iso(from), to: iso(to) } };
+}
+
+export function seriesQuery(name: string, span: Span) {
+  return queryOptions({
+    queryKey: ["series", name, span],
+    queryFn: async ({ signal }) => {
+      const bounds = boundsOf(span);
+      const params = paramsOf(name, bounds);
+      return { bounds, ...(await bodyOf(api.GET("/services/{name}/series", { params, signal }))) };
+    },
+    refetchInterval: () => refreshMs(span, 2000),
+  });
+}
+
+export function routesQuery(name: string, span: Span) {
+  return queryOptions({
+    queryKey: ["routes", name, span],
+    queryFn: ({ signal }) =>
+      bodyOf(api.GET("/services/{name}/routes", { params: paramsOf(name, boundsOf(span)), signal })),
+    refetchInterval: () => refreshMs(span, 5000),
+  });
+}

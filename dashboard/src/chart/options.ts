@@ -1,0 +1,151 @@
+/** Turns a chart's description into uPlot's options. */
+import uPlot from "uplot";
+
+import type { Figure } from "../api/types";
+import { clock, day, duration, millis, moment, number, percent, rate, tenths, UNKNOWN } from "../format";
+import type { Content, Line, Look } from "./spec";
+
+export const HEIGHT = 180;
+
+const FORMATS: Record<Look["unit"], (value: Figure) => string> = {
+  ms: millis,
+  rate,
+  share: percent,
+  count: number,
+  seconds: (value) =>
+    value == null || value < 600 ? duration(value).replace(" 0 s", "") : `${number(value / 60)} min`,
+  k: tenths,
+};
+const DASHES = { dashed: [6, 4], dotted: [2, 3] };
+const WHOLE_STEPS = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 100_000];
+const FONT = "11px Inter, sans-serif";
+const DAY_SECONDS = 86_400;
+
+function themed(name: string): string {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+}
+
+function faded(name: string, percentage: number): string {
+  return `color-mix(in srgb, ${themed(name)} ${percentage}%, transparent)`;
+}
+
+function timeTicks(_: uPlot, ticks: number[], _axis: number, _space: number, step: number): string[] {
+  return ticks.map((tick) => {
+    if (step < 60) return clock(tick);
+    return step >= DAY_SECONDS || clock(tick) === "00:00:00" ? day(tick) : clock(tick).slice(0, 5);
+  });
+}
+
+/** A value with no neighbour makes no line, and would be invisible without a dot. */
+function lonePoints(plot: uPlot, line: number): number[] {
+  const values = plot.data[line] as Figure[];
+  return values.flatMap((value, at) =>
+    value != null && values[at - 1] == null && values[at + 1] == null ? at : [],
+  );
+}
+
+function seriesOf({ label, colour, dash, filled, band }: Line, look: Look): uPlot.Series {
+  return {
+    label,
+    class: band ? "band" : dash,
+    stroke: band ? faded(colour, 45) : themed(colour),
+    fill: filled ? faded(colour, 18) : undefined,
+    width: colour === "muted" || dash ? 1.25 : 1.5,
+    dash: dash && DASHES[dash].map((length) => length * devicePixelRatio),
+    paths: look.stepped ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
+    points: look.counts ? { size: 6 } : { show: false, size: 4, filter: lonePoints },
+    value: (_plot, value: Figure, _line, at) => (at === null ? "" : FORMATS[look.unit](value)),
+  };
+}
+
+function drawMarks(plot: uPlot, { marks = [] }: Content): void {
+  const { ctx, bbox } = plot;
+  const xOf = (time: number): number =>
+    Math.min(Math.max(plot.valToPos(time, "x", true), bbox.left), bbox.left + bbox.width);
+  const [cause, sufferer, text] = [faded("bad", 13), faded("warn", 11), themed("muted")];
+  let labelledTo = 0;
+  ctx.save();
+  ctx.font = `${11 * devicePixelRatio}px Inter, sans-serif`;
+  ctx.textAlign = "left";
+  ctx.textBaseline = "bottom";
+  for (const { label, from, to, own } of marks.toSorted((a, b) => a.from - b.from)) {
+    const left = xOf(from);
+    ctx.fillStyle = own ? cause : sufferer;
+    ctx.fillRect(left, bbox.top, Math.max(xOf(to) - left, 2 * devicePixelRatio), bbox.height);
+    if (left < labelledTo) continue;
+    const width = ctx.measureText(label).width;
+    ctx.fillStyle = text;
+    ctx.fillText(label, Math.min(left, ctx.canvas.width - width), bbox.top - devicePixelRatio);
+    labelledTo = left + width + 6 * devicePixelRatio;
+  }
+  ctx.restore();
+}
+
+function yRange({ logarithmic, unit }: Look): uPlot.Range.Function {
+  return (_plot, min: number | null, max: number | null) => {
+    if (logarithmic) return [10 ** Math.floor(Math.log10(min ?? 1)), (max ?? 10) * 1.6];
+    if (unit === "k") return [Math.min(min ?? 1.5, 1.5) - 0.1, Math.max(max ?? 4, 4) + 0.1];
+    if (unit === "count") return [0, Math.max((max ?? 0) * 1.1, 4)];
+    return [0, max ? max * 1.1 : 1];
+  };
+}
+
+/** `content` gives the latest, since uPlot outlives many updates. */
+export function optionsOf(look: Look, width: number, content: () => Content): uPlot.Options {
+  const axis: uPlot.Axis = {
+    stroke: themed("muted"),
+    font: FONT,
+    grid: { stroke: themed("grid"), width: 1 },
+    ticks: { show: false },
+  };
+  const zoom = (plot: uPlot): void => {
+    const { left, width: selected } = plot.select;
+    if (selected < 4) return;
+    content().onZoom?.(Math.floor(plot.posToVal(left, "x")), Math.ceil(plot.posToVal(left + selected, "x")));
+    plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+  };
+  return {
+    width,
+    height: HEIGHT,
+    padding: [16, 22, 0, 0],
+    cursor: { y: false, drag: { x: content().onZoom !== undefined, y: false, setScale: false } },
+    scales: {
+      x: {
+        time: !look.counts,
+        range: (_plot, min, max) => {
+          const { bounds } = content();
+          return bounds ? [bounds.from, bounds.to] : [min - 0.5, max + 0.5];
+        },
+      },
+      // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- uPlot's enums exist only in its types.
+      y: { distr: look.logarithmic ? 3 : 1, range: yRange(look) },
+    },
+    axes: [
+      { ...axis, size: 26, ...(look.counts ? { incrs: WHOLE_STEPS } : { space: 76, values: timeTicks }) },
+      {
+        ...axis,
+        size: 62,
+        values: (_plot, ticks) => ticks.map(FORMATS[look.unit]),
+        ...(look.unit === "count" && { incrs: WHOLE_STEPS }),
+        ...(look.logarithmic && { splits: powersOfTen, filter: (_plot: uPlot, ticks: number[]) => ticks }),
+      },
+    ],
+    series: [
+      {
+        label: look.counts ?? "Time",
+        class: "position",
+        value: (_plot, x: Figure) => (x == null ? UNKNOWN : look.counts ? x : moment(x)),
+      },
+      ...look.lines.map((line) => seriesOf(line, look)),
+    ],
+    bands: look.lines.flatMap(({ band, colour }, index): uPlot.Band[] =>
+      band ? [{ series: [index + 1, index + 2], fill: faded(colour, 16) }] : [],
+    ),
+    hooks: { drawAxes: [(plot) => drawMarks(plot, content())], setSelect: [zoom] },
+  };
+}
+
+function powersOfTen(_plot: uPlot, _axis: number, min: number, max: number): number[] {
+  const lowest = Math.round(Math.log10(min));
+  return Array.from({ length: Math.floor(Math.log10(max)) - lowest + 1 }, (_, step) => 10 ** (lowest + step));
+}

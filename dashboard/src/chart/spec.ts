@@ -1,0 +1,43 @@
+/** What a chart shows. Pages describe it, and `Chart` draws it. */
+import type { Figure } from "../api/types";
+
+/** Each names a custom property of the theme. */
+export type Colour = "series-1" | "series-2" | "series-3" | "muted" | "bad";
+
+export interface Line {
+  label: string;
+  colour: Colour;
+  /** Tells lines apart without colour. */
+  dash?: "dashed" | "dotted";
+  filled?: boolean;
+  /** Fills the space down to the next line. */
+  band?: boolean;
+}
+
+/** A stretch of time to shade. */
+export interface Mark {
+  label: string;
+  from: number;
+  to: number;
+  /** Drawn stronger: the service is the cause, not a sufferer. */
+  own: boolean;
+}
+
+/** Changing any of this builds the chart anew. */
+export interface Look {
+  lines: Line[];
+  unit: "ms" | "rate" | "share" | "count" | "seconds" | "k";
+  /** The x axis counts occurrences under this name. Otherwise it is time. */
+  counts?: string;
+  logarithmic?: boolean;
+  stepped?: boolean;
+}
+
+export interface Content {
+  x: number[];
+  /** One array for each line. */
+  y: Figure[][];
+  bounds?: { from: number; to: number };
+  marks?: Mark[];
+  onZoom?: (from: number, to: number) => void;
+}

@@ -1,0 +1,39 @@
+import { useMutation } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+
+import { api, bodyOf } from "../api/client";
+import { useOverview } from "../api/live";
+import type { Incident } from "../api/types";
+import { Problem } from "../ui/feedback";
+import { ACTIONS } from "../words";
+
+/** What the incident waits for from a person, if anything. */
+export function Decision({ incident }: { incident: Incident }): ReactNode {
+  const { id, state, actions } = incident;
+  const stillBroken = useOverview(({ still_broken }) => still_broken.includes(id));
+  const decide = useMutation({
+    mutationFn: (verb: "approve" | "reject" | "retry") =>
+      bodyOf(api.POST(`/incidents/{id}/${verb}`, { params: { path: { id } } })),
+  });
+  const proposal = actions.findLast(({ outcome }) => outcome === "proposed");
+  return (
+    <>
+      {state === "awaiting_approval" && proposal && (
+        <>
+          <button className="primary" disabled={decide.isPending} onClick={() => decide.mutate("approve")}>
+            Approve: {ACTIONS[proposal.action].toLowerCase()} {proposal.service}
+          </button>
+          <button disabled={decide.isPending} onClick={() => decide.mutate("reject")}>
+            Reject
+          </button>
+        </>
+      )}
+      {stillBroken && (
+        <button className="primary" disabled={decide.isPending} onClick={() => decide.mutate("retry")}>
+          Try the remedies again
+        </button>
+      )}
+      <Problem error={decide.error} />
+    </>
+  );
+}

@@ -1,0 +1,70 @@
+import { useMutation } from "@tanstack/react-query";
+import { type ReactNode, useState } from "react";
+
+import { api, bodyOf } from "../api/client";
+import { useOverview } from "../api/live";
+import { Notice, Problem } from "../ui/feedback";
+import { named, Select } from "../ui/layout";
+import { Time } from "../ui/links";
+import { FormButton } from "./FormButton";
+
+const LENGTHS: [string, string][] = [
+  ["900", "15 minutes"],
+  ["3600", "1 hour"],
+  ["14400", "4 hours"],
+  ["86400", "24 hours"],
+];
+
+export function SilenceButton({ service }: { service: string }): ReactNode {
+  const [everything, setEverything] = useState(false);
+  const [seconds, setSeconds] = useState("3600");
+  const [reason, setReason] = useState("");
+  const body = { service: everything ? null : service, seconds: Number(seconds), reason };
+  return (
+    <FormButton
+      label="Silence…"
+      title="Silence"
+      submitLabel="Start the silence"
+      send={() => bodyOf(api.POST("/silences", { body }))}
+    >
+      <p className="muted">
+        The daemon neither acts nor notifies during a silence. It still records incidents.
+      </p>
+      <Select
+        label="Service"
+        value={everything ? "" : service}
+        options={[...named([service]), ["", "Every service"]]}
+        onChange={(chosen) => setEverything(chosen === "")}
+      />
+      <Select label="For" value={seconds} options={LENGTHS} onChange={setSeconds} />
+      <label className="field">
+        Reason
+        <input value={reason} maxLength={200} onChange={(event) => setReason(event.target.value)} />
+      </label>
+    </FormButton>
+  );
+}
+
+/** The silences in force: all of them, or those that cover `service`. */
+export function Silences({ service }: { service?: string }): ReactNode {
+  const silences = useOverview((overview) => overview.silences);
+  const end = useMutation({
+    mutationFn: (id: number) => bodyOf(api.DELETE("/silences/{id}", { params: { path: { id } } })),
+  });
+  return (
+    <>
+      {silences
+        .filter((silence) => !service || !silence.service || silence.service === service)
+        .map(({ id, service: covered, until, reason }) => (
+          <Notice key={id} tone="quiet">
+            <strong>{covered ?? "Every service"}</strong> is silenced until <Time at={until} />
+            {reason && `: ${reason}`}.{" "}
+            <button className="link" onClick={() => end.mutate(id)}>
+              End the silence
+            </button>
+          </Notice>
+        ))}
+      <Problem error={end.error} />
+    </>
+  );
+}

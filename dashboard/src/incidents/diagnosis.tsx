@@ -1,0 +1,152 @@
+/** Why the daemon blames what it blames. */
+import { useQueries } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+
+import { incidentQuery } from "../api/queries";
+import type { Figure, Incident, Signal, Trigger } from "../api/types";
+import { duration, millis, number, percent, rate, tenths, UNKNOWN } from "../format";
+import { Badge } from "../ui/Badge";
+import { Notice, Problem } from "../ui/feedback";
+import { Empty, Panel } from "../ui/layout";
+import { ServiceLink } from "../ui/links";
+import { type Column, figureColumn, Table } from "../ui/Table";
+import { ACTIONS, SIGNALS } from "../words";
+import { SIMILAR_COLUMNS } from "./columns";
+
+export function Suspects({ incident }: { incident: Incident }): ReactNode {
+  return (
+    <Panel title="Suspects, likeliest first">
+      <ol className="items">
+        {incident.suspects.map(({ service, score, evidence, supported }, index) => (
+          <li key={service}>
+            <div className="row">
+              <strong>
+                {index + 1}. <ServiceLink name={service} />
+              </strong>
+              {service === incident.root_cause && <Badge tone="bad" text="Root cause" />}
+              <span className="muted">
+                {supported ? "Its own trouble" : "Not shown to be its own trouble"}
+              </span>
+              <span className="muted push">score {number(score)}</span>
+            </div>
+            <ul>
+              {evidence.map((sentence, place) => (
+                <li key={place}>{sentence}</li>
+              ))}
+            </ul>
+          </li>
+        ))}
+      </ol>
+    </Panel>
+  );
+}
+
+export function ModelPanel({ incident }: { incident: Incident }): ReactNode {
+  const { model, state, diagnosed_by } = incident;
+  if (!model) {
+    const decider = diagnosed_by === "memory" ? "A similar case decided." : "The evidence decided.";
+    return (
+      <Panel title="Model">
+        <p className="muted">
+          {state === "diagnosing" ? "No answer yet." : `No model had a say. ${decider}`}
+        </p>
+      </Panel>
+    );
+  }
+  const { answer, error, followed } = model;
+  return (
+    <Panel
+      title="Model"
+      aside={
+        answer && <Badge tone={followed ? "good" : "warn"} text={followed ? "Followed" : "Not followed"} />
+      }
+    >
+      {answer && (
+        <>
+          <p>
+            It blamed <strong>{answer.root_cause}</strong> and chose to {ACTIONS[answer.action].toLowerCase()}{" "}
+            it, with a confidence of {percent(answer.confidence)}.
+          </p>
+          {answer.reasoning && <blockquote className="verbatim">{answer.reasoning}</blockquote>}
+        </>
+      )}
+      {error && <Notice tone="warn">No usable answer: {error}</Notice>}
+      <details>
+        <summary>
+          The exchange with {model.model}, which took {duration(model.seconds)}
+        </summary>
+        <pre>{model.prompt}</pre>
+        {model.reply && <pre>{model.reply}</pre>}
+      </details>
+    </Panel>
+  );
+}
+
+export function SimilarCases({ ids }: { ids: number[] }): ReactNode {
+  const cases = useQueries({ queries: ids.map(incidentQuery) });
+  return (
+    <Panel title="Similar cases">
+      {ids.length === 0 ? (
+        <p className="muted">No earlier incident looks like this one.</p>
+      ) : (
+        <Table label="Incidents" columns={SIMILAR_COLUMNS} rows={cases.flatMap(({ data }) => data ?? [])} />
+      )}
+      <Problem error={cases.find(({ error, data }) => error && !data)?.error ?? null} />
+    </Panel>
+  );
+}
+
+const UNITS: Partial<Record<Signal, (value: Figure) => string>> = {
+  latency: millis,
+  errors: percent,
+  surge: rate,
+};
+
+function inUnit({ signal }: Trigger, value: Figure): string {
+  return (UNITS[signal] ?? number)(value);
+}
+
+const TRIGGER_COLUMNS: Column<Trigger>[] = [
+  { title: "Service", cell: ({ service }) => <ServiceLink name={service} /> },
+  { title: "Signal", cell: ({ signal }) => SIGNALS[signal] },
+  { title: "Route or rule", cell: ({ route }) => (route ? <code>{route}</code> : UNKNOWN), prose: true },
+  { title: "Value", cell: (trigger) => inUnit(trigger, trigger.value), numeric: true },
+  { title: "Baseline", cell: (trigger) => inUnit(trigger, trigger.baseline), numeric: true },
+  { title: "z-score", cell: ({ score }) => number(score), numeric: true },
+  {
+    title: "Threshold",
+    cell: (trigger) =>
+      trigger.score == null ? inUnit(trigger, trigger.threshold) : `k = ${tenths(trigger.threshold)}`,
+    numeric: true,
+  },
+];
+
+export function Triggers({ triggers }: { triggers: Trigger[] }): ReactNode {
+  return (
+    <Panel title="What fired">
+      <Table label="Triggers" columns={TRIGGER_COLUMNS} rows={triggers} pageSize={15} />
+    </Panel>
+  );
+}
+
+type Harm = Incident["impact"][string] & { service: string };
+
+const IMPACT_COLUMNS: Column<Harm>[] = [
+  { title: "Service", cell: ({ service }) => <ServiceLink name={service} /> },
+  figureColumn("Requests", ({ requests }) => requests, number),
+  figureColumn("Failed", ({ errors }) => errors, number),
+  figureColumn("Share", ({ requests, errors }) => (requests > 0 ? errors / requests : null), percent),
+];
+
+export function ImpactPanel({ impact }: Pick<Incident, "impact">): ReactNode {
+  const rows = Object.entries(impact).map(([service, harm]) => ({ service, ...harm }));
+  return (
+    <Panel title="Impact while open">
+      {rows.length === 0 ? (
+        <Empty>No request was counted.</Empty>
+      ) : (
+        <Table label="Impact" columns={IMPACT_COLUMNS} rows={rows} pageSize={10} />
+      )}
+    </Panel>
+  );
+}

@@ -1,0 +1,64 @@
+import { type ReactNode, useState } from "react";
+
+import { daemonNow } from "../api/live";
+import type { KChange } from "../api/types";
+import { Chart } from "../chart/Chart";
+import type { Content, Look } from "../chart/spec";
+import { tenths, unix } from "../format";
+import { Empty, named, Panel, Select } from "../ui/layout";
+import { IncidentLink, Time } from "../ui/links";
+import { type Column, Table } from "../ui/Table";
+
+const TITLE = "k over time";
+const LOOK: Look = { unit: "k", stepped: true, lines: [{ label: "k", colour: "series-1" }] };
+
+const COLUMNS: Column<KChange>[] = [
+  { title: "When", cell: ({ time }) => <Time at={time} /> },
+  { title: "k", cell: ({ old_k, k }) => `${tenths(old_k)} to ${tenths(k)}` },
+  { title: "Incident", cell: ({ incident }) => <IncidentLink id={incident} /> },
+  { title: "Reason", cell: ({ reason }) => reason, prose: true },
+];
+
+/** Begins with the value before the first change, and holds the last until now. */
+function stepsOf(changes: KChange[]): Content {
+  const [first, last] = [changes[0] as KChange, changes.at(-1) as KChange];
+  const to = Math.max(daemonNow(), unix(last.time));
+  const from = unix(first.time) - Math.max((to - unix(first.time)) / 10, 10);
+  return {
+    x: [from, ...changes.map(({ time }) => unix(time)), to],
+    y: [[first.old_k, ...changes.map(({ k }) => k), last.k]],
+    bounds: { from, to },
+  };
+}
+
+export function KHistory({ history }: { history: KChange[] }): ReactNode {
+  const [chosen, setChosen] = useState<string>();
+  const service = history.find((change) => change.service === chosen)?.service ?? history.at(-1)?.service;
+  if (service === undefined) {
+    return (
+      <Panel title={TITLE}>
+        <Empty>
+          No k has changed yet. It moves when an incident is judged a real fault or a false alarm.
+        </Empty>
+      </Panel>
+    );
+  }
+  const changes = history.filter((change) => change.service === service);
+  const services = named(history.map((change) => change.service).sort());
+  return (
+    <Panel
+      title={TITLE}
+      aside={
+        <div className="row fields">
+          <Select label="Service" value={service} options={services} onChange={setChosen} />
+        </div>
+      }
+    >
+      <p className="muted">
+        A z-score above k is a bad evaluation. A real fault lowers k, and a false alarm raises it.
+      </p>
+      <Chart label={`k of ${service}`} look={LOOK} content={stepsOf(changes)} />
+      <Table key={service} label="Changes of k" columns={COLUMNS} rows={changes.toReversed()} pageSize={5} />
+    </Panel>
+  );
+}

@@ -1,0 +1,196 @@
+import { type ReactNode, useMemo, useState, useSyncExternalStore } from "react";
+import { Link } from "react-router";
+
+import type { Incident, ServiceStatus } from "../api/types";
+import { millis, percent, rate } from "../format";
+import { Badge, Shape } from "../ui/Badge";
+import { Panel } from "../ui/layout";
+import { servicePath } from "../ui/links";
+import { layOut, type MapLayout, NODE, type Topology } from "./mapLayout";
+import { isTroubled, type Role, roleOf, ROLES } from "./roles";
+
+/** A larger map does not fit its panel, so in trouble it narrows to the services concerned. */
+const ROOMY_NODES = 12;
+/** Below this the labels are unreadable, and the map scrolls instead. */
+const SMALLEST_SCALE = 0.66;
+const NAME_LETTERS = 19;
+
+const phone = matchMedia("(max-width: 700px)");
+
+function onPhoneChange(notify: () => void): () => void {
+  phone.addEventListener("change", notify);
+  return () => phone.removeEventListener("change", notify);
+}
+
+/** Figures change every second, and the costly layout only when the topology does. */
+function useLayout(topology: Topology): MapLayout {
+  const text = JSON.stringify(topology);
+  return useMemo(() => layOut(JSON.parse(text) as Topology), [text]);
+}
+
+export function ServiceMap({
+  services,
+  active,
+}: {
+  services: ServiceStatus[];
+  active: Incident[];
+}): ReactNode {
+  const [whole, setWhole] = useState(false);
+  const downward = useSyncExternalStore(onPhoneChange, () => phone.matches);
+  const byName = new Map(services.map((service) => [service.name, service]));
+  const role = (name: string): Role => roleOf(name, byName.get(name), active);
+
+  const allCalls = services.flatMap(({ name, calls, upstreams }) =>
+    [...new Set([...upstreams, ...calls])]
+      .filter((callee) => callee !== name)
+      .map((callee): [string, string] => [name, callee]),
+  );
+  const allNames = [...new Set([...byName.keys(), ...allCalls.flat()])];
+  const involved = new Set(active.flatMap(({ root_cause, affected }) => [root_cause, ...affected]));
+  // A sufferer's replicas show where the gateway sends its traffic instead.
+  for (const { name, upstreams } of services) {
+    if (upstreams.some((upstream) => involved.has(upstream)))
+      [name, ...upstreams].forEach((peer) => involved.add(peer));
+  }
+  const canNarrow = allNames.length > ROOMY_NODES && involved.size > 0;
+  const shown = canNarrow && !whole ? involved : new Set(allNames);
+  const calls = allCalls.filter((call) => call.every((name) => shown.has(name)));
+  const linked = new Set(calls.flat());
+  const apart = [...shown].filter((name) => !linked.has(name));
+
+  const map = useLayout({ nodes: [...linked], calls, downward });
+
+  return (
+    <Panel
+      title="Service map"
+      aside={
+        canNarrow ? (
+          <button className="small" onClick={() => setWhole(!whole)}>
+            {whole ? "Show only the affected" : `Show all ${allNames.length}`}
+          </button>
+        ) : (
+          <span className="muted">
+            {calls.length > 0
+              ? "Arrows point from caller to callee"
+              : "Calls appear once the probe sees them"}
+          </span>
+        )
+      }
+    >
+      {calls.length > 0 && (
+        <div className="map scroll">
+          <svg
+            viewBox={`0 0 ${map.width} ${map.height}`}
+            style={{ minWidth: map.width * SMALLEST_SCALE, maxWidth: map.width * 1.1 }}
+          >
+            {["calm", "hot"].map((kind) => (
+              <marker
+                key={kind}
+                id={`arrow-${kind}`}
+                className={kind}
+                markerUnits="userSpaceOnUse"
+                markerWidth={9}
+                markerHeight={9}
+                refX={8}
+                refY={4.5}
+                orient="auto"
+              >
+                <path d="M0 0L9 4.5 0 9z" />
+              </marker>
+            ))}
+            {map.edges.map((edge) => (
+              <Edge
+                key={`${edge.caller} ${edge.callee}`}
+                edge={edge}
+                hot={isTroubled(role(edge.caller)) && isTroubled(role(edge.callee))}
+                upstream={
+                  byName.get(edge.caller)?.upstreams.includes(edge.callee)
+                    ? byName.get(edge.callee)
+                    : undefined
+                }
+              />
+            ))}
+            {map.nodes.map(({ name, x, y }) => (
+              <g key={name} transform={`translate(${x} ${y})`}>
+                <Node name={name} role={role(name)} service={byName.get(name)} />
+              </g>
+            ))}
+          </svg>
+        </div>
+      )}
+      {apart.length > 0 && (
+        <div className="row">
+          {calls.length > 0 && <span className="muted">No calls seen:</span>}
+          {apart.map((name) => (
+            <Link key={name} to={servicePath(name)} title={ROLES[role(name)].text}>
+              <Badge
+                tone={ROLES[role(name)].tone}
+                text={role(name) === "healthy" ? name : `${name}: ${ROLES[role(name)].text}`}
+              />
+            </Link>
+          ))}
+        </div>
+      )}
+    </Panel>
+  );
+}
+
+interface EdgeProps {
+  edge: MapLayout["edges"][number];
+  /** The trouble travels along this call. */
+  hot: boolean;
+  /** The callee, if the caller is its gateway. */
+  upstream?: ServiceStatus;
+}
+
+function Edge({ edge, hot, upstream }: EdgeProps): ReactNode {
+  const kind = hot && !upstream?.drained ? "hot" : "calm";
+  return (
+    <g className={`edge ${kind}${upstream?.drained ? " drained" : ""}`}>
+      <path d={edge.path} markerEnd={upstream?.drained ? undefined : `url(#arrow-${kind})`} />
+      {upstream && (
+        <text x={edge.middle.x} y={edge.middle.y + 4}>
+          {upstream.drained ? "drained" : "in use"}
+        </text>
+      )}
+    </g>
+  );
+}
+
+function Node({ name, role, service }: { name: string; role: Role; service?: ServiceStatus }): ReactNode {
+  const { text, tone } = ROLES[role];
+  const limit = service?.limit_per_second;
+  const shapes = (
+    <g className={`node ${tone} ${role}`}>
+      <title>{name}</title>
+      <rect {...NODE} rx={8} />
+      <text className="name" x={11} y={20}>
+        {name.length > NAME_LETTERS ? `${name.slice(0, NAME_LETTERS - 1)}…` : name}
+      </text>
+      <Shape tone={tone} x={10} y={27} />
+      <text className="role" x={26} y={37}>
+        {text}
+      </text>
+      {service && (
+        <>
+          <text className="end" x={NODE.width - 10} y={37}>
+            {limit == null ? rate(service.figures.requests) : `max ${rate(limit)}`}
+          </text>
+          <text x={11} y={55}>
+            p95 {millis(service.figures.p95_ms)}
+          </text>
+          <text className="end" x={NODE.width - 10} y={55}>
+            {percent(service.figures.error_rate)} err
+          </text>
+        </>
+      )}
+    </g>
+  );
+  return service ? (
+    <Link to={servicePath(name)} aria-label={`${name}: ${text}`}>
+      {shapes}
+    </Link>
+  ) : (
+    shapes
+  );
+}

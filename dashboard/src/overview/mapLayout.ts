@@ -1,0 +1,87 @@
+/** Places the services so that calls run one way. */
+import { Graph, layout } from "@dagrejs/dagre";
+
+export const NODE = { width: 164, height: 66 };
+
+interface Place {
+  x: number;
+  y: number;
+}
+
+export interface Topology {
+  nodes: string[];
+  calls: [caller: string, callee: string][];
+  downward: boolean;
+}
+
+export interface MapLayout {
+  width: number;
+  height: number;
+  /** By top left corner. */
+  nodes: (Place & { name: string })[];
+  edges: { caller: string; callee: string; path: string; middle: Place }[];
+}
+
+export function layOut({ nodes, calls, downward }: Topology): MapLayout {
+  const graph = new Graph();
+  graph.setGraph({
+    rankdir: downward ? "TB" : "LR",
+    nodesep: downward ? 12 : 36,
+    ranksep: downward ? 52 : 96,
+    edgesep: 8,
+    marginx: 6,
+    marginy: 6,
+  });
+  // By index, since the library keys plain objects with the ids and a service may have any name.
+  const ids = new Map(nodes.map((name, index) => [name, String(index)]));
+  const idOf = (name: string): string => ids.get(name) as string;
+  for (const id of ids.values()) graph.setNode(id, { ...NODE });
+  for (const [caller, callee] of calls) graph.setEdge(idOf(caller), idOf(callee), {});
+  layout(graph);
+
+  const centre = (name: string): Place => graph.node(idOf(name)) as Place;
+  const { width, height } = graph.graph() as { width: number; height: number };
+  return {
+    width,
+    height,
+    nodes: nodes.map((name) => ({
+      name,
+      x: centre(name).x - NODE.width / 2,
+      y: centre(name).y - NODE.height / 2,
+    })),
+    edges: calls.map(([caller, callee]) => {
+      const { points } = graph.edge(idOf(caller), idOf(callee)) as { points: Place[] };
+      const inner = points.slice(1, -1);
+      const from = side(centre(caller), inner[0] as Place, downward);
+      const to = side(centre(callee), inner.at(-1) as Place, downward);
+      // Between neighbouring ranks nothing is in the way, and one curve is calmer.
+      const direct = inner.length === 1;
+      const middle = direct ? between(from, to) : (inner[inner.length >> 1] as Place);
+      return { caller, callee, middle, path: curve(direct ? [from, to] : [from, ...inner, to], downward) };
+    }),
+  };
+}
+
+function between(a: Place, b: Place): Place {
+  return { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 };
+}
+
+/** Where an edge meets the side of a node that faces `toward`. Edges fan out a little along it. */
+function side(centre: Place, toward: Place, downward: boolean): Place {
+  const [dx, dy] = [toward.x - centre.x, toward.y - centre.y];
+  const fan = (offset: number): number => Math.max(Math.min(offset / 4, 22), -22);
+  return downward
+    ? { x: centre.x + fan(dx), y: centre.y + (Math.sign(dy) * NODE.height) / 2 }
+    : { x: centre.x + (Math.sign(dx) * NODE.width) / 2, y: centre.y + fan(dy) };
+}
+
+function curve(points: Place[], downward: boolean): string {
+  return points
+    .map((to, index) => {
+      const from = points[index - 1];
+      if (!from) return `M${to.x},${to.y}`;
+      const { x, y } = between(from, to);
+      return `C${downward ? `${from.x},${y} ${to.x},${y}` : `${x},${from.y} ${x},${to.y}`} ${to.x},${to.y}`;
+    })
+    .join("");
+}

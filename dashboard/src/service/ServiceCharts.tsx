@@ -1,0 +1,154 @@
+import { useQuery } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+
+import { type Bounds, seriesQuery, type Span } from "../api/range";
+import type { Figure, Point, Series, ServiceStatus } from "../api/types";
+import { Chart } from "../chart/Chart";
+import type { Content, Line, Look } from "../chart/spec";
+import { duration, millis, percent, unix } from "../format";
+import { Loaded } from "../ui/feedback";
+import { Empty, Panel } from "../ui/layout";
+import { IncidentLink } from "../ui/links";
+
+const MOST_LINKS = 20;
+/** A logarithmic axis has no zero. */
+const LEAST_MS = 0.01;
+
+interface Plan extends Omit<Look, "lines"> {
+  title: string;
+  note?: string;
+  lines: [Line, (point: Point) => Figure][];
+}
+
+function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
+  const ms = (field: keyof Point) => (point: Point) =>
+    point[field] == null ? null : Math.max(point[field], LEAST_MS);
+  return [
+    {
+      title: "Latency",
+      note: "Logarithmic",
+      unit: "ms",
+      logarithmic: true,
+      lines: [
+        [{ label: "p50", colour: "series-2", dash: "dashed" }, ms("p50_ms")],
+        [{ label: "p95", colour: "series-1" }, ms("p95_ms")],
+        [{ label: "p99", colour: "series-3", dash: "dotted" }, ms("p99_ms")],
+        [{ label: "Usual p95, up to", colour: "muted", band: true }, ms("band_ms")],
+        [{ label: "Baseline", colour: "muted" }, ms("baseline_ms")],
+        [{ label: "p95 limit", colour: "bad", dash: "dashed" }, () => max_p95_ms],
+      ],
+    },
+    {
+      title: "Own time against waiting",
+      note: "Mean per request",
+      unit: "ms",
+      lines: [
+        [{ label: "Own time", colour: "series-1", filled: true }, ({ own_ms }) => own_ms],
+        [
+          { label: "Waiting on calls", colour: "series-3", dash: "dashed", filled: true },
+          ({ mean_ms, own_ms }) => (mean_ms == null || own_ms == null ? null : Math.max(mean_ms - own_ms, 0)),
+        ],
+        [{ label: "Total", colour: "muted", dash: "dotted" }, ({ mean_ms }) => mean_ms],
+      ],
+    },
+    {
+      title: "Errors",
+      unit: "share",
+      lines: [
+        [{ label: "Error rate", colour: "series-1", filled: true }, ({ error_rate }) => error_rate],
+        [{ label: "Limit", colour: "bad", dash: "dashed" }, () => max_error_rate],
+      ],
+    },
+    {
+      title: "Traffic",
+      unit: "count",
+      lines: [
+        [
+          { label: "Requests a second", colour: "series-1", filled: true },
+          (point) => point.requests_per_second,
+        ],
+        [{ label: "Unanswered", colour: "series-3", dash: "dashed" }, ({ waiting }) => waiting],
+      ],
+    },
+  ];
+}
+
+/** Adds an empty point in each gap, so that no line crosses a time of which nothing is known. */
+function withGaps({ points, step_seconds }: Series): Point[] {
+  return points.flatMap((point, index) => {
+    const next = points[index + 1];
+    const gap = next && next.time - point.time > step_seconds * 2;
+    return gap ? [point, { time: point.time + step_seconds }] : point;
+  });
+}
+
+interface ServiceChartsProps {
+  service: ServiceStatus;
+  span: Span;
+  onZoom?: Content["onZoom"];
+}
+
+export function ServiceCharts({ service, span, onZoom }: ServiceChartsProps): ReactNode {
+  const query = useQuery(seriesQuery(service.name, span));
+  return (
+    <Loaded query={query}>
+      {(series) =>
+        series.points.length === 0 ? (
+          <Empty>
+            Nothing was recorded for {service.name} in this range. Choose another, or check that it gets
+            traffic.
+          </Empty>
+        ) : (
+          <Charts service={service} series={series} onZoom={onZoom} />
+        )
+      }
+    </Loaded>
+  );
+}
+
+function Charts({
+  service,
+  series,
+  onZoom,
+}: Omit<ServiceChartsProps, "span"> & { series: Series & { bounds: Bounds } }): ReactNode {
+  const { bounds, incidents, step_seconds } = series;
+  const points = withGaps(series);
+  const marks = incidents.map(({ id, root_cause, opened_at, closed_at }) => ({
+    label: `#${id}`,
+    from: unix(opened_at),
+    to: closed_at ? unix(closed_at) : bounds.to,
+    own: root_cause === service.name,
+  }));
+  const x = points.map(({ time }) => time);
+  const newest = incidents.toSorted((a, b) => b.id - a.id).slice(0, MOST_LINKS);
+  return (
+    <>
+      <div className="columns">
+        {plansFor(service).map(({ title, note, lines, ...look }) => (
+          <Panel key={title} title={title} aside={<span className="muted">{note}</span>}>
+            <Chart
+              label={`${title} of ${service.name}`}
+              look={{ ...look, lines: lines.map(([line]) => line) }}
+              content={{ x, y: lines.map(([, value]) => points.map(value)), bounds, marks, onZoom }}
+            />
+          </Panel>
+        ))}
+      </div>
+      <p className="muted">
+        The limits are a p95 of {millis(service.max_p95_ms)} and {percent(service.max_error_rate)} errors.{" "}
+        {step_seconds > 1 &&
+          `Each point covers ${duration(step_seconds)}, with the percentiles of its worst second. `}
+        {onZoom && "Drag across a chart to zoom. "}
+        {newest.length > 0 && "Shaded: "}
+        {newest.map(({ id, root_cause }, index) => (
+          <span key={id}>
+            {index > 0 && ", "}
+            <IncidentLink id={id} />
+            {root_cause !== service.name && ` (from ${root_cause})`}
+          </span>
+        ))}
+        {incidents.length > newest.length && ` and ${incidents.length - newest.length} earlier`}
+      </p>
+    </>
+  );
+}
