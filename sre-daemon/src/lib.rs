@@ -9,6 +9,7 @@ pub mod diagnose;
 pub mod engine;
 pub mod incident;
 pub mod learn;
+pub mod locate;
 pub mod notify;
 pub mod observe;
 mod outbound;

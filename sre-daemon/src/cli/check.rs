@@ -9,6 +9,7 @@ use nix::unistd::{AccessFlags, access};
 
 use crate::config::{self, Config, Restart, Service};
 use crate::incident::Action;
+use crate::locate::Follower;
 use crate::observe::capture_settings;
 use crate::outbound;
 use crate::remediate::owned::user_named;
@@ -16,6 +17,7 @@ use crate::remediate::owned::user_named;
 type Finding = (String, anyhow::Result<String>);
 
 pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+    let config = &Follower::new(config.clone()).config();
     let mut findings: Vec<Finding> = vec![
         (
             "configuration".into(),
@@ -43,6 +45,12 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
         )
     }));
     for service in &config.services {
+        if let Some(trouble) = &service.trouble {
+            findings.push((
+                service.name.clone(),
+                Err(anyhow::Error::msg(trouble.clone())),
+            ));
+        }
         findings.extend(
             remedy(service, config)
                 .transpose()

@@ -3,9 +3,11 @@
 mod check;
 mod client;
 mod data;
+mod init;
 mod operate;
 mod report;
 mod serve;
+mod top;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -14,6 +16,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
+
+const DEFAULT_CONFIG: &str = "/etc/sre-daemon/config.toml";
 
 /// Watches services through eBPF, finds the root cause of trouble and heals it.
 #[derive(Parser)]
@@ -26,7 +30,7 @@ struct Cli {
         global = true,
         env = "SRE_CONFIG",
         value_name = "FILE",
-        default_value = "/etc/sre-daemon/config.toml"
+        default_value = DEFAULT_CONFIG
     )]
     config: PathBuf,
     #[command(subcommand)]
@@ -35,12 +39,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a configuration for the services that listen on this host. It contacts none of them
+    Init(init::InitArgs),
     /// Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops it
     Run(serve::RunArgs),
     /// Test the configuration, the kernel, the rights and the services
     Check,
     /// Show each service's state, and the open incidents
     Status(report::StatusArgs),
+    /// Show live rate, errors and latency for each service and route
+    Top(top::TopArgs),
     /// List the latest incidents, or show one
     Incidents(report::IncidentsArgs),
     #[command(flatten)]
@@ -90,6 +98,8 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     let config = || Config::load(&cli.config);
     match cli.command {
+        Command::Init(args) => init::run(&args, &cli.config, out)?,
+        Command::Top(args) => block_on(top::run(&args, &config()?, out))?,
         Command::Run(args) => serve::daemon(&args, config()?)?,
         Command::Gateway { settings } => serve::gateway(&settings)?,
         Command::StopOwned => block_on(serve::stop_owned(&config()?))?,

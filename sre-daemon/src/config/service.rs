@@ -19,6 +19,15 @@ pub struct Service {
     pub address: Option<SocketAddr>,
     /// The network namespace of `address`, if not the daemon's.
     pub netns: Option<PathBuf>,
+    /// The systemd unit in which to find `address` and `netns`.
+    pub unit: Option<String>,
+    /// Likewise a container, by its name or id.
+    pub container: Option<String>,
+    /// Which of the unit's or container's ports is meant.
+    pub port: Option<u16>,
+    /// Why it can't be found or polled at present.
+    #[serde(skip)]
+    pub trouble: Option<String>,
     /// The base URL for polls, if not `address`.
     pub url: Option<String>,
     #[serde(default)]
@@ -70,6 +79,11 @@ impl Service {
         self.run.is_some() || self.gateway.is_some()
     }
 
+    /// Whether it is named by its unit or container.
+    pub fn is_followed(&self) -> bool {
+        self.unit.is_some() || self.container.is_some()
+    }
+
     pub fn upstreams(&self) -> &[String] {
         self.gateway
             .as_ref()
@@ -89,6 +103,8 @@ impl Service {
         };
         match &self.url {
             Some(base) => Some(format!("{}{path}", base.trim_end_matches('/'))),
+            // From here, its address would reach a stranger.
+            None if self.netns.is_some() => None,
             None => Some(format!("{scheme}://{}{path}", self.reachable_address()?)),
         }
     }

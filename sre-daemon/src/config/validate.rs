@@ -102,7 +102,32 @@ fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String
         key("address"),
         "give the port that the service listens on, not 0",
     )?;
+    let places = [
+        service.address.is_some() || service.netns.is_some(),
+        service.unit.is_some(),
+        service.container.is_some(),
+    ];
+    demand(
+        places.iter().filter(|&&given| given).count() <= 1,
+        key("name"),
+        "give only one of `address` (with its `netns`), `unit` and `container`",
+    )?;
+    demand(
+        service.port.is_none() || service.is_followed(),
+        key("port"),
+        "`port` goes with `unit` or `container`; otherwise write it in `address`",
+    )?;
     for other in earlier {
+        demand(
+            !service.is_followed()
+                || (&other.unit, &other.container, other.port)
+                    != (&service.unit, &service.container, service.port),
+            key("name"),
+            format!(
+                "`{}` names the same listener; give each its `port`",
+                other.name
+            ),
+        )?;
         demand(
             other.name != service.name,
             key("name"),
@@ -132,7 +157,7 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
             format!("`{path}` is not a path; begin it with /"),
         )?;
         demand(
-            service.url.is_some() || (service.address.is_some() && service.netns.is_none()),
+            service.url_of(path).is_some() || service.is_followed(),
             key(field),
             "the daemon has nowhere to poll; add a `url`, or an `address` in the daemon's own namespace",
         )?;
@@ -223,7 +248,7 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         }
     }
     demand(
-        service.chaos.is_none() || service.url_of("/").is_some(),
+        service.chaos.is_none() || service.url_of("/").is_some() || service.is_followed(),
         key("chaos"),
         "chaos needs an `address` or a `url`",
     )
@@ -233,6 +258,8 @@ fn detect(table: &str, detect: &Detect) -> Checked {
     for (field, value) in [
         ("k", detect.k),
         ("max_p95_ms", detect.max_p95_ms),
+        ("min_error_rise", detect.min_error_rise),
+        ("stall_ms", detect.stall_ms),
         ("min_latency_rise_ms", detect.min_latency_rise_ms),
     ] {
         demand(

@@ -23,6 +23,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::diagnose::Model;
 use crate::incident::Responder;
+use crate::locate::Follower;
 use crate::locked;
 use crate::notify::Notifier;
 use crate::observe::{HostReader, Inbox, Listeners, Merger, Probe};
@@ -41,6 +42,7 @@ pub struct Daemon {
     clock: Clock,
     executor: Executor,
     poll_mark: String,
+    follower: Mutex<Follower>,
     engine: Mutex<Engine>,
     /// Readers take this and not the engine's lock, so they answer even while the loop is stuck.
     view: watch::Sender<View>,

@@ -16,6 +16,7 @@ use crate::config::{Config, Service};
 use crate::diagnose::Model;
 use crate::incident::{Responder, Standing};
 use crate::learn::{Memory, tuning};
+use crate::locate::Follower;
 use crate::notify::Notifier;
 use crate::observe::{HostReader, Inbox, Listeners, Merger, Probe, REMEMBERED_IDS, poller, rules};
 use crate::remediate::Executor;
@@ -65,7 +66,9 @@ impl Wiring {
 
 impl Daemon {
     pub(super) fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Self>> {
-        let (clock, config, poll_mark) = (Clock::start(), Arc::new(config), random_token()?);
+        let follower = Follower::new(config);
+        let config = Arc::new(follower.config());
+        let (clock, poll_mark) = (Clock::start(), random_token()?);
         let probe = Probe::start(&config, &poll_mark)?;
         let (writer, inbox) = (Writer::start(&store)?, Arc::<Inbox>::default());
         store
@@ -142,6 +145,7 @@ impl Daemon {
             clock,
             executor,
             poll_mark,
+            follower: Mutex::new(follower),
             engine,
             view,
         }))
@@ -160,6 +164,38 @@ impl Daemon {
             ) == (&old.data_dir, old.listen, &old.probe, &old.store),
             "data_dir, listen, [probe] and [store] change only with a restart"
         );
+        let follower = &mut *locked(&self.follower);
+        let next = follower.rewritten(config);
+        self.take_up(next.config(), |name| follower.is_named_like(name, &next))?;
+        *follower = next;
+        Ok(())
+    }
+
+    /// Takes up the new places of services that are named by unit or container.
+    pub(super) fn follow(self: &Arc<Self>) -> anyhow::Result<()> {
+        let follower = &mut *locked(&self.follower);
+        if !follower.look() {
+            return Ok(());
+        }
+        let (old, config) = (self.view().config, follower.config());
+        let mut pairs = old.services.iter().zip(&config.services);
+        if pairs.any(|(old, new)| old.url_of("/") != new.url_of("/")) {
+            return self.take_up(config, |_| true);
+        }
+        // The polls go on, so that a container in a crash loop can't interrupt the others'.
+        let engine = &mut *locked(&self.engine);
+        engine.probe.retarget(&config)?;
+        engine.config = Arc::new(config);
+        Ok(())
+    }
+
+    /// A service that `is_same` keeps its baseline and its outage.
+    fn take_up(
+        self: &Arc<Self>,
+        config: Config,
+        is_same: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<()> {
+        let old = self.view().config;
         let wiring = Wiring::start(
             &config,
             &self.poll_mark,
@@ -170,10 +206,7 @@ impl Daemon {
         let engine = &mut *locked(&self.engine);
         engine.probe.retarget(&config)?;
         for service in &old.services {
-            if config
-                .service(&service.name)
-                .is_none_or(|new| new.address != service.address)
-            {
+            if !is_same(&service.name) {
                 engine.monitor.remove(&service.name);
                 engine.listeners.forget(&service.name);
             }

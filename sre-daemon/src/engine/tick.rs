@@ -14,6 +14,9 @@ use crate::store::Second;
 
 impl Daemon {
     pub(super) fn tick(self: &Arc<Self>) {
+        if let Err(error) = self.follow() {
+            tracing::error!("cannot follow a service that moved: {error:#}");
+        }
         let engine = &mut *locked(&self.engine);
         let (now, at) = (self.clock.now(), self.clock.uptime());
         let interval = at.saturating_sub(engine.tick.at);
@@ -140,7 +143,9 @@ impl Engine {
             .warnings
             .iter()
             .map(|((name, _), warning)| (name.clone(), warning.clone()));
-        let warnings: BTreeMap<_, _> = of_polls.chain(deaf).collect();
+        let astray = (self.config.services.iter())
+            .filter_map(|service| Some((service.name.clone(), service.trouble.clone()?)));
+        let warnings: BTreeMap<_, _> = of_polls.chain(deaf).chain(astray).collect();
         for (service, warning) in &warnings {
             if self.warnings.get(service) != Some(warning) {
                 tracing::warn!(service, "{warning}");

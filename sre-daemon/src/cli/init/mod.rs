@@ -1,0 +1,149 @@
+//! `sre-daemon init`: a first configuration, from what listens on this host.
+
+mod programs;
+mod text;
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use procfs::process::Process;
+
+use self::programs::Kind;
+use crate::locate::{self, Containers, Owner, Socket};
+use crate::store::output::table;
+use crate::{clipped, name_of};
+
+#[derive(clap::Args)]
+pub struct InitArgs {
+    /// Print the configuration, and write nothing
+    #[arg(long)]
+    print: bool,
+    /// Replace a configuration that is there
+    #[arg(long, conflicts_with = "print")]
+    force: bool,
+}
+
+struct Found {
+    name: String,
+    kind: Kind,
+    socket: Socket,
+}
+
+pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<()> {
+    let path = std::path::absolute(path)?;
+    let (containers, sockets) = (Containers::read(), sockets()?);
+    let hidden: Vec<_> = (sre_capture::listeners()?.into_iter())
+        .map(|listener| listener.address)
+        .filter(|address| !sockets.iter().any(|s| s.address.port() == address.port()))
+        .collect();
+    let found = named(sockets, &containers);
+    let is_system_wide = path.starts_with("/etc");
+    let text = text::render(&found, &hidden, &containers, is_system_wide);
+    if args.print {
+        return Ok(out.write_all(text.as_bytes())?);
+    }
+    save(&text, &path, args.force)?;
+
+    let rows: Vec<_> = (found.iter())
+        .filter_map(|found| {
+            Some(vec![
+                found.name.clone(),
+                found.socket.address.to_string(),
+                name_of(&found.kind.protocol()?),
+                text::origin(&found.socket, &containers),
+            ])
+        })
+        .collect();
+    if rows.is_empty() {
+        writeln!(out, "Found no service to watch. Add yours to the file.")?;
+    } else {
+        let header = ["service", "address", "protocol", "found in"];
+        writeln!(out, "{}", table(header, rows))?;
+    }
+    if !hidden.is_empty() {
+        let why = "their process is not started yet, or only root may see it";
+        writeln!(out, "Left out {hidden:?}: {why}.")?;
+    }
+    let path = path.display().to_string();
+    writeln!(out, "Wrote {path}, in observe mode. Look it over, then:")?;
+    let packaged = Path::new("/lib/systemd/system/sre-daemon.service").exists();
+    let (option, start) = if packaged && path == super::DEFAULT_CONFIG {
+        (String::new(), "systemctl enable --now sre-daemon".into())
+    } else {
+        (format!(" -c {path}"), format!("sre-daemon run -c {path}"))
+    };
+    Ok(writeln!(
+        out,
+        "  sudo sre-daemon check{option}\n  sudo {start}\n  sudo sre-daemon top{option}"
+    )?)
+}
+
+/// One for each port of each service.
+fn sockets() -> anyhow::Result<Vec<Socket>> {
+    let ours = Owner::of(&Process::myself()?);
+    let mut kept: Vec<Socket> = Vec::new();
+    for mut socket in locate::sockets(|_| true)? {
+        // The unit or container that this command runs in says nothing about a service.
+        socket.owner.take_if(|owner| Some(&*owner) == ours.as_ref());
+        let is_repeat = kept.iter().any(|other| {
+            let same_holder = other.pid == socket.pid
+                || (other.address, &other.owner) == (socket.address, &socket.owner);
+            same_holder && other.address.port() == socket.address.port()
+        });
+        // Another namespace is known only by a process id, which no file should hold.
+        if !is_repeat && (socket.netns.is_none() || socket.owner.is_some()) {
+            kept.push(socket);
+        }
+    }
+    Ok(kept)
+}
+
+fn named(sockets: Vec<Socket>, containers: &Containers) -> Vec<Found> {
+    let stems: Vec<String> = sockets.iter().map(|s| stem(s, containers)).collect();
+    let mut found: Vec<Found> = Vec::new();
+    for (socket, stem) in sockets.into_iter().zip(&stems) {
+        let mut name = stem.clone();
+        if stems.iter().filter(|other| *other == stem).count() > 1 {
+            name = format!("{stem}-{}", socket.address.port());
+        }
+        while found.iter().any(|other| other.name == name) {
+            name = format!("{name}-{}", found.len());
+        }
+        let kind = Kind::of(&socket.program, socket.address.port());
+        found.push(Found { name, kind, socket });
+    }
+    found
+}
+
+fn stem(socket: &Socket, containers: &Containers) -> String {
+    let label = match &socket.owner {
+        Some(Owner::Unit(unit)) => unit.trim_end_matches(".service"),
+        Some(Owner::Container(id)) => containers.label(id),
+        None => programs::first_word(&socket.program),
+    };
+    let plain = label.replace(|c: char| !c.is_alphanumeric() && !"-_.@".contains(c), "-");
+    match clipped(plain.trim_matches(|c: char| !c.is_alphanumeric()), 80) {
+        "" => "service".into(),
+        name => name.into(),
+    }
+}
+
+fn save(text: &str, path: &Path, replace: bool) -> anyhow::Result<()> {
+    let written = (path.parent().map_or(Ok(()), fs::create_dir_all)).and_then(|()| {
+        let mut options = fs::File::options();
+        options.write(true).create(true).truncate(true);
+        let mut file = options.create_new(!replace).open(path)?;
+        file.write_all(text.as_bytes())
+    });
+    let shown = path.display();
+    match written {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{shown} exists; see what is found with --print, or replace it with --force")
+        }
+        other => other.with_context(|| {
+            format!("cannot write {shown}; run as root, or name another file with --config")
+        }),
+    }
+}

@@ -1,0 +1,115 @@
+//! The commented file that `init` writes.
+
+use std::net::SocketAddr;
+
+use super::Found;
+use super::programs::Kind;
+use crate::locate::{Containers, Owner, Socket};
+use crate::name_of;
+
+const PREAMBLE: &str = r#"# Written by `sre-daemon init`. Test a change with `sre-daemon check`.
+
+# observe: only say what would be done. approve: ask before each action. auto: act.
+mode = "observe"
+
+# The dashboard, the API and /metrics.
+listen = "127.0.0.1:7070"
+"#;
+
+pub fn render(
+    found: &[Found],
+    hidden: &[SocketAddr],
+    containers: &Containers,
+    is_system_wide: bool,
+) -> String {
+    let data_dir = if is_system_wide {
+        "/var/lib/sre-daemon"
+    } else {
+        "data"
+    };
+    let mut lines = vec![PREAMBLE.into(), format!("data_dir = {}", quoted(data_dir))];
+    let mut left_out: Vec<String> = Vec::new();
+    for found in found {
+        let (address, origin) = (found.socket.address, origin(&found.socket, containers));
+        match table(found, containers) {
+            Some(table) => lines.extend([format!("\n# Found in {origin}."), table]),
+            None => left_out.push(format!("#   {address}, {origin}")),
+        }
+    }
+    left_out.extend(hidden.iter().map(|at| format!("#   {at}, no process seen")));
+    if !left_out.is_empty() {
+        lines.push("\n# These listen too, and are left out:".into());
+        lines.extend(left_out);
+    }
+    lines.join("\n") + "\n"
+}
+
+/// Fit for a comment: a process chooses its own name, line breaks included.
+pub fn origin(socket: &Socket, containers: &Containers) -> String {
+    let process = format!("process {} ({})", socket.pid, socket.program);
+    let origin = match &socket.owner {
+        Some(Owner::Unit(unit)) => format!("{unit}, {process}"),
+        Some(Owner::Container(id)) => format!("container {}, {process}", containers.label(id)),
+        None => process,
+    };
+    origin.replace(char::is_control, "?")
+}
+
+fn table(found: &Found, containers: &Containers) -> Option<String> {
+    let Found { name, kind, socket } = found;
+    let protocol = format!("protocol = {}", quoted(&name_of(&kind.protocol()?)));
+    let port = format!("port = {}", socket.address.port());
+    let mut lines = vec!["[[service]]".into(), format!("name = {}", quoted(name))];
+    match (&socket.owner, &socket.netns) {
+        (Some(Owner::Container(id)), _) => {
+            lines.extend([
+                format!("container = {}", quoted(containers.label(id))),
+                port,
+            ]);
+        }
+        (Some(Owner::Unit(unit)), Some(_)) => {
+            lines.extend([format!("unit = {}", quoted(unit)), port]);
+        }
+        _ => lines.push(format!("address = \"{}\"", socket.address)),
+    }
+    lines.push(match kind {
+        Kind::Web => format!("{protocol}  # assumed; or https, redis, postgres, tcp"),
+        Kind::Tls => format!("{protocol}  # \"https\" shows routes, if it uses OpenSSL"),
+        Kind::OtherStore => format!("{protocol}\nactions = [\"alert\"]  # it holds data"),
+        _ => protocol,
+    });
+    if *kind == Kind::Web {
+        lines.push(
+            "# health = \"/health\"  # polled each second, so it is watched when idle".into(),
+        );
+        if socket.netns.is_some() {
+            lines.push("# url = \"http://127.0.0.1:PORT\"  # where this host can poll it".into());
+        }
+    }
+    lines.push(restart(socket, containers));
+    Some(lines.join("\n"))
+}
+
+fn restart(socket: &Socket, containers: &Containers) -> String {
+    match &socket.owner {
+        Some(Owner::Unit(unit)) if socket.parent == 1 => {
+            format!("restart = {{ systemd = {} }}", quoted(unit))
+        }
+        // Such as a program under supervisord or cron.
+        Some(Owner::Unit(unit)) => format!(
+            "# restart = {{ systemd = {} }}  # if the unit runs nothing else",
+            quoted(unit)
+        ),
+        // Unlike a unit, it would be started again after a deliberate stop, so a person decides.
+        Some(Owner::Container(id)) if let Some(runtime) = containers.runtime(id) => format!(
+            "# restart = {{ command = [\"{runtime}\", \"restart\", {}] }}",
+            quoted(containers.label(id))
+        ),
+        _ => "# restart = { command = [\"PROGRAM\", \"ARGUMENT\"] }".into(),
+    }
+}
+
+/// JSON's strings are TOML's too, and stay on one line.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

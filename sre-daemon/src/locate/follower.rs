@@ -1,0 +1,146 @@
+//! Fills in `address` and `netns` for the services that are named by unit or container.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+
+use super::{Containers, Owner, Socket};
+use crate::config::{Config, Service};
+
+pub struct Follower {
+    written: Config,
+    places: BTreeMap<String, Place>,
+}
+
+#[derive(Clone, Default)]
+struct Place {
+    /// Kept when the service goes down, so that its silence there counts against it.
+    last_seen: Option<Socket>,
+    trouble: Option<String>,
+}
+
+impl Follower {
+    pub fn new(written: Config) -> Self {
+        let mut follower = Self {
+            written,
+            places: BTreeMap::new(),
+        };
+        follower.look();
+        follower
+    }
+
+    /// For a new configuration. A service that is down keeps its last place.
+    pub fn rewritten(&self, written: Config) -> Self {
+        let mut follower = Self {
+            written,
+            places: BTreeMap::new(),
+        };
+        follower.places = (self.places.clone().into_iter())
+            .filter(|(name, _)| self.is_named_like(name, &follower))
+            .collect();
+        follower.look();
+        follower
+    }
+
+    /// Whether `other` means the same service by this name.
+    pub fn is_named_like(&self, name: &str, other: &Self) -> bool {
+        let naming = |config: &Config| {
+            let service = config.service(name)?;
+            let owner = (service.unit.clone(), service.container.clone());
+            Some((service.address, service.port, owner))
+        };
+        naming(&self.written) == naming(&other.written)
+    }
+
+    /// Returns whether [`Self::config`] has changed.
+    pub fn look(&mut self) -> bool {
+        let is_settled = |service: &Service| {
+            (self.places.get(&service.name))
+                .and_then(|place| place.last_seen.as_ref())
+                .is_some_and(Socket::is_still_held)
+        };
+        let sought: Vec<&Service> = (self.written.services.iter())
+            .filter(|service| service.is_followed() && !is_settled(service))
+            .collect();
+        if sought.is_empty() {
+            return false;
+        }
+        let containers = LazyCell::new(Containers::read);
+        let owns = |service: &Service, owner: Option<&Owner>| match owner {
+            Some(Owner::Unit(unit)) => (service.unit.iter())
+                .any(|given| given == unit || unit.strip_suffix(".service") == Some(given)),
+            Some(Owner::Container(id)) => {
+                (service.container.iter()).any(|given| containers.is_called(id, given))
+            }
+            None => false,
+        };
+        let sockets = super::sockets(|owner| sought.iter().any(|service| owns(service, owner)));
+        let mut changed = false;
+        for service in &sought {
+            let place = self.places.entry(service.name.clone()).or_default();
+            let before = place.summary();
+            let found = match &sockets {
+                Ok(sockets) => {
+                    let own = sockets.iter().filter(|s| owns(service, s.owner.as_ref()));
+                    choose(service, own.collect(), place.last_seen.as_ref())
+                }
+                Err(error) => Err(format!("cannot look for it: {error:#}")),
+            };
+            place.trouble = found.as_ref().err().cloned();
+            place.last_seen = found.ok().or(place.last_seen.take());
+            changed |= before != place.summary();
+        }
+        changed
+    }
+
+    /// The written configuration, with each followed service at its present place.
+    pub fn config(&self) -> Config {
+        let mut config = self.written.clone();
+        for service in &mut config.services {
+            let Some(place) = self.places.get(&service.name) else {
+                continue;
+            };
+            service.trouble = place.trouble.clone();
+            if let Some(socket) = &place.last_seen {
+                (service.address, service.netns) = (Some(socket.address), socket.netns.clone());
+            }
+            let is_polled =
+                service.health.is_some() || service.scrape.is_some() || !service.checks.is_empty();
+            if is_polled && service.url_of("/").is_none() {
+                (service.health, service.scrape, service.checks) = (None, None, Vec::new());
+                service.trouble.get_or_insert(
+                    "it is in another network namespace, so it is not polled; \
+                     give a `url` that reaches it from this host"
+                        .into(),
+                );
+            }
+        }
+        config
+    }
+}
+
+impl Place {
+    fn summary(&self) -> impl PartialEq + use<> {
+        let seen = self.last_seen.as_ref();
+        let whereabouts = seen.map(|socket| (socket.address, socket.netns.clone()));
+        (whereabouts, self.trouble.clone())
+    }
+}
+
+/// Among several ports it never guesses, since the wrong one would give the wrong figures.
+fn choose(service: &Service, own: Vec<&Socket>, last: Option<&Socket>) -> Result<Socket, String> {
+    let mut ports: Vec<u16> = own.iter().map(|socket| socket.address.port()).collect();
+    ports.dedup();
+    let port = (service.port)
+        .or(last.map(|s| s.address.port()).filter(|p| ports.contains(p)))
+        .or(ports.first().copied().filter(|_| ports.len() == 1));
+    if let Some(&socket) = own.iter().find(|s| Some(s.address.port()) == port) {
+        return Ok(socket.clone());
+    }
+    let owner = (service.unit.as_ref()).or(service.container.as_ref());
+    let owner = owner.map_or("it", String::as_str);
+    Err(if ports.is_empty() {
+        format!("nothing in {owner} listens; start it, or correct its name")
+    } else {
+        format!("{owner} listens on {ports:?}; set `port` to one of them")
+    })
+}
