@@ -25,7 +25,8 @@ pub fn path_of(target: &[u8]) -> &str {
         let rest = &path[scheme_end + 3..];
         path = memchr::memchr(b'/', rest).map_or(b"/", |start| &rest[start..]);
     }
-    path.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    str::from_utf8(path)
+        .unwrap_or_else(|_| path.utf8_chunks().next().map_or("", |chunk| chunk.valid()))
 }
 
 pub fn has_prefix(value: &[u8], prefix: &[u8]) -> bool {

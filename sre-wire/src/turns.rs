@@ -23,6 +23,8 @@ const TLS_HANDSHAKE: u8 = 0x16;
 const TLS_DATA: u8 = 0x17;
 /// A sealed alert, such as close_notify, under an AEAD cipher.
 const TLS_ALERT_BYTES: u64 = 31;
+/// The same under TLS 1.3, where no real reply is this short.
+const TLS_13_ALERT_BYTES: u64 = 24;
 /// Room for two sealed HTTP/2 acknowledgements, which get no reply.
 const TLS_CONTROL_BYTES: u64 = 80;
 
@@ -111,7 +113,8 @@ impl Turns {
 
     fn server_spoke(&mut self, len: u64, now_ns: u64) {
         self.bytes_seen = self.bytes_seen.saturating_add(len);
-        if let Some(turn) = &mut self.turn {
+        let is_alert = self.tls && len == TLS_13_ALERT_BYTES;
+        if let Some(turn) = self.turn.as_mut().filter(|_| !is_alert) {
             turn.request.first_byte_ns.get_or_insert(now_ns);
             turn.latest_ns = now_ns;
         }
@@ -189,7 +192,8 @@ impl Framer for Turns {
     fn end(&mut self, end: End, report: &mut Report) {
         let left_ns = report.record.client_fin_ns;
         self.turn.take_if(|turn| {
-            let at_once = |left_ns: u64| left_ns.saturating_sub(turn.latest_ns) < GOODBYE_NS;
+            let at_once =
+                |left_ns: u64| left_ns.saturating_sub(turn.request.started_ns) < GOODBYE_NS;
             turn.request.first_byte_ns.is_none() && left_ns.is_some_and(at_once)
         });
         self.finish(end.unanswered(), report);

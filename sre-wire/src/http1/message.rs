@@ -1,7 +1,7 @@
 //! Reads the messages of one direction line by line, so no head is ever buffered whole.
 
 use crate::framer::{decimal, skip};
-use crate::http::{POLL_HEADER, has_prefix, is_event_stream};
+use crate::http::{POLL_HEADER, is_event_stream};
 use crate::lines::Lines;
 
 /// The most that any common server accepts (Go's default).
@@ -13,6 +13,7 @@ pub struct Head {
     pub length: Option<u64>,
     /// Whether the last transfer coding is `chunked`, if there is any.
     pub chunked: Option<bool>,
+    pub closes: bool,
     pub expects_continue: bool,
     pub event_stream: bool,
     pub upgrades_to_h2c: bool,
@@ -25,29 +26,27 @@ impl Head {
         if !matches!(line[0] | 0x20, b'c' | b't' | b'e' | b'u' | b'x') {
             return Some(());
         }
-        let value_of = |name: &[u8]| {
-            let named = line.get(name.len()) == Some(&b':') && has_prefix(line, name);
-            named.then(|| line[name.len() + 1..].trim_ascii())
-        };
-        if let Some(value) = value_of(b"content-length") {
+        if let Some(value) = value_of(line, b"content-length") {
             for item in value.split(|&byte| byte == b',') {
                 let length = decimal(item.trim_ascii())?;
                 if *self.length.get_or_insert(length) != length {
                     return None;
                 }
             }
-        } else if let Some(value) = value_of(b"content-type") {
+        } else if let Some(value) = value_of(line, b"content-type") {
             self.event_stream = is_event_stream(value);
-        } else if let Some(value) = value_of(b"transfer-encoding") {
+        } else if let Some(value) = value_of(line, b"transfer-encoding") {
             let last = value.rsplit(|&byte| byte == b',').next()?.trim_ascii();
             if !last.eq_ignore_ascii_case(b"identity") {
                 self.chunked = Some(last.eq_ignore_ascii_case(b"chunked"));
             }
-        } else if let Some(value) = value_of(b"expect") {
+        } else if let Some(value) = value_of(line, b"connection") {
+            self.closes = value.eq_ignore_ascii_case(b"close");
+        } else if let Some(value) = value_of(line, b"expect") {
             self.expects_continue = value.eq_ignore_ascii_case(b"100-continue");
-        } else if let Some(value) = value_of(b"upgrade") {
+        } else if let Some(value) = value_of(line, b"upgrade") {
             self.upgrades_to_h2c = value.eq_ignore_ascii_case(b"h2c");
-        } else if let Some(value) = value_of(POLL_HEADER) {
+        } else if let Some(value) = value_of(line, POLL_HEADER) {
             self.own_poll = !value.is_empty() && value == poll_mark.as_bytes();
         }
         Some(())
@@ -176,4 +175,17 @@ impl Messages {
 fn chunk_size(line: &[u8]) -> Option<u64> {
     let digits = line.split(|&byte| byte == b';').next()?.trim_ascii();
     u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
+
+/// Inlined so that the comparison is compiled for each name.
+#[inline(always)]
+fn value_of<'a>(line: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    let (start, rest) = line.split_at_checked(name.len())?;
+    let value = rest.strip_prefix(b":")?;
+    // Setting this bit lowers a letter and leaves a hyphen as it is.
+    let differences = start
+        .iter()
+        .zip(name)
+        .fold(0, |sum, (a, b)| sum | ((a | 0x20) ^ b));
+    (differences == 0).then(|| value.trim_ascii())
 }

@@ -286,13 +286,17 @@ impl Framer for Http1 {
         if self.replies.state == State::UntilClose && !matches!(end, End::Forced(_)) {
             self.reply_ended(report);
         }
+        // Requests pipelined behind `Connection: close` are for the client to send again.
+        let announced = self.replies.head.closes;
         while let Some(entry) = self.ledger.oldest() {
             let request = entry.request;
             let unfinished = request.received_ns.is_none() && request.status == 0;
             // A server may throw out a client that does not finish its request.
             let outcome = match end {
                 _ if unfinished && self.requests.state == State::Headers => Outcome::Unknown,
-                End::ServerClosed if unfinished => Outcome::Unanswered,
+                End::ServerClosed if unfinished || (announced && request.status == 0) => {
+                    Outcome::Unanswered
+                }
                 _ => outcome_when_cut(request.status, end),
             };
             self.ledger.answer(Spoken::Http, outcome, "", report);

@@ -10,7 +10,10 @@ pub fn is_identifier(segment: &str) -> bool {
     let is_separator = |byte: &u8| b"-_.:~$".contains(byte);
     let bytes = segment.as_bytes();
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || is_separator(byte);
-    if bytes.len() > MAX_SEGMENT || !bytes.iter().all(is_plain) {
+    if bytes.iter().all(u8::is_ascii_digit)
+        || bytes.len() > MAX_SEGMENT
+        || !bytes.iter().all(is_plain)
+    {
         return true;
     }
     if is_version(bytes) {

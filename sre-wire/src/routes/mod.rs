@@ -65,11 +65,15 @@ enum Pattern {
 
 /// Without empty segments, and without parameters such as `;jsessionid=…`.
 fn segments(path: &str) -> impl Iterator<Item = &str> {
-    let bare = path.split('/').map(|segment| {
-        let end = segment.bytes().position(|byte| byte == b';');
-        end.map_or(segment, |end| &segment[..end])
-    });
-    bare.filter(|segment| !segment.is_empty())
+    let mut start = 0;
+    path.as_bytes()
+        .split(|&byte| byte == b'/')
+        .filter_map(move |whole| {
+            let len = whole.iter().take_while(|&&byte| byte != b';').count();
+            let segment = &path[start..start + len];
+            start += whole.len() + 1;
+            (len > 0).then_some(segment)
+        })
 }
 
 fn parse_pattern(segment: &str) -> Pattern {

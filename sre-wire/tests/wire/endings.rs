@@ -134,3 +134,12 @@ fn closing_ends_open_requests_once() {
     assert_eq!(wire.lines(), ["GET /a Unknown"]);
     assert!(wire.connection.is_closed());
 }
+
+#[test]
+fn requests_behind_an_announced_close_are_not_the_servers_failure() {
+    let mut wire = asked();
+    wire.client(get("/b"))
+        .server("HTTP/1.1 204\r\nConnection: close\r\n\r\n")
+        .fin(ToClient);
+    assert_eq!(wire.lines(), ["GET /a 204 Ok", "GET /b Unanswered"]);
+}

@@ -2,6 +2,7 @@ mod damage;
 mod endings;
 mod http1;
 mod http2;
+mod memory;
 mod postgres;
 mod recovery;
 mod redis;

@@ -118,3 +118,16 @@ fn payload_is_not_needed_for_long() {
             > 1 << 20
     );
 }
+
+#[test]
+fn a_tls_client_that_gives_up_politely_is_still_unanswered() {
+    let mut wire = Wire::open(Https);
+    wire.client(record(0x17, 200))
+        .after(3000)
+        .client(record(0x17, 19))
+        .fin(ToServer);
+    assert_eq!(
+        wire.server(record(0x17, 19)).fin(ToClient).lines(),
+        ["TLS Unanswered"]
+    );
+}
