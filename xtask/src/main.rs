@@ -1,9 +1,12 @@
 //! `cargo xtask`: everything that a checkout needs beyond `cargo` itself.
 
+mod audit;
 mod bench;
 mod build;
 mod checks;
+mod guest;
 mod model;
+mod package;
 mod setup;
 mod shell;
 mod shop;
@@ -33,6 +36,12 @@ enum Task {
     BuildEbpf,
     /// Build the dashboard and target/release/sre-daemon
     Build,
+    /// Make a .deb and a tarball in target/dist
+    Package(package::Source),
+    /// Run the Vagrantfile's install script, and test the package, in Debian 12 under QEMU
+    GuestTest(package::Source),
+    /// Look up the Rust and npm dependencies in their advisory databases
+    Audit,
     /// Run the daemon over a shop that keeps breaking
     Demo(shop::Demo),
     /// Inject every fault into the shop, and score the daemon
@@ -55,6 +64,9 @@ fn main() -> Result<()> {
         }
         Task::BuildEbpf => build::probe(),
         Task::Build => build::programs(Profile::Release).map(drop),
+        Task::Package(source) => package::run(&source),
+        Task::GuestTest(source) => guest::run(&source),
+        Task::Audit => audit::run(),
         Task::Demo(demo) => demo.run(),
         Task::Gameday(gameday) => gameday.run(),
         Task::Test(selection) => checks::run(&selection),

@@ -20,6 +20,10 @@ const TEST_PACKAGES: &[Package] = &[
     ("nftables", "nft"),
     ("nghttp2-client", "h2load"),
     ("nginx-light", "nginx"),
+    ("prometheus-alertmanager", "prometheus-alertmanager"),
+    ("openssl", "openssl"),
+    ("prometheus", "prometheus"),
+    ("redis-server", "redis-server"),
     ("wrk", "wrk"),
 ];
 

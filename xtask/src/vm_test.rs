@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -213,8 +213,8 @@ fn install(program: &Path, to: &Path, guest: &Path) -> Result<()> {
 
 fn boot(kernel: &Path, initramfs: &Path) -> Result<()> {
     say("Booting the guest");
-    let mut qemu = command("timeout")
-        .args(["--foreground", TIME_LIMIT_SECONDS, "qemu-system-x86_64"])
+    let mut qemu = command("timeout");
+    qemu.args(["--foreground", TIME_LIMIT_SECONDS, "qemu-system-x86_64"])
         .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot".split(' '))
         .args("-display none -monitor none -serial stdio".split(' '))
         .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off"])
@@ -223,14 +223,17 @@ fn boot(kernel: &Path, initramfs: &Path) -> Result<()> {
             kernel,
             Path::new("-initrd"),
             initramfs,
-        ])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .spawn()?;
+        ]);
+    watch_console(&mut qemu, PASSED)
+}
+
+/// Shows what the guest prints, and fails unless `verdict` is one of its lines.
+pub fn watch_console(qemu: &mut Command, verdict: &str) -> Result<()> {
+    let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let mut passed = false;
     for line in BufReader::new(qemu.stdout.take().context("it is piped")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-        passed |= line == PASSED;
+        passed |= line == verdict;
         println!("{line}");
     }
     let status = qemu.wait()?;

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use super::{Containers, Owner, Socket};
+use super::{Containers, Owner, SYS_ADMIN_REMEDY, Socket};
 use crate::config::{Config, Service};
 
 pub struct Follower {
@@ -103,6 +103,11 @@ impl Follower {
             if let Some(socket) = &place.last_seen {
                 (service.address, service.netns) = (Some(socket.address), socket.netns.clone());
             }
+            if service.netns.is_some() && self.written.probe.enabled && !may_enter_namespaces() {
+                service.trouble = Some(format!(
+                    "its network namespace is out of reach. {SYS_ADMIN_REMEDY}"
+                ));
+            }
             let is_polled =
                 service.health.is_some() || service.scrape.is_some() || !service.checks.is_empty();
             if is_polled && service.url_of("/").is_none() {
@@ -124,6 +129,12 @@ impl Place {
         let whereabouts = seen.map(|socket| (socket.address, socket.netns.clone()));
         (whereabouts, self.trouble.clone())
     }
+}
+
+fn may_enter_namespaces() -> bool {
+    const CAP_SYS_ADMIN: u32 = 21;
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.capeff >> CAP_SYS_ADMIN & 1 == 1)
 }
 
 /// Among several ports it never guesses, since the wrong one would give the wrong figures.

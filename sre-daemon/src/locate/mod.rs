@@ -14,6 +14,9 @@ use procfs::process::{FDTarget, Process};
 pub use follower::Follower;
 pub use owner::{Containers, Owner};
 
+pub const SYS_ADMIN_REMEDY: &str = "Watching another network namespace takes CAP_SYS_ADMIN. \
+    For the packaged unit, follow /usr/share/sre-daemon/sys-admin.conf";
+
 /// A listening TCP socket, and the oldest process that holds it.
 #[derive(Clone, Debug)]
 pub struct Socket {

@@ -66,6 +66,9 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
         let why = "their process is not started yet, or only root may see it";
         writeln!(out, "Left out {hidden:?}: {why}.")?;
     }
+    if found.iter().any(|found| found.socket.netns.is_some()) {
+        writeln!(out, "{}.", locate::SYS_ADMIN_REMEDY)?;
+    }
     let path = path.display().to_string();
     writeln!(out, "Wrote {path}, in observe mode. Look it over, then:")?;
     let packaged = Path::new("/lib/systemd/system/sre-daemon.service").exists();

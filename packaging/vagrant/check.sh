@@ -1,0 +1,126 @@
+#!/bin/bash
+# Runs inside the guest of `cargo xtask guest-test`: the package under a real systemd.
+set -Eeuo pipefail
+CONFIG=/etc/sre-daemon/config.toml
+trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"
+    journalctl --no-pager -o cat -n 60 -u sre-daemon
+    api /services
+    api /incidents | jq -c ".[] | {id, root_cause, state, status, actions}"' ERR
+
+api() {
+    curl -fsS -H "Authorization: Bearer $(cat /var/lib/sre-daemon/token)" \
+        "http://127.0.0.1:7070$1" "${@:2}"
+}
+holds() { api "$1" | jq -e "$2"; }
+property() { systemctl show --value --property "$2" "$1"; }
+passed() { echo "ok ($SECONDS s): $1"; }
+eventually() {
+    local deadline=$((SECONDS + 240))
+    until "$@" &>/dev/null; do
+        ((SECONDS < deadline)) || { echo "never came true: $*"; return 1; }
+        sleep 2
+    done
+}
+calm() {
+    eventually holds /overview '.open_incidents == [] and all(.services[]; .state == "healthy")'
+    latest=$(api /incidents | jq '.[0].id // 0')
+}
+# answered SERVICE ACTION FILTER: an incident since the last calm has this action.
+answered() {
+    eventually holds /incidents "any(.[]; .id > $latest and .root_cause == \"$1\"
+        and (.state as \$state | any(.actions[]; .action == \"$2\" and $3)))"
+}
+healed() { answered "$1" "$2" '.outcome == "succeeded" and $state == "resolved"'; }
+break_it() { api /break-it --json "{\"service\": \"$1\", \"mode\": \"$2\"}" >/dev/null; }
+gateway_pid() { jq .pid /var/lib/sre-daemon/run/gateway.json; }
+
+# An emulated processor can't serve the usual rate.
+SHOP_RATE=5 /vagrant/packaging/vagrant/install.sh
+passed "the install script ran, and the daemon told systemd that it is ready"
+capabilities=$(awk '/^CapEff/ { print "0x" $2 }' "/proc/$(property sre-daemon MainPID)/status")
+(((capabilities >> 21 & 1) == 0))
+eventually holds /services 'any(.[]; .name == "orders-1" and .figures.requests > 0
+    and (.calls | index("inventory")))'
+passed "without CAP_SYS_ADMIN, it counts requests and finds calls"
+
+calm
+before=$(property shop-inventory InvocationID)
+break_it inventory hang
+healed inventory restart
+[ "$(property shop-inventory InvocationID)" != "$before" ]
+passed "a hung unit was healed by systemctl restart"
+
+calm
+systemctl kill --signal KILL shop-notification
+healed notification restart
+passed "a failed unit was started again"
+
+calm
+break_it orders-1 errors
+answered orders-1 traffic_shift '(.outcome | test("contained|succeeded"))'
+calm
+kill -KILL "$(gateway_pid)"
+healed gateway restart
+passed "the gateway, which runs as another user, was steered and respawned"
+
+calm
+systemctl stop shop-notification
+answered notification restart '.outcome == "skipped" and (.detail | test("on purpose"))'
+eventually holds /incidents "any(.[]; .id > $latest and .root_cause == \"notification\" and .closed_at)"
+[ "$(property shop-notification ActiveState)" = inactive ]
+systemctl start shop-notification
+passed "a unit that was stopped on purpose stayed stopped"
+
+calm
+echo "# An edit of the operator's." >>$CONFIG
+kept() {
+    cat $CONFIG /etc/sre-daemon/env /var/lib/sre-daemon/token
+    gateway_pid
+    sre-daemon sql --format csv "SELECT id, root_cause, state FROM incidents WHERE id <= $latest ORDER BY id"
+}
+state=$(kept)
+before=$(property sre-daemon InvocationID)
+dpkg --install /vagrant/upgrade.deb
+[ "$(property sre-daemon InvocationID)" != "$before" ]
+[ "$(kept)" = "$state" ]
+curl -fsS http://127.0.0.1:8000/checkout >/dev/null
+passed "an upgrade restarted the daemon, and kept configuration, token, incidents and gateway"
+
+systemctl kill --kill-whom main --signal STOP sre-daemon
+was_restarted() { [ "$(property sre-daemon NRestarts)" = 1 ] && api /health; }
+eventually was_restarted
+passed "the watchdog replaced a frozen daemon"
+
+systemctl stop shop-traffic sre-daemon
+sre-daemon stop-owned
+systemctl start docker
+mkdir /tmp/image && cp /bin/busybox /tmp/image && echo hello >/tmp/image/index.html
+tar -cC /tmp/image . | docker import - site
+docker run --detach --name site --publish 127.0.0.1:8080:80 --stop-timeout 0 site /busybox httpd -f
+eventually curl -fsS http://127.0.0.1:8080/
+sre-daemon init --force
+grep -qx 'container = "site"' $CONFIG
+grep -qx 'restart = { systemd = "shop-inventory.service" }' $CONFIG
+systemctl start sre-daemon
+eventually holds /services 'any(.[]; .name == "site" and (.warning | test("CAP_SYS_ADMIN")))'
+install -Dm644 -t /etc/systemd/system/sre-daemon.service.d /usr/share/sre-daemon/sys-admin.conf
+systemctl daemon-reload
+systemctl restart sre-daemon
+is_counted() {
+    curl -sS "http://127.0.0.1:8080/$1"
+    holds /services/site/routes "any(.[]; .route == \"/$1\")"
+}
+eventually is_counted first
+docker restart site
+eventually is_counted second
+passed "init found the units and a Docker container, which was followed through a restart"
+
+[[ $(api /) = *'<script'* ]]
+passed "the dashboard is served"
+
+dpkg --purge sre-daemon
+[ "$(property sre-daemon ActiveState)" = inactive ]
+[ -s $CONFIG ]
+[ -s /var/lib/sre-daemon/db/sre.duckdb ]
+passed "removal stopped the daemon, and left configuration and data"
+echo "every check passed in the guest"

@@ -1,0 +1,115 @@
+//! `cargo xtask guest-test`: the Vagrantfile's install script and the package, under a real systemd.
+//!
+//! The guest is a fresh Debian 12 with no network. `packaging/vagrant/check.sh` holds the checks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::package::{Source, Tree, VERSION, copy};
+use crate::setup;
+use crate::shell::{Run, as_root, command, say, tools_dir};
+use crate::vm_test::watch_console;
+
+const PACKAGES: &str =
+    "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,docker.io,busybox-static";
+const PASSED: &str = "every check passed in the guest";
+const TIME_LIMIT_SECONDS: &str = "1800";
+
+/// Run in the guest's root before it becomes a disk.
+const PREPARE: &str = r#"
+printf '/dev/vda / ext4 defaults\n/dev/vdb /vagrant ext4 ro\n' > /etc/fstab
+printf '%s\n' '[Service]' 'ExecStart=/vagrant/packaging/vagrant/check.sh' \
+    'ExecStopPost=systemctl poweroff --force --force' 'StandardOutput=tty' > /etc/systemd/system/check.service
+echo guest > /etc/hostname
+rm -f /var/cache/apt/archives/*.deb
+systemctl add-wants multi-user.target check.service
+systemctl disable docker.service docker.socket containerd.service
+systemctl mask serial-getty@.service getty@.service
+"#;
+
+pub fn run(source: &Source) -> Result<()> {
+    ensure!(
+        cfg!(target_arch = "x86_64"),
+        "guest-test needs an x86-64 host"
+    );
+    setup::debian_packages(&[
+        ("debootstrap", "debootstrap"),
+        ("e2fsprogs", "mkfs.ext4"),
+        ("qemu-system-x86", "qemu-system-x86_64"),
+        ("vagrant", "vagrant"),
+    ])?;
+    let scratch = TempDir::new()?;
+    command("vagrant")
+        .args(["validate", "--ignore-provider"])
+        .env("VAGRANT_CHECKPOINT_DISABLE", "1")
+        .env("VAGRANT_DOTFILE_PATH", scratch.path().join("dotfiles"))
+        .run()?;
+    let (programs, guest) = (source.programs()?, debian()?);
+
+    // What `build.sh` leaves in Vagrant's /vagrant, and a later version of the package.
+    let shared = scratch.path().join("vagrant");
+    copy(&programs.join("shop"), &shared.join("target/release/shop"))?;
+    fs::create_dir_all(shared.join("target/dist"))?;
+    command("cp").args(["-R", "packaging"]).arg(&shared).run()?;
+    let tree = Tree::fill(&programs)?;
+    tree.deb(VERSION, &shared.join("target/dist"))?;
+    let upgrade = tree.deb(&format!("{VERSION}+next"), &shared)?;
+    fs::rename(upgrade, shared.join("upgrade.deb"))?;
+    let disk = scratch.path().join("vagrant.ext4");
+    make_disk(&shared, &disk)?;
+
+    say("Booting the guest");
+    let mut qemu = command("timeout");
+    qemu.args(["--foreground", TIME_LIMIT_SECONDS, "qemu-system-x86_64"])
+        .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot -snapshot".split(' '))
+        .args("-display none -monitor none -serial stdio".split(' '))
+        .args("-kernel root/vmlinuz -initrd root/initrd.img -append".split(' '))
+        .arg("root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off")
+        .current_dir(guest);
+    for disk in [Path::new("root.ext4"), &disk] {
+        qemu.args([
+            "-drive",
+            &format!("file={},format=raw,if=virtio", disk.display()),
+        ]);
+    }
+    watch_console(&mut qemu, PASSED)
+}
+
+/// Made once. A run's changes are thrown away.
+fn debian() -> Result<PathBuf> {
+    let folder = tools_dir().join("guest");
+    let (root, stamp) = (folder.join("root"), folder.join("recipe"));
+    let recipe = format!("{PACKAGES}{PREPARE}");
+    if setup::holds(&stamp, recipe.as_bytes()) {
+        return Ok(folder);
+    }
+    ensure!(
+        !root.exists(),
+        "{} is unfinished or out of date; remove it as root, then run this again",
+        folder.display()
+    );
+    say(format!("Installing Debian 12 in {}", folder.display()));
+    fs::create_dir_all(&folder)?;
+    as_root("debootstrap")
+        .args(["--variant=minbase", "--include", PACKAGES, "bookworm"])
+        .arg(&root)
+        .run()?;
+    as_root("chroot")
+        .arg(&root)
+        .args(["sh", "-ec", PREPARE])
+        .run()?;
+    make_disk(&root, &folder.join("root.ext4"))?;
+    fs::write(stamp, recipe)?;
+    Ok(folder)
+}
+
+fn make_disk(folder: &Path, disk: &Path) -> Result<()> {
+    as_root("mkfs.ext4")
+        .args(["-q", "-F", "-d"])
+        .args([folder, disk])
+        .arg("4G")
+        .run()
+}
