@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::shell::{Run, as_root, cargo, command, find_program, place, root, say, tools_dir};
 
-/// A Debian package, and a program that shows it is there.
+/// A Debian package, and a program or file that makes it unnecessary.
 pub type Package<'a> = (&'a str, &'a str);
 
 const BUILD_PACKAGES: &[Package] = &[("build-essential", "cc")];
@@ -23,6 +23,14 @@ const TEST_PACKAGES: &[Package] = &[
     ("prometheus-alertmanager", "prometheus-alertmanager"),
     ("openssl", "openssl"),
     ("prometheus", "prometheus"),
+    ("redis-server", "redis-server"),
+    ("postgresql", "initdb"),
+    ("prometheus", "prometheus"),
+    ("prometheus-alertmanager", "prometheus-alertmanager"),
+    (
+        "python3-grpcio",
+        "/usr/lib/python3/dist-packages/grpc/__init__.py",
+    ),
     ("redis-server", "redis-server"),
     ("wrk", "wrk"),
 ];
@@ -74,17 +82,24 @@ pub fn for_testing() -> Result<()> {
     for_building()
 }
 
-/// Installs the packages whose program is missing.
+/// Installs the packages that are missing.
 pub fn debian_packages(packages: &[Package]) -> Result<()> {
     let missing: Vec<&str> = packages
         .iter()
-        .filter(|(_, program)| find_program(program).is_none())
+        .filter(|(package, program)| find_program(program).is_none() && !is_installed(package))
         .map(|(package, _)| *package)
         .collect();
     if missing.is_empty() {
         return Ok(());
     }
     apt_install(&missing)
+}
+
+fn is_installed(package: &str) -> bool {
+    let status = command("dpkg-query")
+        .args(["--show", "--showformat=${db:Status-Status}", package])
+        .output();
+    status.is_ok_and(|status| status.stdout == b"installed")
 }
 
 fn apt_install(packages: &[&str]) -> Result<()> {

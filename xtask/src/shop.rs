@@ -45,6 +45,12 @@ pub struct Gameday {
     /// Run only the cases whose name contains this
     #[arg(long, value_name = "TEXT", conflicts_with = "learning")]
     only: Option<String>,
+    /// Inject nothing for this long, with bursty traffic and the keenest detector
+    #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
+    calm: Option<u32>,
+    /// Orders a second; capacities follow it
+    #[arg(long, default_value_t = 100)]
+    rate: u32,
     #[command(flatten)]
     common: Common,
 }
@@ -79,6 +85,8 @@ impl Demo {
 impl Gameday {
     pub fn run(self) -> Result<()> {
         let mut shop = self.common.shop("gameday")?;
+        shop.arg(format!("--rate={}", self.rate));
+        shop.args(self.calm.map(|minutes| format!("--calm={minutes}")));
         shop.args(self.learning.then_some("--learning"));
         shop.args(self.only.map(|text| format!("--only={text}")));
         hand_over(shop)

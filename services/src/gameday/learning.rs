@@ -41,7 +41,11 @@ fn sequence() -> Vec<(Role, Case)> {
     ]
 }
 
-pub(super) async fn compare(programs: &Programs, keep: Option<&Path>) -> Result<()> {
+pub(super) async fn compare(
+    programs: &Programs,
+    base: &Options,
+    keep: Option<&Path>,
+) -> Result<()> {
     let model = TcpListener::bind("127.0.0.1:0").await?;
     let base_url = format!("http://{}/v1", model.local_addr()?);
     let routes = Router::new().route("/v1/chat/completions", post(slow_answer));
@@ -60,7 +64,7 @@ pub(super) async fn compare(programs: &Programs, keep: Option<&Path>) -> Result<
         let options = Options {
             extra_toml,
             bursty: true,
-            ..Options::default()
+            ..base.clone()
         };
         let (label, keep) = (&format!("{name:<4}"), keep.map(|folder| folder.join(name)));
         let score = play(

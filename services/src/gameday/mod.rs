@@ -15,9 +15,12 @@ use self::cases::{Case, Round};
 use self::report::{judge, median, median_recovery, seconds};
 use self::trial::Trial;
 use crate::stack::prepare_to_keep;
+use crate::traffic::Counts;
 use crate::watch::{Incident, WARM_UP};
 use crate::{Options, Programs, Stack};
 
+/// The floor to which learning can lower the z-score's threshold.
+const LOWEST_K: f64 = 1.5;
 const RIGHT_PERCENT: usize = 95;
 const MEDIAN_RECOVERY: Duration = Duration::from_secs(8);
 
@@ -29,6 +32,12 @@ pub struct Settings {
     /// Run only the cases whose name contains this
     #[arg(long, value_name = "TEXT", conflicts_with = "learning")]
     only: Option<String>,
+    /// Inject nothing for this long, with bursty traffic and the keenest detector
+    #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
+    calm: Option<u32>,
+    /// Orders a second; capacities follow it
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(10..=150))]
+    rate: u32,
     /// A new folder for each stack's configuration, logs and database
     #[arg(long, value_name = "FOLDER")]
     keep: Option<PathBuf>,
@@ -37,11 +46,23 @@ pub struct Settings {
 pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
     let keep = settings.keep.as_deref();
     keep.map(prepare_to_keep).transpose()?;
+    let base = Options {
+        rate: settings.rate,
+        ..Options::default()
+    };
     let day = async {
-        if settings.learning {
-            learning::compare(programs, keep).await
+        if let Some(minutes) = settings.calm {
+            no_fault(programs, &base, minutes, keep).await
+        } else if settings.learning {
+            learning::compare(programs, &base, keep).await
         } else {
-            every_fault(programs, settings.only.as_deref().unwrap_or(""), keep).await
+            every_fault(
+                programs,
+                &base,
+                settings.only.as_deref().unwrap_or(""),
+                keep,
+            )
+            .await
         }
     };
     tokio::select! {
@@ -50,7 +71,12 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
     }
 }
 
-async fn every_fault(programs: &Programs, only: &str, keep: Option<&Path>) -> Result<()> {
+async fn every_fault(
+    programs: &Programs,
+    base: &Options,
+    only: &str,
+    keep: Option<&Path>,
+) -> Result<()> {
     let mut rounds = cases::rounds();
     for round in &mut rounds {
         round.cases.retain(|case| case.name().contains(only));
@@ -69,7 +95,7 @@ async fn every_fault(programs: &Programs, only: &str, keep: Option<&Path>) -> Re
         for round in rounds {
             let options = Options {
                 bottleneck: round.bottleneck,
-                ..Options::default()
+                ..base.clone()
             };
             let keep = keep.map(|folder| folder.join(round.name));
             let plan = Plan {
@@ -121,6 +147,50 @@ async fn every_fault(programs: &Programs, only: &str, keep: Option<&Path>) -> Re
     ])
 }
 
+async fn no_fault(
+    programs: &Programs,
+    base: &Options,
+    minutes: u32,
+    keep: Option<&Path>,
+) -> Result<()> {
+    println!("{minutes} minutes of bursty traffic with no fault, at k = {LOWEST_K}.\n");
+    // With learning on, a false incident would raise k and make the rest of the run easier.
+    let extra_toml = format!("detect.k = {LOWEST_K}\nlearning.enabled = false");
+    let options = Options {
+        extra_toml,
+        bursty: true,
+        ..base.clone()
+    };
+    let afterwards = Duration::from_mins(minutes.into());
+    let plan = Plan {
+        label: "",
+        cases: &[],
+        afterwards,
+        keep: keep.map(|folder| folder.join("calm")),
+    };
+    let Score {
+        false_incidents,
+        needless_restarts,
+        orders,
+        ..
+    } = play(programs, options, plan).await?;
+    println!(
+        "{} of {} orders were served well.\n",
+        orders.ok,
+        orders.sent - orders.in_flight
+    );
+    judge(&[
+        (
+            false_incidents == 0,
+            format!("{false_incidents} incidents (none)"),
+        ),
+        (
+            needless_restarts == 0,
+            format!("{needless_restarts} restarts (none)"),
+        ),
+    ])
+}
+
 struct Plan<'a> {
     /// Begins each printed row.
     label: &'a str,
@@ -135,11 +205,15 @@ struct Score {
     /// Incidents that opened with no fault in place, or that blamed a service without one.
     false_incidents: usize,
     needless_restarts: usize,
+    orders: Counts,
 }
 
 async fn play(programs: &Programs, options: Options, plan: Plan<'_>) -> Result<Score> {
     let mut stack = Stack::start(programs, options).await?;
-    stack.warm_up(WARM_UP).await?;
+    stack
+        .warm_up(WARM_UP)
+        .await
+        .map_err(|error| stack.with_log(error))?;
     let mut trials = Vec::new();
     for case in plan.cases {
         match trial::run(&stack, case).await {
@@ -194,6 +268,7 @@ async fn score(stack: &Stack, trials: Vec<Trial>, label: &str) -> Result<Score> 
     Ok(Score {
         false_incidents: false_incidents.len(),
         needless_restarts: restarts - warranted,
+        orders: stack.traffic().await?,
         trials,
     })
 }

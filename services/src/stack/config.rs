@@ -11,8 +11,6 @@ use crate::SERVICES;
 use crate::service::SECRET_VARIABLE;
 
 pub(super) const USER: &str = "nobody";
-/// Orders a second: more than bursts reach, and less than a surge.
-const NARROW_CAPACITY: u32 = 250;
 
 pub(super) fn render(
     options: &Options,
@@ -67,7 +65,9 @@ fn service(name: &str, options: &Options, folder: &Path, addresses: &Addresses) 
     ];
     if role == options.bottleneck {
         let replicas = if role == "orders" { 2 } else { 1 };
-        command.push(format!("--capacity={}", NARROW_CAPACITY / replicas));
+        // More than bursts reach, and less than a surge.
+        let capacity = options.rate * 5 / 2;
+        command.push(format!("--capacity={}", capacity / replicas));
     }
     let mut service = Table::new();
     if role == "orders" {

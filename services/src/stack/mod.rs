@@ -59,6 +59,8 @@ pub struct Options {
     pub extra_toml: String,
     /// Further environment of the daemon.
     pub env: Vec<(String, String)>,
+    /// Orders a second. The bottleneck's capacity follows it.
+    pub rate: u32,
     pub bursty: bool,
     /// What a surge overloads: `orders`, `inventory` or `notification`.
     pub bottleneck: &'static str,
@@ -73,6 +75,7 @@ impl Default for Options {
             mode: "auto".into(),
             extra_toml: String::new(),
             env: Vec::new(),
+            rate: 100,
             bursty: false,
             bottleneck: "inventory",
             ollama: None,
@@ -244,6 +247,9 @@ impl Stack {
         traffic
             .arg("traffic")
             .args(self.options.bursty.then_some("--bursty"));
+        traffic.arg(format!("--rate={}", self.options.rate));
+        // Failed orders are routine here, and a backtrace for each is costly.
+        traffic.env("RUST_LIB_BACKTRACE", "0");
         traffic.arg(format!("--target={}", self.address("gateway")));
         traffic.arg(format!("--listen={}", self.address("traffic")));
         let child = self.spawn_logged(traffic, "traffic")?;

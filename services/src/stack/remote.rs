@@ -66,11 +66,11 @@ impl Stack {
             .json()
     }
 
-    /// Waits until `duration`'s worth of orders has been served, for the daemon's baselines.
+    /// Waits until `duration`'s worth of orders has been sent, for the daemon's baselines.
     pub async fn warm_up(&self, duration: Duration) -> Result<()> {
-        let served =
-            async || Ok((self.traffic().await?.ok >= 100 * duration.as_secs()).then_some(()));
-        wait_until("the shop to warm up", duration + START_DEADLINE, served).await
+        let orders = u64::from(self.options.rate) * duration.as_secs();
+        let sent = async || Ok((self.traffic().await?.sent >= orders).then_some(()));
+        wait_until("the shop to warm up", duration + START_DEADLINE, sent).await
     }
 
     /// The process id of each start of a service, oldest first, by the service's own record.
