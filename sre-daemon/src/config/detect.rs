@@ -17,6 +17,8 @@ pub struct Detect {
     pub max_error_rate: Option<f64>,
     pub max_p95_ms: Option<f64>,
     pub min_latency_rise_ms: Option<f64>,
+    pub min_error_rise: Option<f64>,
+    pub stall_ms: Option<f64>,
     pub unreachable: Option<bool>,
     pub degraded: Option<bool>,
 }
@@ -32,6 +34,8 @@ impl Detect {
         settings.min_latency_rise_ms = self
             .min_latency_rise_ms
             .unwrap_or(settings.min_latency_rise_ms);
+        settings.min_error_rise = self.min_error_rise.unwrap_or(settings.min_error_rise);
+        settings.stall_ms = self.stall_ms.unwrap_or(settings.stall_ms);
         settings.on_unreachable = self.unreachable.unwrap_or(settings.on_unreachable);
         settings.on_degraded = self.degraded.unwrap_or(settings.on_degraded);
         settings

@@ -60,6 +60,8 @@ pub(super) struct Active {
     pub cautious: bool,
     /// Requests a second at the busiest affected service: at the opening, and lately.
     pub load: (f64, f64),
+    /// The host's trouble, and when it last explained the fault.
+    pub host_cause: Option<(String, Timestamp)>,
     /// The outage ended while an action was still running.
     pub recovered: bool,
 }
@@ -378,6 +380,7 @@ impl Active {
             advice: Advice::default(),
             cautious: false,
             load: (load, load),
+            host_cause: None,
             recovered: false,
         }
     }

@@ -38,6 +38,10 @@ impl Responder {
                 _ if matches!(active.phase, Phase::Acting) => {}
                 _ if active.recovered => {
                     incident.load_fell = active.load.1 < active.load.0 / 2.0;
+                    // A remedy that cured it shows that the host was not the cause.
+                    incident
+                        .host_cause
+                        .take_if(|_| matches!(active.phase, Phase::Verifying(_)));
                     this.close(incident, Ending::Recovered, scene);
                 }
                 None => this.close(
@@ -47,6 +51,9 @@ impl Responder {
                 ),
                 Some(outage) => {
                     absorb(incident, &outage);
+                    if let Some(cause) = &outage.host_cause {
+                        active.host_cause = Some((cause.clone(), scene.now.steady));
+                    }
                     this.verify(incident, active, scene);
                     this.decide(incident, active, &outage, scene);
                 }
@@ -89,7 +96,7 @@ impl Responder {
             }
             Finding::Failed(why) => self.fail(incident, why.into(), scene),
         }
-        active.phase = Phase::Deciding;
+        (active.phase, active.sure_at) = (Phase::Deciding, scene.now.steady);
     }
 
     fn fail(&mut self, incident: &mut Incident, why: String, scene: Scene) {
@@ -155,12 +162,21 @@ impl Responder {
         outage: &Outage,
         scene: Scene,
     ) -> Step {
+        // Pressure comes in waves, and a calm second between two is no reason to blame a service.
+        let held = active
+            .host_cause
+            .clone()
+            .filter(|(_, at)| scene.now.since(*at) < scene.config.policy.verify);
+        let outage = Outage {
+            host_cause: outage.host_cause.clone().or(held.map(|(cause, _)| cause)),
+            ..outage.clone()
+        };
         Judge {
             scene,
             ledger: &self.standing.ledger,
             busy: &self.busy(),
         }
-        .next_step(incident, outage, &active.advice)
+        .next_step(incident, &outage, &active.advice)
     }
 
     fn decide(

@@ -16,7 +16,17 @@ impl Responder {
     pub(super) fn track(&mut self, scene: Scene) {
         for name in scene.tick.services.keys() {
             let load = self.load.entry(name.clone()).or_default();
-            *load += LOAD_WEIGHT * (scene.requests(name) - *load);
+            // A shift moves load between replicas, so they are counted together.
+            let replicas = scene
+                .config
+                .service(name)
+                .into_iter()
+                .flat_map(|service| scene.config.replicas_of(service));
+            let requests = scene.requests(name)
+                + replicas
+                    .map(|other| scene.requests(&other.name))
+                    .sum::<f64>();
+            *load += LOAD_WEIGHT * (requests - *load);
             if matches!(
                 scene.monitor.health(name),
                 Health::Suspected | Health::Failing

@@ -26,11 +26,11 @@ impl Listeners {
             return false;
         };
         let listener = self.0.entry(load.service.clone()).or_default();
-        let was_known = listener.pid.is_some() || listener.absent;
-        let replaced = was_known
-            && load
-                .listener_pid
-                .is_some_and(|pid| listener.pid != Some(pid));
+        // The first process, as at boot, replaces nothing.
+        let replaced = listener
+            .pid
+            .zip(load.listener_pid)
+            .is_some_and(|(old, new)| old != new);
         listener.pid = load.listener_pid.or(listener.pid);
         listener.ever_present |= present;
         listener.absent = !present;

@@ -82,12 +82,16 @@ impl Mitigation {
                 let ready = scene.up.contains(name)
                     || service.is_some_and(|service| service.health.is_none());
                 let change = match self.trial {
-                    None if untested && ready && quiet_for(self.last_trouble, BETWEEN_TRIALS) => {
+                    None if untested
+                        && ready
+                        && standing.healthy_replica
+                        && quiet_for(self.last_trouble, BETWEEN_TRIALS) =>
+                    {
                         Some(Change::BeginTrial)
                     }
                     Some(began)
                         if now.since(began) >= scene.config.policy.verify
-                            || scene.poll_is_bad(name) =>
+                            || scene.is_plainly_bad(name) =>
                     {
                         standing.healthy_replica.then_some(Change::EndTrial)
                     }

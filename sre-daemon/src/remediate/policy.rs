@@ -49,6 +49,18 @@ impl Scene<'_> {
             .is_some_and(|sample| sample.poll > Some(Poll::Healthy))
     }
 
+    /// Past a fixed threshold in this very tick.
+    pub fn is_plainly_bad(&self, name: &str) -> bool {
+        let (Some(service), Some(sample)) = (self.config.service(name), self.sample(name)) else {
+            return false;
+        };
+        let settings = self.config.settings_of(service);
+        self.poll_is_bad(name)
+            || sample.figures.error_rate > Some(settings.max_error_rate)
+            || sample.figures.p95_ms > Some(settings.max_p95_ms)
+            || sample.oldest_wait_ms > Some(settings.max_p95_ms)
+    }
+
     fn serves(&self, service: &str) -> bool {
         let figures = self
             .sample(service)
@@ -115,6 +127,13 @@ impl Ledger {
             mitigation.in_force()
                 && matches!(&mitigation.order, Order::Shift(drained) if drained == service)
         })
+    }
+
+    /// Drained, or back only on trial.
+    fn is_shifted(&self, service: &str) -> bool {
+        self.mitigations.iter().any(
+            |mitigation| matches!(&mitigation.order, Order::Shift(shifted) if shifted == service),
+        )
     }
 
     pub fn limit_on(&self, gateway: &str) -> Option<u32> {
@@ -243,12 +262,11 @@ impl Judge<'_> {
             orders.extend(self.shedding_for(name));
         } else {
             let can_shift = service.shift.is_some() || self.scene.config.gateway_of(name).is_some();
-            let shifted = self
-                .ledger
-                .mitigations
-                .iter()
-                .any(|mitigation| mitigation.order == Order::Shift(name.clone()));
-            if can_shift && !shifted && self.ledger.has_healthy_replica(service, self.scene) {
+
+            if can_shift
+                && !self.ledger.is_shifted(name)
+                && self.ledger.has_healthy_replica(service, self.scene)
+            {
                 orders.push(Order::Shift(name.clone()));
             }
             if service.restart.is_some() || service.is_owned() {
@@ -296,7 +314,7 @@ impl Judge<'_> {
             .map(|other| &other.name)
             .collect();
         let takes_traffic = |name: &str| {
-            self.scene.serves(name) && !self.ledger.is_drained(name) && !self.busy.contains(name)
+            self.scene.serves(name) && !self.ledger.is_shifted(name) && !self.busy.contains(name)
         };
         let spent = history
             .restarts

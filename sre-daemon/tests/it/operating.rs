@@ -1,0 +1,340 @@
+//! A running daemon as its operator meets it.
+
+use std::process::Command;
+
+use axum::http::StatusCode;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::fixture::{
+    Daemon, Mock, Patient, Process, SECRET, actions, blocks, checkout, free_address, reply, until,
+};
+
+#[tokio::test]
+async fn an_incident_is_approved_and_corrected_from_the_command_line() {
+    let patient = Patient::start().await;
+    let mut daemon = Daemon::start(&patient.curable()).await;
+    patient.fall_ill();
+    daemon.incident_in("awaiting_approval").await;
+    assert!(
+        daemon
+            .says(&["status"])
+            .await
+            .contains("Awaiting approval to restart web")
+    );
+    assert!(patient.fault().exists());
+    until("the approval", async || {
+        daemon
+            .cli(&["approve", "1"])
+            .await
+            .status
+            .success()
+            .then_some(())
+    })
+    .await;
+    assert_eq!(
+        actions(&daemon.incident_in("resolved").await),
+        ["restart web succeeded"]
+    );
+    assert!(
+        daemon
+            .complains(&["approve", "1"])
+            .await
+            .contains("no action that awaits approval")
+    );
+    assert!(
+        daemon
+            .complains(&["correct", "1", "--root-cause", "nobody"])
+            .await
+            .contains("no service")
+    );
+
+    daemon
+        .says(&["correct", "1", "--verdict", "false-positive"])
+        .await;
+    let learning = daemon.get("/learning").await;
+    assert_eq!(
+        learning["k_history"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|change| &change["k"])
+            .collect::<Vec<_>>(),
+        [2.9, 3.2]
+    );
+    assert_eq!(
+        (
+            &learning["recurrences"][0]["symptom"],
+            &learning["remedies"][0]["worked"]
+        ),
+        (&json!("errors"), &json!(1))
+    );
+    assert_eq!(
+        daemon.get("/services/web/series").await["incidents"][0]["id"],
+        1
+    );
+    daemon.stop().await;
+    assert!(
+        daemon
+            .says(&["incidents", "1"])
+            .await
+            .contains("A person corrected it")
+    );
+    for query in blocks(&checkout().join("docs/sql.md"), "sql") {
+        daemon.sql(&query).await;
+    }
+    daemon.launch().await;
+    assert_eq!(daemon.get("/services").await[0]["k"], 3.2);
+    assert!(
+        daemon
+            .log()
+            .lines()
+            .all(|line| serde_json::from_str::<Value>(line).is_ok())
+    );
+}
+
+#[tokio::test]
+async fn silence_wraps_a_deploy_and_passes_on_its_exit_code() {
+    let patient = Patient::start().await;
+    let daemon = Daemon::start(&patient.curable()).await;
+    let script = format!(
+        "{} status --config sre.toml; exit 7",
+        env!("CARGO_BIN_EXE_sre-daemon")
+    );
+    let output = daemon
+        .cli(&["silence", "web", "--", "sh", "-c", &script])
+        .await;
+    assert_eq!(output.status.code(), Some(7));
+    assert!(
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .contains("Silence 1 on web")
+    );
+    assert_eq!(daemon.get("/overview").await["silences"], json!([]));
+    assert_eq!(
+        daemon.sql("SELECT service FROM deploys").await,
+        json!([{"service": "web"}])
+    );
+}
+
+#[tokio::test]
+async fn render_is_asked_to_restart_and_a_refusal_is_a_failed_attempt() {
+    let (render, patient) = (
+        Mock::start([reply(StatusCode::NOT_FOUND), reply(StatusCode::ACCEPTED)]).await,
+        Patient::start().await,
+    );
+    let daemon = Daemon::start(&format!(
+        "mode = 'auto'\n[policy]\ncooldown = '0s'\nverify = '1m'\n[render]\nbase_url = 'http://{}'\napi_key_env = 'TEST_SECRET'\n{}restart = {{ render = 'srv-1' }}",
+        render.address,
+        patient.watched()
+    ))
+    .await;
+    patient.fall_ill();
+    daemon.incident_in("verifying").await;
+    std::fs::remove_file(patient.fault()).unwrap();
+    assert_eq!(
+        actions(&daemon.incident_in("resolved").await),
+        ["restart web failed", "restart web succeeded"]
+    );
+    let call = render.calls().remove(1);
+    assert_eq!(
+        (&*call.path, &call.headers["authorization"]),
+        (
+            "/v1/services/srv-1/restart",
+            &format!("Bearer {SECRET}").parse().unwrap()
+        )
+    );
+}
+
+#[tokio::test]
+async fn a_restart_command_that_hangs_is_cut_off() {
+    let patient = Patient::start().await;
+    let policy = "mode = 'auto'\n[policy]\nmax_attempts = 1\naction_timeout = '1s'";
+    let daemon = Daemon::start(&format!(
+        "{policy}\n{}restart = {{ command = ['sleep', '600'] }}",
+        patient.watched()
+    ))
+    .await;
+    patient.fall_ill();
+    assert_eq!(
+        daemon.incident_in("unresolved").await["actions"][0]["detail"],
+        "sleep did not end within 1s"
+    );
+}
+
+#[tokio::test]
+async fn notices_reach_each_receiver_once_and_survive_sigkill() {
+    let (slack, patient, address) = (
+        Mock::start([]).await,
+        Patient::start().await,
+        free_address(),
+    );
+    let webhook = Mock::start([reply(StatusCode::SERVICE_UNAVAILABLE), None]).await;
+    let receivers = [
+        ("webhook", webhook.address),
+        ("slack", slack.address),
+        ("alertmanager", address),
+    ];
+    let receivers = receivers
+        .map(|(kind, address)| format!("[[notify]]\nkind = '{kind}'\nurl = 'http://{address}'\n"))
+        .concat();
+    let mut daemon = Daemon::start(&(receivers + &patient.curable())).await;
+    patient.fall_ill();
+    until("the webhook's second try", async || {
+        (webhook.calls().len() == 2 && slack.calls().len() == 2).then_some(())
+    })
+    .await;
+    until("Slack's receipts", async || {
+        (daemon.sql("FROM outbox WHERE receiver LIKE 'Slack%'").await == json!([])).then_some(())
+    })
+    .await;
+    daemon.process = None;
+
+    std::fs::write(
+        daemon.path("am.yml"),
+        "route: {receiver: none}\nreceivers: [{name: none}]",
+    )
+    .unwrap();
+    let mut alertmanager = Command::new("prometheus-alertmanager");
+    alertmanager.args([
+        "--config.file=am.yml",
+        "--storage.path=am",
+        "--cluster.listen-address=",
+        "--log.level=error",
+    ]);
+    let _running = Process(
+        alertmanager
+            .arg(format!("--web.listen-address={address}"))
+            .current_dir(daemon.folder.path())
+            .spawn()
+            .unwrap(),
+    );
+    daemon.launch().await;
+    let firing = async || {
+        reqwest::get(format!("http://{address}/api/v2/alerts"))
+            .await
+            .ok()?
+            .json::<Vec<Value>>()
+            .await
+            .ok()
+    };
+    let alerts = until("the alert", async || {
+        firing().await.filter(|alerts| !alerts.is_empty())
+    })
+    .await;
+    assert_eq!(
+        (alerts.len(), &alerts[0]["labels"]["service"]),
+        (1, &json!("web"))
+    );
+
+    until("the approval", async || {
+        daemon
+            .cli(&["approve", "1"])
+            .await
+            .status
+            .success()
+            .then_some(())
+    })
+    .await;
+    until("the alert to end", async || {
+        firing().await.filter(Vec::is_empty)
+    })
+    .await;
+    until("an empty outbox", async || {
+        (daemon.sql("FROM outbox").await == json!([])).then_some(())
+    })
+    .await;
+    let events: Vec<_> = webhook.calls()[2..]
+        .iter()
+        .map(|call| call.body["event"].clone())
+        .collect();
+    assert_eq!(events, ["opened", "approval", "closed"]);
+    assert_eq!(slack.calls().len(), 3);
+}
+
+#[tokio::test]
+async fn a_rule_in_sql_opens_an_incident() {
+    let patient = Patient::start().await;
+    let rule = "[[rule]]\nname = 'polled'\nevery = '1s'\nsql = 'SELECT service, count(*) AS value FROM polls GROUP BY ALL'";
+    let daemon = Daemon::start(&format!("mode = 'observe'\n{rule}\n{}", patient.curable())).await;
+    let trigger = daemon.incident_in("watching").await["triggers"][0].clone();
+    assert_eq!(
+        [&trigger["signal"], &trigger["route"], &trigger["service"]],
+        ["rule", "polled", "web"]
+    );
+}
+
+#[tokio::test]
+async fn sighup_takes_up_a_good_file_and_keeps_the_old_one_for_a_bad() {
+    let patient = Patient::start().await;
+    let daemon = Daemon::start("").await;
+    daemon.configure(&patient.watched());
+    daemon.signal(Signal::SIGHUP);
+    until("the new service", async || {
+        (daemon.get("/services").await[0]["state"] == "healthy").then_some(())
+    })
+    .await;
+    daemon.configure("mod = 'auto'");
+    daemon.signal(Signal::SIGHUP);
+    until("the complaint", async || {
+        daemon
+            .log()
+            .contains("sre.toml:2: unknown field `mod`")
+            .then_some(())
+    })
+    .await;
+    assert_eq!(daemon.get("/services").await[0]["name"], "web");
+}
+
+#[tokio::test]
+async fn without_rights_it_says_what_is_missing_and_polls() {
+    const NOBODY: u32 = 65534;
+    let patient = Patient::start().await;
+    // With no rights nothing is attached, and this folder is no cgroup in any case.
+    let probe = "[probe]\ncgroup = '/nonexistent'";
+    let mut daemon = Daemon::prepare(&format!("{probe}\n{}", patient.watched()));
+    daemon.launch_as(Some(NOBODY)).await;
+    let status = daemon.get("/health").await["probe"].clone();
+    assert_eq!(status["state"], "failed");
+    assert!(
+        daemon
+            .log()
+            .contains(&status["detail"].to_string().trim_matches('"').to_owned())
+    );
+    until("a good poll", async || {
+        (daemon.get("/services").await[0]["state"] == "healthy").then_some(())
+    })
+    .await;
+    daemon.stop().await;
+
+    daemon.configure(&format!("{probe}\nrequired = true"));
+    assert!(daemon.complains(&["run"]).await.contains("probe.required"));
+    let check = daemon.cli(&["check"]).await;
+    assert!(
+        !check.status.success()
+            && String::from_utf8(check.stdout)
+                .unwrap()
+                .contains("FAIL  cgroup")
+    );
+}
+
+#[test]
+fn the_manuals_configurations_are_valid() {
+    let pages = std::fs::read_dir(checkout().join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let pages = pages
+        .filter(|page| page.extension().is_some_and(|ending| ending == "md"))
+        .chain([checkout().join("README.md")]);
+    let examples: Vec<_> = pages
+        .flat_map(|page| {
+            blocks(&page, "toml")
+                .into_iter()
+                .map(move |text| (page.clone(), text))
+        })
+        .collect();
+    assert!(examples.len() >= 5);
+    for (page, text) in examples {
+        sre_daemon::config::Config::parse(&text, &page).unwrap();
+    }
+}

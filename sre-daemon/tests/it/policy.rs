@@ -1,0 +1,278 @@
+//! What the daemon may and may not do.
+
+use std::time::Duration;
+
+use sre_daemon::incident::State;
+use sre_daemon::notify::Occasion;
+use sre_daemon::remediate::Failure;
+
+use crate::simulation::{Fault, World, services};
+
+fn auto(top: &str, service: &str) -> World {
+    World::new(&format!(
+        "mode = 'auto'\n{top}\n{}",
+        services(&["db"], service)
+    ))
+}
+
+fn replicas(extra: &str) -> World {
+    World::new(&format!(
+        "mode = 'auto'\n{}",
+        services(&["a", "b"], &format!("replica_group = 'web'\n{extra}"))
+    ))
+}
+
+const SHIFT: &str = "shift = { away = ['true'], back = ['true'] }";
+
+#[test]
+fn observe_mode_of_one_service_only_says_what_it_would_do() {
+    let mut world = auto("", "mode = 'observe'");
+    world.suffer("db", Fault::Errors, 120);
+    assert_eq!(world.actions(), ["restart db would_run"]);
+    assert!(world.orders.is_empty());
+}
+
+#[test]
+fn by_default_a_person_approves_and_a_rejected_action_is_not_proposed_again() {
+    let mut world = World::new(&services(&["db"], ""));
+    world.suffer("db", Fault::Errors, 60);
+    assert_eq!(
+        (world.incident().state, world.orders.len()),
+        (State::AwaitingApproval, 0)
+    );
+    world.restart_daemon();
+    world.pass(10);
+    world
+        .respond(|responder, scene| responder.approve(1, scene))
+        .unwrap();
+    assert!(
+        world
+            .respond(|responder, scene| responder.approve(1, scene))
+            .is_err()
+    );
+    world.pass(30);
+    assert_eq!(world.actions(), ["restart db succeeded"]);
+    assert_eq!(
+        world.told,
+        [Occasion::Opened, Occasion::Approval, Occasion::Closed]
+    );
+
+    world.suffer("db", Fault::Errors, 10);
+    world
+        .respond(|responder, scene| responder.reject(2, scene))
+        .unwrap();
+    world.pass(60);
+    assert_eq!(world.actions(), ["restart db rejected", "alert db done"]);
+    assert_eq!(world.done(), ["restart db"]);
+}
+
+#[test]
+fn an_approval_that_comes_after_the_recovery_does_nothing() {
+    let mut world = World::new(&services(&["db"], ""));
+    world.suffer("db", Fault::Errors, 10);
+    world.faults.clear();
+    world.pass(1);
+    assert!(
+        world
+            .respond(|responder, scene| responder.approve(1, scene))
+            .is_err()
+    );
+    world.pass(5);
+    assert_eq!(
+        (world.actions(), world.orders.len()),
+        (vec!["restart db skipped".into()], 0)
+    );
+}
+
+#[test]
+fn three_attempts_with_cooldowns_then_nothing_until_a_person_retries() {
+    let mut world = auto("[policy]\ncooldown = '1m'", "");
+    world.suffer("db", Fault::Persistent, 2000);
+    assert_eq!(
+        (world.incident().id, world.incident().state),
+        (1, State::Unresolved)
+    );
+    assert_eq!(world.actions(), ["restart db failed"; 3]);
+    assert!(
+        world
+            .orders
+            .windows(2)
+            .all(|pair| pair[1].0 - pair[0].0 >= 70),
+        "{:?}",
+        world.orders
+    );
+
+    world.faults.insert("db", Fault::Errors);
+    world
+        .respond(|responder, scene| responder.retry(1, scene))
+        .unwrap();
+    world.pass(10);
+    assert_eq!(
+        (world.incident().id, world.incident().state),
+        (2, State::Resolved)
+    );
+}
+
+#[test]
+fn the_hourly_budget_survives_a_restart_and_re_arms() {
+    let mut world = auto("[policy]\nrestarts_per_hour = 2", "");
+    world.suffer("db", Fault::Errors, 60);
+    world.suffer("db", Fault::Errors, 60);
+    world.restart_daemon();
+    world.suffer("db", Fault::Errors, 3400);
+    assert_eq!(
+        (world.actions(), world.orders.len()),
+        (vec!["alert db done".into()], 2)
+    );
+    world.pass(100);
+    assert_eq!(world.actions(), ["alert db done", "restart db succeeded"]);
+}
+
+#[test]
+fn a_silence_holds_back_actions_and_notices_and_a_pause_only_actions() {
+    let mut world = auto("", "");
+    world
+        .respond(|responder, scene| {
+            responder.silence(
+                Some("db".into()),
+                Duration::from_mins(1),
+                String::new(),
+                scene,
+            )
+        })
+        .unwrap();
+    world.respond(|responder, _| responder.pause(true));
+    world.suffer("db", Fault::Errors, 50);
+    assert_eq!((world.told.len(), world.orders.len()), (0, 0));
+    world.restart_daemon();
+    world.pass(50);
+    assert_eq!(
+        (&world.told[..], world.orders.len()),
+        (&[Occasion::Opened][..], 0)
+    );
+    world.respond(|responder, _| responder.pause(false));
+    world.pass(10);
+    assert_eq!(world.actions(), ["restart db succeeded"]);
+}
+
+#[test]
+fn only_listed_actions_are_taken_and_databases_list_none() {
+    for settings in ["actions = ['alert']", "protocol = 'postgres'"] {
+        let mut world = auto("", settings);
+        world.suffer("db", Fault::Errors, 60);
+        assert_eq!(
+            (world.actions(), world.orders.len()),
+            (vec!["alert db done".into()], 0)
+        );
+    }
+}
+
+#[test]
+fn an_action_that_was_running_at_a_crash_is_verified_and_not_repeated() {
+    let mut world = auto("", "");
+    world.stuck = true;
+    world.suffer("db", Fault::Errors, 10);
+    assert_eq!(world.actions(), ["restart db running"]);
+    world.restart_daemon();
+    world.pass(3);
+    world.faults.clear();
+    world.pass(30);
+    assert_eq!(
+        (world.incident().state, world.orders.len()),
+        (State::Resolved, 1)
+    );
+}
+
+#[test]
+fn a_declined_restart_costs_no_attempt_and_no_budget() {
+    let mut world = auto("[policy]\nrestarts_per_hour = 1", "");
+    world.failures = vec![Failure::Declined("db.service is starting".into()); 5];
+    world.suffer("db", Fault::Errors, 90);
+    assert_eq!(world.actions(), ["alert db done", "restart db succeeded"]);
+}
+
+#[test]
+fn trouble_after_a_deploy_gets_its_grace_then_one_restart_and_an_alert() {
+    let mut world = auto("", "");
+    world.respond(|responder, scene| responder.started("db", scene));
+    world.suffer("db", Fault::Persistent, 25);
+    assert!(world.orders.is_empty());
+    world.pass(120);
+    assert_eq!(world.actions(), ["restart db failed", "alert db done"]);
+    assert!(
+        world
+            .incident()
+            .postmortem
+            .as_ref()
+            .unwrap()
+            .contains("just been deployed")
+    );
+}
+
+#[test]
+fn the_daemons_own_restart_is_no_deploy() {
+    let mut world = auto("", "");
+    world.suffer("db", Fault::Persistent, 5);
+    world.respond(|responder, scene| responder.started("db", scene));
+    world.pass(120);
+    assert_eq!(world.actions(), ["restart db failed"; 3]);
+}
+
+#[test]
+fn a_caller_is_never_restarted_for_its_callee() {
+    let mut world = World::new(&format!(
+        "mode = 'auto'\n{}{}",
+        services(&["db"], ""),
+        services(&["web"], "depends_on = ['db']")
+    ));
+    world.suffer("db", Fault::Persistent, 300);
+    assert_eq!(
+        (world.done(), world.responder.incidents.len()),
+        (vec!["restart db".into(); 3], 1)
+    );
+}
+
+#[test]
+fn a_drained_replica_with_no_checks_is_proven_by_real_traffic() {
+    let mut world = replicas(SHIFT);
+    world.suffer("a", Fault::Errors, 30);
+    assert_eq!(
+        world.actions(),
+        ["traffic_shift a contained", "restart a succeeded"]
+    );
+    assert_eq!(
+        world.done()[..3],
+        [
+            "shift traffic away from a",
+            "restart a",
+            "give a its traffic back"
+        ]
+    );
+    assert!(world.responder.standing.ledger.mitigations.is_empty());
+}
+
+#[test]
+fn a_replica_that_only_looks_well_without_traffic_is_drained_again() {
+    let mut world = replicas(SHIFT);
+    world.suffer("a", Fault::Persistent, 100);
+    assert_eq!(world.incident().state, State::Unresolved);
+    assert_eq!(world.done().last().unwrap(), "shift traffic away from a");
+    world.faults.clear();
+    world.pass(90);
+    assert!(world.responder.standing.ledger.mitigations.is_empty());
+}
+
+#[test]
+fn traffic_never_shifts_to_a_sick_replica_and_the_last_that_serves_is_not_restarted() {
+    let mut world = replicas(SHIFT);
+    world.suffer("a", Fault::Persistent, 100);
+    world.orders.clear();
+    world.suffer("b", Fault::Errors, 10);
+    assert!(world.orders.is_empty(), "{:?}", world.orders);
+    assert!(
+        world
+            .incident()
+            .status
+            .contains("b is the last replica that still serves")
+    );
+}

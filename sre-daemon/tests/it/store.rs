@@ -1,0 +1,338 @@
+//! DuckDB as users meet it: their SQL, snapshots, months of data and a full disk.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use sre_capture::{RouteTraffic, Traffic};
+use sre_core::{Figures, Latency, Sample};
+use sre_daemon::config::Storage;
+use sre_daemon::store::{QUERY_DEADLINE, Record, Second, Store, Writer};
+use sre_wire::{Outcome, Spoken};
+
+use crate::fixture::{Daemon, Patient, TOKEN, actions, until};
+use crate::simulation::{Fault, World, services};
+
+const START: i64 = 1_800_000_000 - 1800;
+
+fn rows(store: &Store, sql: &str) -> Value {
+    store
+        .query(sql, QUERY_DEADLINE)
+        .unwrap()
+        .deserialize::<Value>()
+        .unwrap()
+        .into()
+}
+
+/// An hour of `db` and `web`, with ten requests a second of seeded, skewed durations.
+async fn an_hour(folder: &Path, settings: &Storage) -> (Arc<Store>, Writer) {
+    let store = Store::open(folder, settings).unwrap();
+    let (writer, mut random) = (Writer::start(&store).unwrap(), fastrand::Rng::with_seed(7));
+    for offset in 0..3600 {
+        let mut second = Second {
+            time: Timestamp::from_second(START + offset).unwrap(),
+            seconds: 1.0,
+            ks: vec![3.0; 2],
+            ..Second::default()
+        };
+        let routes = ["db", "web"].map(|service| {
+            let mut duration = Latency::default();
+            (0..10).for_each(|_| duration.record(Duration::from_secs_f64(random.f64().powi(4))));
+            second.tick.services.insert(
+                service.into(),
+                Sample {
+                    figures: Figures::measured(10, 0, &duration),
+                    ..Sample::default()
+                },
+            );
+            let (method, route, first_byte) = ("GET", "/".into(), duration.clone());
+            RouteTraffic {
+                service: service.into(),
+                spoken: Spoken::Http,
+                method,
+                route,
+                status: 200,
+                outcome: Outcome::Ok,
+                error: "",
+                duration,
+                first_byte,
+            }
+        });
+        writer.second(Second {
+            traffic: Traffic {
+                routes: routes.into(),
+                ..Traffic::default()
+            },
+            ..second
+        });
+        if offset % 100 == 99 {
+            assert!(writer.sync().await);
+        }
+    }
+    (store, writer)
+}
+
+#[tokio::test]
+async fn rolling_up_keeps_totals_percentiles_and_the_seconds_around_an_incident() {
+    let (folder, settings) = (tempfile::tempdir().unwrap(), Storage::default());
+    let (store, writer) = an_hour(folder.path(), &settings).await;
+    let mut world = World::new(&format!("mode = 'auto'\n{}", services(&["db"], "")));
+    world.suffer("db", Fault::Errors, 10);
+    writer.records(vec![Record::Incident(Box::new(world.incident().clone()))]);
+    assert!(writer.sync().await);
+
+    let figures = || {
+        let routes = "SELECT * REPLACE (round(mean_ms, 6) AS mean_ms) FROM route_latency('-infinity', 'infinity') ORDER BY service";
+        (
+            rows(&store, routes),
+            rows(
+                &store,
+                "SELECT sum(requests) AS n, sum(seconds) AS s FROM service_series",
+            ),
+        )
+    };
+    let before = figures();
+    // The 95th percentile of a uniform number to the fourth power.
+    assert!(
+        (before.0[0]["p95_ms"].as_f64().unwrap() / (0.95_f64.powi(4) * 1e3) - 1.0).abs() < 0.03
+    );
+    let later = Timestamp::from_second(START + 3600).unwrap() + settings.keep_seconds;
+    for _ in 0..2 {
+        store.tidy(later).unwrap();
+        assert_eq!(figures(), before);
+    }
+    let kept = 601 + world.incident().seconds_open().unwrap() as u64;
+    assert_eq!(
+        rows(
+            &store,
+            "SELECT service, count(*) AS n FROM request_seconds GROUP BY ALL"
+        ),
+        json!([{"service": "db", "n": kept}])
+    );
+    assert_eq!(
+        rows(&store, "SELECT count(*) AS n FROM incident_series"),
+        json!([{"n": kept + 1}])
+    );
+
+    store.tidy(later + settings.keep_minutes).unwrap();
+    assert_eq!(
+        rows(
+            &store,
+            "SELECT (SELECT count(*) FROM requests) AS a, (SELECT count(*) FROM incidents) AS b"
+        ),
+        json!([{"a": 0, "b": 1}])
+    );
+}
+
+#[tokio::test]
+async fn one_query_reads_two_hosts_archives() {
+    let folder = tempfile::tempdir().unwrap();
+    let archive = folder.path().join("archive");
+    for host in ["north", "south"] {
+        let settings = Storage {
+            archive_dir: Some(archive.clone()),
+            archive_host: Some(host.into()),
+            ..Storage::default()
+        };
+        let (store, _) = an_hour(&folder.path().join(host), &settings).await;
+        store.archive().unwrap();
+        store.archive().unwrap();
+        let stolen = store.query(
+            &format!("FROM '{}/requests/*/*/*.parquet'", archive.display()),
+            QUERY_DEADLINE,
+        );
+        assert!(stolen.is_err());
+    }
+    let query = format!(
+        "SELECT string_agg(concat_ws(' ', host, day, n), ', ' ORDER BY host)
+         FROM (SELECT host, day, sum(count) AS n FROM '{}/requests/*/*/*.parquet' GROUP BY ALL)",
+        archive.display()
+    );
+    let totals: String = duckdb::Connection::open_in_memory()
+        .unwrap()
+        .query_row(&query, [], |row| row.get(0))
+        .unwrap();
+    assert_eq!(totals, "north 2027-01-15 72000, south 2027-01-15 72000");
+}
+
+#[tokio::test]
+async fn users_sql_can_only_read_tables() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), &Storage::default()).unwrap();
+    let (scratch, wal) = (
+        folder.path().join("db/scratch"),
+        folder.path().join("db/sre.duckdb.wal"),
+    );
+    fs::write(scratch.join("kept.csv"), "a\n1\n").unwrap();
+    let (scratch, wal) = (scratch.display(), wal.display());
+    for sql in [
+        format!("SELECT * FROM enable_logging(storage='file', storage_path='{scratch}')"),
+        format!(
+            "WITH a AS (SELECT (FROM system.main.\"Enable_Logging\"(storage='file', storage_path='{scratch}'))) FROM a"
+        ),
+        format!("COPY (SELECT 1) TO '{wal}'"),
+        format!("COPY (SELECT 1) TO '{scratch}/out.csv'"),
+        format!("FROM read_text('{scratch}/kept.csv')"),
+        format!("FROM '{scratch}/kept.csv'"),
+        format!("SUMMARIZE '{scratch}/kept.csv'"),
+        format!("DESCRIBE \"{scratch}/kept.csv\""),
+        format!("ATTACH '{scratch}/other.db'"),
+        "COMMIT; INSERT INTO deploys VALUES (now(), 'x')".into(),
+        "INSERT INTO deploys VALUES (now(), 'x'); SELECT 1".into(),
+        "SELECT 1; SELECT 2".into(),
+        "FROM query('FROM checkpoint()')".into(),
+        "SET threads = 8".into(),
+        "INSTALL httpfs".into(),
+        "PRAGMA disable_checkpoint_on_shutdown".into(),
+        "FROM range(100001)".into(),
+        "SELECT repeat('x', 10000) FROM range(10000)".into(),
+        format!("SELECT {}1{}", "(SELECT ".repeat(200), ")".repeat(200)),
+        String::new(),
+    ] {
+        assert!(
+            matches!(
+                store.query(&sql, QUERY_DEADLINE),
+                Err(sre_daemon::store::QueryError::Refused(_))
+            ),
+            "{sql}"
+        );
+    }
+    let endless = store.query(
+        "SELECT max(hash(range)) FROM range(100000000000000)",
+        Duration::from_millis(200),
+    );
+    assert!(endless.err().unwrap().to_string().contains("deadline"));
+
+    let writer = Writer::start(&store).unwrap();
+    writer.records(vec![Record::Deploy(Timestamp::now(), "it's".into())]);
+    assert!(writer.sync().await);
+    assert_eq!(
+        rows(
+            &store,
+            "-- all\nselect service from deploys where service = 'it''s'; -- done"
+        ),
+        json!([{"service": "it's"}])
+    );
+    assert!(rows(&store, "SHOW TABLES").to_string().contains("requests"));
+}
+
+#[tokio::test]
+async fn sql_and_snapshot_give_the_same_running_or_stopped() {
+    let mut daemon = Daemon::start("").await;
+    let query =
+        "SELECT '=1+1' AS \"@a\", -2 AS b, NULL AS c, TIMESTAMPTZ '2026-01-31 13:00:00+01' AS t";
+    let (_, by_http) = daemon.post("/sql", TOKEN, &json!({"sql": query})).await;
+    assert_eq!(
+        by_http,
+        json!([{"@a": "=1+1", "b": -2, "c": null, "t": "2026-01-31T12:00:00Z"}])
+    );
+    assert!(
+        daemon
+            .complains(&["run"])
+            .await
+            .contains("another sre-daemon is using")
+    );
+    until("a stored second", async || {
+        daemon.sql("FROM host").await.get(0).cloned()
+    })
+    .await;
+    for copy in ["running.duckdb", "stopped.duckdb"] {
+        assert_eq!(daemon.sql(query).await, by_http);
+        assert_eq!(
+            daemon.says(&["sql", query, "--format", "csv"]).await,
+            "'@a,b,c,t\n'=1+1,-2,,2026-01-31T12:00:00Z\n"
+        );
+        assert_eq!(daemon.sql("FROM requests").await, json!([]));
+        assert!(
+            daemon
+                .complains(&["sql", "DROP TABLE host"])
+                .await
+                .contains("read-only")
+        );
+        daemon.says(&["snapshot", copy]).await;
+        let snapshot = duckdb::Connection::open(daemon.path(copy)).unwrap();
+        let whole = "SELECT (SELECT count(*) > 0 FROM host) AND NOT EXISTS (FROM slowest_routes) AND NOT EXISTS (FROM recurrences)";
+        assert!(
+            snapshot
+                .query_row(whole, [], |row| row.get::<_, bool>(0))
+                .unwrap()
+        );
+        if daemon.process.is_some() {
+            daemon.stop().await;
+        }
+    }
+    duckdb::Connection::open(daemon.path("data/db/sre.duckdb"))
+        .unwrap()
+        .execute_batch("INSERT INTO schema_version VALUES (99)")
+        .unwrap();
+    assert!(
+        daemon
+            .complains(&["run"])
+            .await
+            .contains("from a newer sre-daemon")
+    );
+}
+
+struct SmallDisk(tempfile::TempDir);
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        Command::new("umount")
+            .arg("--lazy")
+            .arg(self.0.path())
+            .status()
+            .unwrap();
+    }
+}
+
+#[tokio::test]
+async fn on_a_full_disk_detection_goes_on_and_no_incident_is_lost() {
+    let (disk, patient) = (
+        SmallDisk(tempfile::tempdir().unwrap()),
+        Patient::start().await,
+    );
+    assert!(
+        Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=16m", "none"])
+            .arg(disk.0.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut daemon = Daemon::prepare(&format!("mode = 'auto'\n{}", patient.curable()));
+    std::os::unix::fs::symlink(disk.0.path(), daemon.path("data")).unwrap();
+    daemon.launch().await;
+    assert!(fs::write(disk.0.path().join("ballast"), vec![1; 16 << 20]).is_err());
+    until("the report", async || {
+        daemon.get("/health").await["store_error"]
+            .as_str()
+            .map(drop)
+    })
+    .await;
+
+    patient.fall_ill();
+    until("an alert", async || {
+        daemon
+            .get("/incidents")
+            .await
+            .get(0)
+            .filter(|one| actions(one).contains(&"alert web done".into()))
+            .cloned()
+    })
+    .await;
+    assert!(
+        patient.fault().exists(),
+        "it acted without writing that down"
+    );
+    fs::remove_file(disk.0.path().join("ballast")).unwrap();
+    daemon.incident_in("resolved").await;
+    daemon.stop().await;
+    assert_eq!(
+        daemon.sql("SELECT id, state FROM incidents").await,
+        json!([{"id": 1, "state": "resolved"}])
+    );
+}
