@@ -23,10 +23,10 @@ test("off loopback nothing is shown without the token, and a link to a page surv
 }) => {
   await start("", "0.0.0.0");
   await page.goto(`${daemon.origin}/#/incidents`);
-  await page.getByLabel("Token").fill("wrong");
+  await page.getByLabel("Token", { exact: true }).fill("wrong");
   await button(page, "Use this token").click();
   await expect(page.getByRole("alert")).toContainText("refused that token");
-  await page.getByLabel("Token").fill(token);
+  await page.getByLabel("Token", { exact: true }).fill(token);
   await button(page, "Use this token").click();
   await expect(page.getByText("No incident so far")).toBeVisible();
 

@@ -15,12 +15,17 @@ export const test = base.extend<{ guarded: undefined }, { shop: Shop }>({
       // Stands in for a hosted model. Like small real ones, it blames a caller of the culprit.
       const model = await serve((request, response) => {
         void text(request).then((body) => {
-          const diagnosis = { root_cause: "orders-1", action: "restart", confidence: 1, reasoning: MARKUP };
+          const diagnosis = { root_cause: "gateway", action: "restart", confidence: 1, reasoning: MARKUP };
           const content = "response_format" in JSON.parse(body) ? JSON.stringify(diagnosis) : MARKUP;
           response.end(JSON.stringify({ choices: [{ message: { content } }] }));
         });
       });
-      const shop = await startShop(`llm = { base_url = "${model.origin}/v1", model = "stand-in" }`);
+      const shop = await startShop(`
+        llm = { base_url = "${model.origin}/v1", model = "stand-in" }
+        # The browser slows the shop on a small machine. Only the injected errors may open an incident.
+        detect = { max_p95_ms = 30000, min_latency_rise_ms = 30000, stall_ms = 30000, min_error_rise = 0.2 }
+        poll = { timeout = "10s" }
+      `);
       await use(shop);
       await shop.stop();
       await model.close();

@@ -120,20 +120,20 @@ export async function startDaemon(
   const daemon = new Program([join(TARGET, "debug/sre-daemon"), "run", "--config", config], {
     SRE_TOKEN: token,
   });
-  await daemon.until(() =>
-    fetch(`${spare.origin}/health`).then(
+  const stop = async (): Promise<void> => {
+    daemon.child.kill("SIGKILL");
+    await daemon.exited;
+  };
+  const healthy = (): Promise<boolean> =>
+    fetch(`${spare.origin}/health`, { headers: { Authorization: `Bearer ${token}` } }).then(
       ({ ok }) => ok,
       () => false,
-    ),
-  );
-  return {
-    origin: spare.origin,
-    child: daemon.child,
-    async stop() {
-      daemon.child.kill("SIGKILL");
-      await daemon.exited;
-    },
-  };
+    );
+  await daemon.until(healthy).catch(async (error: unknown) => {
+    await stop();
+    throw error;
+  });
+  return { origin: spare.origin, child: daemon.child, stop };
 }
 
 export async function serve(

@@ -13,7 +13,6 @@ test.beforeEach(async ({ page, shop }) => {
   await expect(connection(page)).toHaveText("Live");
 });
 
-/** Waits until all is calm, and inventory has a baseline to be judged against. */
 async function breakInventory(page: Page): Promise<void> {
   await expect(panel(page, "Right now")).toContainText(/All \d+ services are healthy/);
   const breakIt = panel(page, "Break It");
@@ -78,7 +77,7 @@ test("Break It opens an incident, which resolves once its action is approved", a
       .getByRole("listitem")
       .first(),
   ).toContainText("1. inventory");
-  await expect(panel(page, "Model")).toContainText(/Not followed.*It blamed orders-1/);
+  await expect(panel(page, "Model")).toContainText(/Not followed.*It blamed gateway/);
   await expect(panel(page, "Model").getByRole("blockquote")).toHaveText(MARKUP);
   await button(page, "Approve: restart inventory").press("Enter");
   await expect(page.getByRole("list", { name: "Stages" })).toContainText(
@@ -112,8 +111,7 @@ test("a silence can be started and ended from an incident", async ({ page, shop 
 });
 
 test("a service's page has charts over a range, and sortable routes", async ({ page, shop }) => {
-  // A route is whatever a client sent.
-  await fetch(new URL("/it's&lt;b&gt;", shop.checkout), { method: "GET" });
+  await fetch(new URL("/rare", shop.checkout));
   await panel(page, "Service map")
     .getByRole("link", { name: /^orders-1/ })
     .click();

@@ -11,7 +11,7 @@ const STALE_AFTER_MS = 4000;
 /** A connection that died without a word, as across a laptop's sleep, is dropped after this. */
 const SILENCE_LIMIT_MS = 10_000;
 const RETRY_MS = 1000;
-export const TREND_SECONDS = 60;
+const TREND_SECONDS = 60;
 
 export type Connection = "connecting" | "live" | "stale" | "unauthorised";
 

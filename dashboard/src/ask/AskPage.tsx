@@ -42,7 +42,7 @@ function QuestionBox(): ReactNode {
         <input
           className="grow"
           aria-label="Question"
-          placeholder="Ask about your services in plain words"
+          placeholder="Ask in plain words"
           value={text}
           onChange={(event) => setText(event.target.value)}
         />

@@ -1,10 +1,10 @@
 /** The browser tests run each of these. */
 export const EXAMPLES = {
-  "Slowest routes": `SELECT service, method, route, requests, errors, p50_ms, p95_ms, p99_ms
+  "Slowest routes": `SELECT service, method, route, requests, errors, round(COLUMNS('_ms$'), 1)
 FROM slowest_routes
 ORDER BY p95_ms DESC
 LIMIT 20`,
-  Percentiles: `SELECT *
+  Percentiles: `SELECT service, requests, round(COLUMNS('_ms$'), 1)
 FROM latency_percentiles(now() - INTERVAL 15 MINUTE, now())
 ORDER BY p95_ms DESC`,
   "Call graph": `SELECT caller, callee, calls, errors, round(mean_ms, 2) AS mean_ms

@@ -59,7 +59,7 @@ function Details({ incident }: { incident: Incident }): ReactNode {
       </div>
       <Silences service={root_cause} />
       {incident.host_cause && (
-        <Notice tone="warn">The machine explains this fault: {incident.host_cause}</Notice>
+        <Notice tone="warn">The machine may explain this fault: {incident.host_cause}</Notice>
       )}
       {incident.after_deploy && (
         <Notice tone="warn">
@@ -75,11 +75,11 @@ function Details({ incident }: { incident: Incident }): ReactNode {
           <Suspects incident={incident} />
           <ModelPanel incident={incident} />
           <SimilarCases ids={incident.similar_cases} />
+          <ImpactPanel impact={incident.impact} />
         </div>
         <div className="stack">
           <Actions actions={incident.actions} />
           <Timeline incident={incident} />
-          <ImpactPanel impact={incident.impact} />
         </div>
       </div>
       <AroundTheFault incident={incident} />
@@ -136,7 +136,9 @@ function Postmortem({ markdown }: { markdown: string }): ReactNode {
         </button>
       }
     >
-      <pre>{markdown}</pre>
+      <pre className="scroll" tabIndex={0}>
+        {markdown}
+      </pre>
     </Panel>
   );
 }

@@ -11,6 +11,7 @@ import { secondsOpen, titleOf } from "./summary";
 function linkColumn(text: (incident: Incident) => string): Column<Incident> {
   return {
     title: "Incident",
+    prose: true,
     cell: (incident) => (
       <Link to={`/incidents/${incident.id}`}>
         #{incident.id} {text(incident)}

@@ -28,7 +28,10 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
   const ran = incident.actions.filter(({ outcome }) =>
     ["running", "verifying", "succeeded", "contained", "failed"].includes(outcome),
   );
-  const cured = ran.some(({ outcome }) => outcome === "succeeded" || outcome === "contained");
+  // A later note, such as that an unresolved fault has cleared, is no stage of the incident.
+  const verified = timeline.findLast(
+    ({ stage, at }) => stage === "verified" && (!closed_at || unix(at) <= unix(closed_at)),
+  );
   const steps: { stage: Stage; name: string; at?: string | null; note?: string; tone?: Tone }[] = [
     {
       stage: "detected",
@@ -45,7 +48,7 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
     {
       stage: "verified",
       name: "Verified",
-      at: cured ? (timeline.findLast(({ stage }) => stage === "verified")?.at ?? closed_at) : undefined,
+      at: verified?.at,
     },
     {
       stage: "closed",
@@ -70,7 +73,7 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
               </span>
             ) : (
               <span className="muted">
-                {current ? STATES[state].text : closed_at ? "Not reached" : "Not yet"}
+                {current ? STATES[state].text : closed_at ? "Skipped" : "Not yet"}
               </span>
             )}
           </li>
@@ -114,7 +117,7 @@ export function Timeline({ incident }: { incident: Incident }): ReactNode {
               <Time at={at} />
             </span>
             <span className="stage">{stage}</span>
-            <span>{text}</span>
+            <span>{text.replace(/^Detected: /, "")}</span>
           </li>
         ))}
       </ol>

@@ -11,8 +11,7 @@ const SYMPTOMS: [Signal, string][] = [
   ["rule", "breaks a rule"],
 ];
 
-export function titleOf({ root_cause, triggers, overloaded, host_cause }: Incident): string {
-  if (host_cause) return `${root_cause} suffers from its host`;
+export function titleOf({ root_cause, triggers, overloaded }: Incident): string {
   if (overloaded) return `${root_cause} is overloaded`;
   const own = triggers.filter(({ service }) => service === root_cause);
   const symptom = SYMPTOMS.find(([wanted]) => own.some(({ signal }) => signal === wanted));

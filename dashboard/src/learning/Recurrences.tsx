@@ -3,7 +3,7 @@ import { type ReactNode, useState } from "react";
 import type { Figure, Recurrence } from "../api/types";
 import { Chart } from "../chart/Chart";
 import type { Look } from "../chart/spec";
-import { duration, number, percent, UNKNOWN } from "../format";
+import { duration, number } from "../format";
 import { Badge } from "../ui/Badge";
 import { Panel } from "../ui/layout";
 import { IncidentLink } from "../ui/links";
@@ -32,28 +32,27 @@ function changeOf(first: Recurrence, later: Recurrence, measure: Measure): Figur
   return first === later || !before || after == null ? null : after / before - 1;
 }
 
-function signed(change: Figure): string {
-  if (change == null) return UNKNOWN;
-  const rounded = Math.round(change * 100) / 100;
-  return rounded === 0 ? "same" : `${percent(Math.abs(rounded))} ${rounded < 0 ? "less" : "more"}`;
+function signed(change: number): string {
+  const points = Math.round(change * 100);
+  return `${points < 0 ? "−" : "+"}${number(Math.abs(points))}%`;
 }
 
-function measureColumns<Row>(
-  title: string,
-  measure: Measure,
-  pair: (row: Row) => [first: Recurrence, later: Recurrence],
-): Column<Row>[] {
-  return [
-    figureColumn(`To ${title}`, (row) => pair(row)[1][measure], duration),
-    figureColumn(`Change to ${title}`, (row) => changeOf(...pair(row), measure), signed),
-  ];
-}
-
-function timeColumns<Row>(pair: (row: Row) => [Recurrence, Recurrence]): Column<Row>[] {
-  return [
-    ...measureColumns("detect", "detect_seconds", pair),
-    ...measureColumns("recover", "recover_seconds", pair),
-  ];
+/** Each time, with its change against the first of the pair. */
+function timeColumns<Row>(pair: (row: Row) => [first: Recurrence, later: Recurrence]): Column<Row>[] {
+  const column = (title: string, measure: Measure): Column<Row> => ({
+    title,
+    numeric: true,
+    sortBy: (row) => pair(row)[1][measure],
+    cell: (row) => {
+      const change = changeOf(...pair(row), measure);
+      return (
+        <>
+          {duration(pair(row)[1][measure])} <span className="change">{change != null && signed(change)}</span>
+        </>
+      );
+    },
+  });
+  return [column("To recover", "recover_seconds"), column("To detect", "detect_seconds")];
 }
 
 const LOOK: Look = {
@@ -86,11 +85,17 @@ export function Recurrences({ recurrences }: { recurrences: Recurrence[] }): Rea
     ...timeColumns<Kind>(({ first, latest }) => [first, latest]),
   ];
   const recurrenceColumns: Column<Recurrence>[] = [
-    figureColumn("Recurrence", ({ recurrence }) => recurrence, number),
-    { title: "Incident", cell: ({ id }) => <IncidentLink id={id} /> },
+    {
+      title: "Incident",
+      cell: ({ id, recurrence }) => (
+        <>
+          {recurrence}. <IncidentLink id={id} />
+        </>
+      ),
+    },
+    ...timeColumns<Recurrence>((later) => [kind.first, later]),
     { title: "State", cell: ({ state }) => <Badge {...STATES[state]} /> },
     { title: "Diagnosed by", cell: ({ diagnosed_by }) => DIAGNOSERS[diagnosed_by] },
-    ...timeColumns<Recurrence>((later) => [kind.first, later]),
   ];
   const cutShort = kinds.some(({ first }) => first.recurrence > 1);
 
@@ -100,7 +105,7 @@ export function Recurrences({ recurrences }: { recurrences: Recurrence[] }): Rea
         title="Faults, by cause and symptom"
         aside={
           <span className="muted">
-            The latest time, against the first
+            The latest times, and their change since the first
             {cutShort && ` among the last ${number(recurrences.length)} incidents`}
           </span>
         }

@@ -35,7 +35,7 @@ export function BreakIt({ services }: { services: string[] }): ReactNode {
   const latest = useInjection((injection) => injection.latest);
   return (
     <Panel title="Break It">
-      <div className="row fields">
+      <div className="break-it">
         <Select
           label="Service"
           value={service}

@@ -83,9 +83,9 @@ function calmSummary(services: ServiceStatus[]): Label & { detail: string } {
 
 function ActiveIncident({ incident }: { incident: Incident }): ReactNode {
   const now = useOverview(({ time }) => time);
-  const { id, state, status, affected, root_cause, opened_at, suspects, host_cause } = incident;
+  const { id, state, status, affected, root_cause, opened_at, suspects } = incident;
   const sufferers = affected.filter((name) => name !== root_cause);
-  const evidence = host_cause ?? suspects.find(({ service }) => service === root_cause)?.evidence[0];
+  const evidence = suspects.find(({ service }) => service === root_cause)?.evidence[0];
   return (
     <div className="headline bad">
       <Shape tone="bad" />

@@ -81,7 +81,7 @@ export function ServiceMap({
         <div className="map scroll">
           <svg
             viewBox={`0 0 ${map.width} ${map.height}`}
-            style={{ minWidth: map.width * SMALLEST_SCALE, maxWidth: map.width * 1.1 }}
+            style={{ minWidth: map.width * SMALLEST_SCALE, maxWidth: map.width * 1.2 }}
           >
             {["calm", "hot"].map((kind) => (
               <marker

@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from "react";
 import { Link } from "react-router";
 
-import { TREND_SECONDS, useLive, useOverview } from "../api/live";
+import { useLive, useOverview } from "../api/live";
 import type { Incident, ServiceStatus } from "../api/types";
 import { millis, number, percent, rate } from "../format";
 import { Badge } from "../ui/Badge";
@@ -11,6 +11,8 @@ import { type Column, figureColumn, Table } from "../ui/Table";
 import { type Role, roleOf, ROLES, urgency } from "./roles";
 
 type Row = ServiceStatus & { role: Role };
+
+const TREND_WIDTH = 120;
 
 const COLUMNS: Column<Row>[] = [
   {
@@ -94,11 +96,11 @@ function Trend({ name }: { name: string }): ReactNode {
   const top = Math.max(20, ...values.map((value) => value ?? 0));
   const path = values.map((value, index) => {
     if (value == null) return "";
-    const x = (TREND_SECONDS - values.length + index) * 2;
+    const x = ((index / Math.max(values.length - 1, 1)) * TREND_WIDTH).toFixed(1);
     return `${values[index - 1] == null ? "M" : "L"}${x},${(17 - (value / top) * 16).toFixed(1)}`;
   });
   return (
-    <svg className="trend" width={TREND_SECONDS * 2} height={18} aria-hidden>
+    <svg className="trend" width={TREND_WIDTH} height={18} aria-hidden>
       <path d={path.join("")} />
     </svg>
   );

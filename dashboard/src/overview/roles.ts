@@ -36,9 +36,14 @@ export function useActiveIncidents(): Incident[] {
   return [...open_incidents, ...unresolved];
 }
 
+/** The daemon holds back because the machine, and no service, explains the fault. */
+function blamesHost({ host_cause, state }: Incident): boolean {
+  return host_cause != null && state === "watching";
+}
+
 /** `service` is undefined for a node that is only called. */
 export function roleOf(name: string, service: ServiceStatus | undefined, active: Incident[]): Role {
-  if (active.some(({ root_cause, host_cause }) => root_cause === name && !host_cause)) return "culprit";
+  if (active.some((incident) => incident.root_cause === name && !blamesHost(incident))) return "culprit";
   if (!service) return "external";
   const unwell = service.state === "failing" || service.state === "suspected";
   return unwell && active.some(({ affected }) => affected.includes(name)) ? "suffering" : service.state;

@@ -33,7 +33,7 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
         [{ label: "p50", colour: "series-2", dash: "dashed" }, ms("p50_ms")],
         [{ label: "p95", colour: "series-1" }, ms("p95_ms")],
         [{ label: "p99", colour: "series-3", dash: "dotted" }, ms("p99_ms")],
-        [{ label: "Usual p95, up to", colour: "muted", band: true }, ms("band_ms")],
+        [{ label: "Usual band", colour: "muted", band: true }, ms("band_ms")],
         [{ label: "Baseline", colour: "muted" }, ms("baseline_ms")],
         [{ label: "p95 limit", colour: "bad", dash: "dashed" }, () => max_p95_ms],
       ],
@@ -111,7 +111,9 @@ function Charts({
   series,
   onZoom,
 }: Omit<ServiceChartsProps, "span"> & { series: Series & { bounds: Bounds } }): ReactNode {
-  const { bounds, incidents, step_seconds } = series;
+  const { incidents, step_seconds } = series;
+  // A young record would otherwise be squeezed into a corner.
+  const bounds = { from: Math.min(series.points[0]?.time ?? 0, series.bounds.to - 10), to: series.bounds.to };
   const points = withGaps(series);
   const marks = incidents.map(({ id, root_cause, opened_at, closed_at }) => ({
     label: `#${id}`,
