@@ -42,7 +42,13 @@ pub(super) fn render(
     };
     if options.ollama.is_some() {
         let base_url = format!("http://{}/v1", address("ollama"));
-        config.extend(toml! { llm = { base_url = base_url, model = (super::ollama::MODEL) } });
+        // On two busy cores even a small model can miss the default deadline.
+        config.extend(toml! {
+            [llm]
+            base_url = base_url
+            model = (super::ollama::MODEL)
+            deadline = "30s"
+        });
     }
     overlay(
         &mut config,
