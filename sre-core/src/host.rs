@@ -15,6 +15,17 @@ const CALM_TICKS: usize = 60;
 const STARVED_MS: f64 = 20.0;
 /// This many services that slow down each on its own are no coincidence.
 const CROWD: usize = 3;
+/// At this pressure the baselines may have been learned while starved, and own time counts whole.
+const SATURATED: f64 = 0.85;
+/// On a saturated host, this much own time is mostly a wait for the machine.
+const SATURATED_MS: f64 = 40.0;
+
+struct Strain {
+    text: String,
+    /// Far above its usual level.
+    risen: bool,
+    saturated: bool,
+}
 
 struct Pressure {
     resource: &'static str,
@@ -65,8 +76,8 @@ impl Machine {
         (used >= FULL_DISK).then(|| format!("a disk of the host is {} full", percent(used)))
     }
 
-    /// Each high pressure, and whether it is also far above its usual level.
-    fn pressures(&self) -> impl Iterator<Item = (String, bool)> {
+    /// Each high pressure.
+    fn pressures(&self) -> impl Iterator<Item = Strain> {
         PRESSURES.iter().filter_map(|pressure| {
             let latest = self.recent.iter().rev().take(3).filter_map(pressure.read);
             let now = Sorted::new(latest)?.median();
@@ -79,7 +90,11 @@ impl Machine {
                     percent(now)
                 )
             };
-            (now >= pressure.high).then(|| (text(), risen))
+            (now >= pressure.high).then(|| Strain {
+                text: text(),
+                risen,
+                saturated: now >= SATURATED,
+            })
         })
     }
 
@@ -89,12 +104,12 @@ impl Machine {
 
     /// Whatever is amiss, whether or not it explains anything.
     pub fn evidence(&self) -> impl Iterator<Item = String> {
-        let pressures = self.pressures().map(|(text, _)| text);
+        let pressures = self.pressures().map(|strain| strain.text);
         (self.oom_kills().into_iter().chain(self.full_disk())).chain(pressures)
     }
 
     /// An OOM kill explains a death, a full disk explains errors, and pressure explains slowness
-    /// that most of the busy services have each on its own.
+    /// that several services have each on its own.
     pub fn cause(
         &self,
         culprit: &Case,
@@ -118,8 +133,16 @@ impl Machine {
             None => is_origin(name) && case.tail_rise_ms().is_some_and(|ms| ms >= STARVED_MS),
         });
         let starved = starved.count();
+        let most = 2 * starved > busy.clone().count();
+        let crawling = busy.filter(|(name, case)| {
+            case.own.is_some_and(|own| own.value >= SATURATED_MS)
+                || case.is_slow() && is_origin(name)
+        });
+        let crawling = crawling.count();
         (self.pressures())
-            .find(|(_, risen)| 2 * starved > busy.clone().count() && (*risen || starved >= CROWD))
-            .map(|(text, _)| text)
+            .find(|strain| {
+                most && (strain.risen || starved >= CROWD) || strain.saturated && crawling >= CROWD
+            })
+            .map(|strain| strain.text)
     }
 }

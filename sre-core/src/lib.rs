@@ -11,6 +11,7 @@ mod monitor;
 mod outages;
 mod rank;
 mod sample;
+mod scene;
 mod settings;
 mod statistics;
 

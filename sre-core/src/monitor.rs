@@ -7,7 +7,8 @@ use crate::clock::Clock;
 use crate::detect::Service;
 use crate::graph::Graph;
 use crate::host::Machine;
-use crate::outages::{Outages, Scene};
+use crate::outages::Outages;
+use crate::scene::Scene;
 use crate::{
     Call, Figures, Health, Observation, Outage, OutageId, Sample, Settings, Signal, Tick, Trigger,
 };

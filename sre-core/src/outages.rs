@@ -5,79 +5,13 @@ use std::time::Duration;
 
 use crate::clock::Moment;
 use crate::detect::Service;
-use crate::graph::Graph;
-use crate::host::Machine;
 use crate::rank::Ranking;
+use crate::scene::{SETTLE, SETTLE_TICKS, Scene};
 use crate::{Event, Outage, OutageId, Signal, Suspect, Trigger};
 
-/// How long callers may go on suffering after their callee is well: queues drain, timeouts run out.
-const SETTLE: Duration = Duration::from_secs(10);
-/// The same in ticks, and how far a caller's trouble may lag behind its callee's.
-const SETTLE_TICKS: u64 = 3;
 /// However long the interval, an outage freezes its members for this many ticks.
 const FREEZE_TICKS: u64 = 10;
 const MAX_SUSPECTS: usize = 10;
-
-/// What the monitor knows at one moment.
-#[derive(Clone, Copy)]
-pub struct Scene<'a> {
-    pub services: &'a BTreeMap<String, Service>,
-    pub graph: &'a Graph,
-    pub machine: &'a Machine,
-    pub now: Moment,
-}
-
-impl<'a> Scene<'a> {
-    /// Ranks `names` and all that they depend on. Only the whole picture can convict the host.
-    fn rank<'b>(&self, names: impl Iterator<Item = &'b str>) -> Ranking<'a> {
-        let mut wanted: BTreeSet<&str> = names.collect();
-        wanted.extend(self.graph.reach(wanted.clone(), |_| true));
-        let everything = self.machine.is_strained();
-        let cases = (self.services.iter())
-            .filter(|(name, _)| everything || wanted.contains(name.as_str()))
-            .map(|(name, service)| (name.clone(), service.case(self.now)));
-        Ranking::new(cases.collect(), self.graph)
-    }
-
-    fn is(&self, name: &str, test: impl Fn(&Service) -> bool) -> bool {
-        self.services.get(name).is_some_and(test)
-    }
-
-    /// The dependencies whose failure has only just begun or ended, and overlaps this service's
-    /// trouble. Until they settle, that trouble may be their wake.
-    fn unsettled_below(&self, name: &str, ranking: &Ranking) -> Vec<&'a str> {
-        let own = ranking.cases().get(name).is_some_and(|case| case.down);
-        let onset = self.services.get(name).and_then(|service| service.onset);
-        let Some(onset) = onset.filter(|_| !own) else {
-            return Vec::new();
-        };
-        let below = self.graph.below(name).into_iter();
-        // In a cycle, a callee may be this service's own victim.
-        let is_victim = |callee: &str| {
-            ranking.origin_of(callee) == name
-                || !self.is(callee, |callee| callee.onset < Some(onset))
-                    && self.graph.below(callee).contains(name)
-        };
-        let unsettled = below.filter(|&callee| {
-            self.is(callee, |callee| self.is_unsettled(callee, onset)) && !is_victim(callee)
-        });
-        unsettled.collect()
-    }
-
-    fn is_unsettled(&self, callee: &Service, callers_onset: Moment) -> bool {
-        let (Some(began), Some(last)) = (callee.onset, callee.last_failure) else {
-            return false;
-        };
-        let changed = if callee.is_unwell() { began } else { last };
-        callers_onset.ticks_since(last) <= SETTLE_TICKS
-            && !self.now.is_past(changed, SETTLE, SETTLE_TICKS)
-    }
-
-    fn host_cause(&self, name: &str, ranking: &Ranking) -> Option<String> {
-        let cases = ranking.cases();
-        (self.machine).cause(cases.get(name)?, cases, |name| ranking.is_origin(name))
-    }
-}
 
 #[derive(Debug)]
 struct Open {
@@ -85,6 +19,8 @@ struct Open {
     /// The culprit has failed in its own right, and wasn't merely pointed at by its callers.
     confirmed: bool,
     opened: Moment,
+    /// The latest time that the host explained it. A starved host's figures swing from tick to tick.
+    host_cause: Option<(Moment, String)>,
     members: BTreeSet<String>,
     triggers: BTreeMap<(String, Option<String>, Signal), Trigger>,
 }
@@ -96,6 +32,16 @@ impl Open {
             let key = (name.to_owned(), trigger.route.clone(), trigger.signal);
             self.triggers.insert(key, trigger.clone());
         }
+    }
+
+    /// What explained slowness or errors does not explain a death.
+    fn lasting_host_cause(&self, ranking: &Ranking, now: Moment) -> Option<String> {
+        let (at, cause) = self.host_cause.as_ref()?;
+        let down = ranking
+            .cases()
+            .get(&self.culprit)
+            .is_some_and(|case| case.down);
+        (!down && !now.is_past(*at, SETTLE, SETTLE_TICKS)).then(|| cause.clone())
     }
 
     /// The culprit's come first.
@@ -133,6 +79,7 @@ impl Outages {
             culprit: culprit.to_owned(),
             confirmed: false,
             opened: now,
+            host_cause: None,
             members: BTreeSet::from([culprit.to_owned()]),
             triggers: BTreeMap::new(),
         };
@@ -182,6 +129,11 @@ impl Outages {
                 if let Some(cause) = scene.services.get(origin).filter(|it| it.is_failing()) {
                     self.admit(id, origin, cause.triggers());
                 }
+            }
+        }
+        for open in self.open.values_mut() {
+            if let Some(cause) = scene.host_cause(&open.culprit, &ranking) {
+                open.host_cause = Some((scene.now, cause));
             }
         }
         let new = self.open.range(first_new..);
@@ -249,16 +201,24 @@ impl Outages {
     /// fails under a caller that was never well, unless measured calls tell the faults apart.
     fn with_common_cause(&self, origin: &str, ranking: &Ranking, scene: Scene) -> Option<OutageId> {
         let host_cause = scene.host_cause(origin, ranking);
+        let slow = ranking
+            .cases()
+            .get(origin)
+            .is_some_and(|case| case.is_slow() && !case.down);
         let is_blind_caller = |name: &String| {
             scene.is(name, |it| {
                 it.is_failing() && !it.is_known_well() && !it.measures_calls()
             }) && scene.graph.below(name).contains(origin)
         };
         let found = self.open.iter().find(|(_, open)| {
-            let same_surge = ranking.is_overloaded(origin) && ranking.is_overloaded(&open.culprit);
+            let same_surge =
+                scene.is_overloaded(origin, ranking) && scene.is_overloaded(&open.culprit, ranking);
             same_surge
                 || open.members.iter().any(is_blind_caller)
                 || host_cause.is_some() && host_cause == scene.host_cause(&open.culprit, ranking)
+                || slow
+                    && scene.machine.is_strained()
+                    && open.lasting_host_cause(ranking, scene.now).is_some()
         });
         found.map(|(&id, _)| id)
     }
@@ -300,7 +260,8 @@ impl Outages {
         let culprit = open.culprit.as_str();
         let members = || open.members.iter().map(String::as_str);
         let ranking = scene.rank(members());
-        let host_cause = scene.host_cause(culprit, &ranking);
+        let host_cause = (scene.host_cause(culprit, &ranking))
+            .or_else(|| open.lasting_host_cause(&ranking, scene.now));
 
         // The culprit stays first while it restarts, when its callers look worse than it does.
         let below = scene.graph.reach(members(), |_| true);
@@ -325,7 +286,7 @@ impl Outages {
             members: members().map(str::to_owned).collect(),
             triggers: open.triggers(),
             suspects: [first].into_iter().chain(others).collect(),
-            overloaded: ranking.is_overloaded(culprit),
+            overloaded: scene.is_overloaded(culprit, &ranking),
             host_cause,
         })
     }

@@ -12,6 +12,8 @@ use crate::{Evaluation, Sample, Settings, Signal};
 /// A replica that takes over its twin's share stays below it.
 const SURGE_RATIO: f64 = 2.5;
 const SURGE_OVER_BURSTS: f64 = 1.5;
+/// Traffic at this multiple of its median takes part in a surge that a caller shows.
+const BUSIER: f64 = 1.5;
 
 #[derive(Debug)]
 pub struct Arrivals {
@@ -51,6 +53,15 @@ impl Arrivals {
             fading: false,
         };
         (requests > 0.0).then(|| self.gauge.surge(reading, context))
+    }
+
+    pub fn is_busier(&self, settings: &Settings) -> bool {
+        let level = self.gauge.baseline.level(Signal::Surge, settings);
+        level.is_some_and(|level| {
+            self.latest
+                .iter()
+                .all(|&rate| rate >= BUSIER * level.median)
+        })
     }
 
     pub fn surge(&self, settings: &Settings) -> Option<Surge> {

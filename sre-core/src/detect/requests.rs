@@ -46,9 +46,7 @@ impl Requests {
             return Vec::new();
         }
         self.last_request = Some(context.step.now);
-        self.batch.push(*figures);
-        self.batch_requests += requests;
-        self.batch_span += context.step.interval;
+        self.add(figures, context);
         let evaluations = if self.batch_requests >= BATCH_REQUESTS {
             self.judge_batch(context)
         } else {
@@ -58,12 +56,33 @@ impl Requests {
         evaluations
     }
 
+    fn add(&mut self, figures: &Figures, context: Context) {
+        self.batch.push(*figures);
+        self.batch_requests += figures.weight();
+        self.batch_span += context.step.interval;
+    }
+
+    /// The requests at the end of a batch that were well again. They count toward recovery too, which
+    /// so takes ten good requests wherever the batch happened to end.
+    fn well_again(&self, pooled: &Figures) -> Vec<Figures> {
+        let better = |gauge: &Gauge, part: Option<f64>, all: Option<f64>| {
+            !gauge.track.failing || part.zip(all).is_some_and(|(part, all)| part <= all / 2.0)
+        };
+        let last_bad = self.batch.iter().rposition(|part| {
+            !better(&self.errors, part.error_rate, pooled.error_rate)
+                || !better(&self.latency, part.tail_ms(), pooled.tail_ms())
+        });
+        last_bad.map_or_else(Vec::new, |at| self.batch[at + 1..].to_vec())
+    }
+
     fn judge_batch(&mut self, context: Context) -> Vec<Evaluation> {
         let pooled = Figures::pooled(self.batch.iter());
         let typical = Sorted::new(self.batch.iter().filter_map(Figures::typical_ms));
         let (requests, span) = (self.batch_requests, self.batch_span);
         let latest = self.batch.last().copied().unwrap_or_default();
+        let carried = self.well_again(&pooled);
         self.drop_batch();
+        carried.iter().for_each(|part| self.add(part, context));
         let reading = |value: f64, latest: Option<f64>| Reading {
             value,
             requests,

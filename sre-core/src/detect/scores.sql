@@ -1,30 +1,24 @@
 CREATE OR REPLACE VIEW scores AS
 WITH numbered AS (
-    SELECT *, count(*) FILTER (learned) OVER (
+    SELECT time, service, signal, value, learned, history, count(*) FILTER (learned) OVER (
         PARTITION BY service, signal ORDER BY time
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     ) AS learned_before
     FROM evaluations
-), wanted AS (
-    SELECT service, signal, time, unnest(range(learned_before - history, learned_before)) AS place
-    FROM numbered
-    WHERE history <= learned_before
 ), quartiles AS (
-    SELECT wanted.service, wanted.signal, wanted.time,
-        quantile_cont(past.value, 0.5) AS baseline,
-        quantile_cont(past.value, 0.75) AS upper_quartile
-    FROM wanted JOIN numbered AS past
-        ON past.learned AND past.service = wanted.service AND past.signal = wanted.signal
-        AND past.learned_before = wanted.place
-    GROUP BY ALL
-), levels AS (
-    SELECT service, signal, time, baseline, greatest(
-        (upper_quartile - baseline) / 0.6745,
+    SELECT *, quantile_cont(value, [0.5, 0.75]) FILTER (learned) OVER (
+        PARTITION BY service, signal ORDER BY learned_before
+        RANGE BETWEEN history PRECEDING AND 1 PRECEDING
+    ) AS quartile
+    FROM numbered
+)
+SELECT time, service, signal, value,
+    -- Retention may have removed the values that the oldest baselines were made of.
+    CASE WHEN history BETWEEN 1 AND learned_before THEN quartile[1] END AS baseline,
+    CASE WHEN baseline IS NOT NULL THEN greatest(
+        (quartile[2] - baseline) / 0.6745,
         0.1 * baseline,
         CASE signal WHEN 'errors' THEN 0.01 ELSE 1 END
-    ) AS spread
-    FROM quartiles
-)
-SELECT time, service, signal, value, levels.baseline, levels.spread,
-    (value - levels.baseline) / levels.spread AS score
-FROM evaluations LEFT JOIN levels USING (service, signal, time)
+    ) END AS spread,
+    (value - baseline) / spread AS score
+FROM quartiles

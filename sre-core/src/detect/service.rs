@@ -245,6 +245,14 @@ impl Service {
         self.calm_ticks >= MIN_VALUES
     }
 
+    pub fn surges(&self) -> bool {
+        self.arrivals.surge(&self.settings).is_some()
+    }
+
+    pub fn is_busier(&self) -> bool {
+        self.arrivals.is_busier(&self.settings)
+    }
+
     pub fn measures_calls(&self) -> bool {
         self.recent
             .iter()

@@ -150,12 +150,6 @@ impl<'a> Ranking<'a> {
         name
     }
 
-    /// It gets far more requests than usual, and suffers in the way that this would cause.
-    pub fn is_overloaded(&self, name: &str) -> bool {
-        (self.cases.get(name))
-            .is_some_and(|case| case.surge.is_some() && case.is_slow() && !case.down)
-    }
-
     pub fn suspect(&self, name: &str) -> Suspect {
         let known = self.cases.get(name);
         Suspect {

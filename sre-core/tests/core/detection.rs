@@ -300,6 +300,18 @@ fn at_two_requests_a_minute_five_failures_open_and_only_successes_recover() {
 }
 
 #[test]
+fn thin_traffic_recovers_on_its_tenth_success() {
+    for failures in 10..15 {
+        let mut watch = Watch::warmed_up();
+        watch.api(failures, traffic(1.0, 1.0, 10.0));
+        watch.api(9, traffic(1.0, 0.0, 10.0));
+        assert_eq!(watch.recovered, []);
+        watch.api(1, traffic(1.0, 0.0, 10.0));
+        assert_eq!(watch.recovered.len(), 1, "{failures}");
+    }
+}
+
+#[test]
 fn a_hang_opens_by_its_queue_and_an_empty_queue_alone_proves_nothing() {
     let queue = |waiting: u32, sample: Sample| Sample {
         waiting: Some(waiting),

@@ -69,6 +69,40 @@ fn a_caller_that_stays_broken_is_blamed_only_after_its_callee_has_settled() {
 }
 
 #[test]
+fn a_callers_own_errors_show_sooner_when_its_calls_are_measured_and_fine() {
+    let mut watch = Watch::default();
+    for (count, web, db) in [(30, 0.0, 0.0), (5, 0.7, 0.5), (4, 0.5, 0.0)] {
+        watch.every(
+            1.0,
+            count,
+            &[
+                ("web", calling("db", failing(db), failing(web))),
+                ("db", failing(db)),
+            ],
+        );
+    }
+    assert_eq!(watch.culprits(), ["db", "web"]);
+    assert!(watch.opened[1].1.suspects[0].supported);
+}
+
+#[test]
+fn a_callers_surge_overloads_only_the_callees_that_got_more() {
+    for (requests, overloaded) in [(190.0, true), (100.0, false)] {
+        let mut watch = warmed_up(&["web", "db"], &[("web", "db")]);
+        watch.every(
+            1.0,
+            2,
+            &[
+                ("web", traffic(400.0, 0.0, 400.0)),
+                ("db", traffic(requests, 0.0, 900.0)),
+            ],
+        );
+        assert_eq!(watch.culprits(), ["db"]);
+        assert_eq!(watch.opened[0].1.overloaded, overloaded);
+    }
+}
+
+#[test]
 fn a_quiet_caller_is_not_blamed_when_its_batch_fills_after_the_fault() {
     for (well_before, failures) in (30..35).flat_map(|count| [(count, 4), (count, 7)]) {
         let mut watch = Watch::default();
@@ -193,6 +227,29 @@ fn host_pressure_explains_only_slowness_that_most_services_share() {
         assert_eq!(outage.host_cause, (slow == 3).then_some(pressure));
         assert_eq!(outage.suspects[0].supported, slow == 1);
     }
+}
+
+#[test]
+fn a_host_that_was_always_saturated_explains_slowness_steadily_and_not_for_ever() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let send = |watch: &mut Watch, count: usize, times: [f64; 6]| {
+        let samples: Vec<(&str, Sample)> = (names.into_iter().zip(times))
+            .map(|(name, ms)| (name, own(ms, taking(ms))))
+            .collect();
+        watch.every(1.0, count, &samples);
+    };
+    let mut watch = Watch::default();
+    watch.host.cpu_pressure = Some(0.95);
+    send(&mut watch, 30, [60.0, 60.0, 60.0, 5.0, 5.0, 5.0]);
+    for _ in 0..3 {
+        send(&mut watch, 3, [600.0, 70.0, 70.0, 5.0, 5.0, 5.0]);
+        send(&mut watch, 6, [600.0, 5.0, 5.0, 5.0, 5.0, 5.0]);
+    }
+    assert!(watch.opened[0].1.host_cause.is_some());
+    assert_eq!(watch.supported, []);
+
+    send(&mut watch, 10, [600.0, 5.0, 5.0, 5.0, 5.0, 5.0]);
+    assert_eq!(watch.ever_supported(), ["a"].into());
 }
 
 #[test]
