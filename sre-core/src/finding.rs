@@ -98,7 +98,7 @@ impl fmt::Display for Trigger {
             write!(f, " {route}")?;
         }
         let label = match self.signal {
-            Signal::Unreachable => return f.write_str(": a poll got no reply"),
+            Signal::Unreachable => return f.write_str(": it is unreachable"),
             Signal::Degraded => return f.write_str(": a poll got missing or bad content"),
             Signal::Errors if self.is_from_poll() => return f.write_str(": a 5xx reply"),
             Signal::Rule => return write!(f, ": the rule fired with {}", self.value),
