@@ -64,7 +64,7 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
         {
             findings.push((
                 format!("{} health", service.name),
-                health(&url, config).await,
+                health(&url, service, config).await,
             ));
         }
     }
@@ -150,9 +150,10 @@ fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> 
     Ok(Some(format!("by {}{caveat}", found.display())))
 }
 
-async fn health(url: &str, config: &Config) -> anyhow::Result<String> {
+async fn health(url: &str, service: &Service, config: &Config) -> anyhow::Result<String> {
     let response = outbound::client()
         .no_proxy()
+        .danger_accept_invalid_certs(service.url.is_none())
         .timeout(config.poll.timeout)
         .build()?
         .get(url)

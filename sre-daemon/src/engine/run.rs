@@ -51,8 +51,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     );
     sd_notify::notify(false, &[NotifyState::Ready]).ok();
 
-    let mut ticks =
-        tokio::time::interval_at(next_at(5) + Duration::from_secs(1), Duration::from_secs(1));
+    let mut ticks = tokio::time::interval_at(next_at(5), Duration::from_secs(1));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         tokio::select! {

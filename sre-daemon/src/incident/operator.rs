@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::responder::{Effect, Phase, Responder};
 use super::{ActionOutcome, Incident, Stage, Verdict, postmortem};
 use crate::learn::Case;
-use crate::remediate::policy::{Scene, Step};
+use crate::remediate::policy::Scene;
 use crate::remediate::silence::Silence;
 
 const MAX_SILENCES: usize = 1000;
@@ -15,52 +15,41 @@ const MAX_SILENCES: usize = 1000;
 #[error("{0}")]
 pub struct Refused(pub String);
 
-fn nothing_proposed(id: u64) -> Refused {
-    Refused(format!("incident {id} has no action that awaits approval"))
-}
-
 impl Responder {
     pub fn approve(&mut self, id: u64, scene: Scene) -> Result<(), Refused> {
-        let result = self.with_open(id, |this, incident, active| {
-            let Phase::Proposed(order) = &active.phase else {
-                return Err(nothing_proposed(id));
-            };
-            let outage = scene.monitor.outage(active.outage);
-            let step = outage.map(|outage| this.next_step(incident, active, &outage, scene));
-            if step != Some(Step::Act(order.clone())) {
-                return Err(Refused(format!(
-                    "the need to {order} is not shown just now; look again in a moment"
-                )));
-            }
-            let order = order.clone();
-            incident.note(
-                scene.now.wall,
-                Stage::Operator,
-                format!("A person approved: {order}"),
-            );
-            incident.conclude(ActionOutcome::Running, None);
-            this.act(incident, active, order, scene);
-            Ok(())
-        });
-        result.unwrap_or_else(|| Err(nothing_proposed(id)))
+        self.answer_proposal(id, true, scene)
     }
 
     pub fn reject(&mut self, id: u64, scene: Scene) -> Result<(), Refused> {
-        let rejected = self.with_open(id, |_, incident, active| {
-            let Phase::Proposed(order) = &active.phase else {
+        self.answer_proposal(id, false, scene)
+    }
+
+    fn answer_proposal(&mut self, id: u64, approves: bool, scene: Scene) -> Result<(), Refused> {
+        let answered = self.with_open(id, |_, incident, active| {
+            let Phase::Proposed {
+                order,
+                approved: approved @ false,
+            } = &mut active.phase
+            else {
                 return false;
             };
+            let verb = if approves { "approved" } else { "rejected" };
             incident.note(
                 scene.now.wall,
                 Stage::Operator,
-                format!("A person rejected: {order}"),
+                format!("A person {verb}: {order}"),
             );
-            incident.conclude(ActionOutcome::Rejected, None);
-            active.phase = Phase::Deciding;
+            *approved = approves;
+            if !approves {
+                incident.conclude(ActionOutcome::Rejected, None);
+                active.phase = Phase::Deciding;
+            }
             true
         });
-        if rejected != Some(true) {
-            return Err(nothing_proposed(id));
+        if answered != Some(true) {
+            return Err(Refused(format!(
+                "incident {id} has no action that awaits approval just now"
+            )));
         }
         self.decide_now(id, scene);
         Ok(())

@@ -44,7 +44,11 @@ pub(super) enum Phase {
     Deciding,
     /// No decision before this time.
     Resting(Timestamp),
-    Proposed(Order),
+    /// An approved action runs as soon as the evidence shows that it is still needed.
+    Proposed {
+        order: Order,
+        approved: bool,
+    },
     Acting,
     Verifying(Verification),
 }
@@ -94,8 +98,8 @@ pub struct Responder {
     pub(super) effects: Vec<Effect>,
     /// When each service's present run of bad evaluations began.
     pub(super) bad_since: BTreeMap<String, Timestamp>,
-    /// Each service's requests per tick, smoothed.
-    pub(super) load: BTreeMap<String, f64>,
+    /// Each service's requests per tick: smoothed, and in the latest.
+    pub(super) load: BTreeMap<String, (f64, f64)>,
     last_id: u64,
 }
 
@@ -223,12 +227,15 @@ impl Responder {
         self.incidents.insert(incident.id, incident);
     }
 
+    /// The smoothed load lags after a restart, and the latest may be a lull, so the higher one counts.
     pub(super) fn load_on(&self, incident: &Incident) -> f64 {
         incident
             .affected
             .iter()
             .filter_map(|service| self.load.get(service))
-            .fold(0.0, |most, &load| load.max(most))
+            .fold(0.0, |most, &(smoothed, latest)| {
+                smoothed.max(latest).max(most)
+            })
     }
 
     /// Lends out an open incident. It stays open unless `change` closes it.

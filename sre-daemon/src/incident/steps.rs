@@ -16,6 +16,8 @@ use crate::remediate::{Failure, Order};
 
 /// The pause after the last check declined an action, as for a unit that is starting.
 const AFTER_DECLINE: Duration = Duration::from_secs(10);
+/// Below this many requests a second, a fall by half is chance.
+const TELLING_LOAD: f64 = 10.0;
 const MAX_TRIGGERS: usize = 100;
 
 impl Responder {
@@ -37,7 +39,8 @@ impl Responder {
                 // The action's own result comes first, so that it is recorded truly.
                 _ if matches!(active.phase, Phase::Acting) => {}
                 _ if active.recovered => {
-                    incident.load_fell = active.load.1 < active.load.0 / 2.0;
+                    incident.load_fell =
+                        active.load.0 >= TELLING_LOAD && active.load.1 < active.load.0 / 2.0;
                     // A remedy that cured it shows that the host was not the cause.
                     incident
                         .host_cause
@@ -155,7 +158,7 @@ impl Responder {
         }
     }
 
-    pub(super) fn next_step(
+    fn next_step(
         &self,
         incident: &Incident,
         active: &Active,
@@ -189,7 +192,7 @@ impl Responder {
         let now = scene.now;
         match active.phase {
             Phase::Resting(until) if now.steady >= until => active.phase = Phase::Deciding,
-            Phase::Deciding | Phase::Proposed(_) => {}
+            Phase::Deciding | Phase::Proposed { .. } => {}
             _ => return,
         }
         self.follow_evidence(incident, outage, scene);
@@ -208,7 +211,15 @@ impl Responder {
                     if order.action() == proposal.action
                         && incident.root_cause == proposal.service =>
                 {
-                    active.phase = Phase::Proposed(order.clone());
+                    let order = order.clone();
+                    if matches!(active.phase, Phase::Proposed { approved: true, .. }) {
+                        incident.conclude(ActionOutcome::Running, None);
+                        return self.act(incident, active, order, scene);
+                    }
+                    active.phase = Phase::Proposed {
+                        order,
+                        approved: false,
+                    };
                     return;
                 }
                 // A person must not be asked afresh for every waver in the evidence.
@@ -272,7 +283,9 @@ impl Responder {
                 ActionOutcome::Done,
                 Some(why.into()),
             );
-            if incident.announced {
+            // The notice of the opening, if it has yet to go out, will say it.
+            let opening = |effect: &Effect| matches!(effect, Effect::Tell(id, Occasion::Opened) if *id == incident.id);
+            if incident.announced && !self.effects.iter().any(opening) {
                 self.effects
                     .push(Effect::Tell(incident.id, Occasion::Alert));
             }
@@ -309,7 +322,10 @@ impl Responder {
             );
             self.effects
                 .push(Effect::Tell(incident.id, Occasion::Approval));
-            active.phase = Phase::Proposed(order);
+            active.phase = Phase::Proposed {
+                order,
+                approved: false,
+            };
         } else {
             // A declined action that is tried again stays one line in the record.
             incident.actions.retain(|earlier| {
@@ -321,13 +337,7 @@ impl Responder {
     }
 
     /// The attempt is in the record already.
-    pub(super) fn act(
-        &mut self,
-        incident: &mut Incident,
-        active: &mut Active,
-        order: Order,
-        scene: Scene,
-    ) {
+    fn act(&mut self, incident: &mut Incident, active: &mut Active, order: Order, scene: Scene) {
         let ledger = &mut self.standing.ledger;
         if let Order::Restart(service) = &order {
             ledger.spend_restart(service, scene.now);

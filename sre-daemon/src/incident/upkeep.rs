@@ -26,7 +26,7 @@ impl Responder {
                 + replicas
                     .map(|other| scene.requests(&other.name))
                     .sum::<f64>();
-            *load += LOAD_WEIGHT * (requests - *load);
+            *load = (load.0 + LOAD_WEIGHT * (requests - load.0), requests);
             if matches!(
                 scene.monitor.health(name),
                 Health::Suspected | Health::Failing

@@ -32,7 +32,7 @@ pub fn body(
                 .suspects
                 .first()
                 .and_then(|suspect| suspect.evidence.first());
-            format!("Opened: {}", evidence.unwrap_or(status))
+            format!("Opened: {}. {status}", evidence.unwrap_or(root_cause))
         }
         Occasion::Approval => format!("{status}. Run `sre-daemon approve {id}`"),
         _ => status.clone(),

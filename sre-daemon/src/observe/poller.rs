@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::errno::Errno;
 use reqwest::Client;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 use sre_core::Poll;
 use tokio::task::JoinSet;
@@ -30,17 +31,22 @@ pub fn start(
     inbox: &Arc<Inbox>,
     first: Instant,
 ) -> anyhow::Result<JoinSet<()>> {
-    let client = outbound::client()
-        .no_proxy()
-        // A new connection each time tests that the service still accepts them.
-        .pool_max_idle_per_host(0)
-        .timeout(config.poll.timeout)
-        .default_headers(
-            [("x-sre-poll".parse()?, poll_mark.parse()?)]
-                .into_iter()
-                .collect(),
-        )
-        .build()?;
+    let mark: HeaderMap = [("x-sre-poll".parse()?, poll_mark.parse()?)]
+        .into_iter()
+        .collect();
+    let build = |trusting| {
+        outbound::client()
+            .no_proxy()
+            // A new connection each time tests that the service still accepts them.
+            .pool_max_idle_per_host(0)
+            .timeout(config.poll.timeout)
+            .default_headers(mark.clone())
+            .danger_accept_invalid_certs(trusting)
+            .tls_built_in_root_certs(!trusting)
+            .build()
+    };
+    // No certificate names a service's local address, and a poll carries no secret.
+    let (local, remote) = (build(true)?, build(false)?);
     let every = || {
         let mut interval = tokio::time::interval_at(first, config.poll.interval);
         interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -48,6 +54,11 @@ pub fn start(
     };
     let mut tasks = JoinSet::new();
     for service in &config.services {
+        let client = if service.url.is_some() {
+            &remote
+        } else {
+            &local
+        };
         let health = service
             .health
             .iter()

@@ -5,8 +5,9 @@ use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
 use sre_gateway::Routing;
 
+use super::command;
 use super::owned::Owned;
-use super::{command, systemd};
+use super::systemd::Systemd;
 use crate::config::{self, Config, Restart, Service};
 use crate::incident::Action;
 use crate::outbound;
@@ -78,6 +79,7 @@ impl From<anyhow::Error> for Failure {
 pub struct Executor {
     /// Routing is read, changed and written back.
     routing: tokio::sync::Mutex<()>,
+    systemd: Systemd,
 }
 
 impl Executor {
@@ -88,7 +90,7 @@ impl Executor {
             .ok_or_else(|| Failure::Declined(format!("{name} is no longer configured")))?;
         let timeout = config.policy.action_timeout;
         match (order, &service.shift) {
-            (Order::Restart(_), _) => return restart(service, config).await,
+            (Order::Restart(_), _) => return self.restart(service, config).await,
             (Order::Shift(_), Some(shift)) => {
                 drop(command::run(&shift.away, config.folder(), timeout).await?)
             }
@@ -138,21 +140,27 @@ impl Executor {
             .await
             .context("the gateway does not answer")?
     }
-}
 
-async fn restart(service: &Service, config: &Config) -> Result<(), Failure> {
-    let timeout = config.policy.action_timeout;
-    match &service.restart {
-        Some(Restart::Command(words)) => drop(command::run(words, config.folder(), timeout).await?),
-        Some(Restart::Systemd(unit)) => systemd::restart(unit, timeout).await?,
-        Some(Restart::Render(id)) => restart_on_render(id, config).await?,
-        None => {
-            let process = Owned { config, service };
-            process.stop().await?;
-            process.start()?;
+    async fn restart(&self, service: &Service, config: &Config) -> Result<(), Failure> {
+        let timeout = config.policy.action_timeout;
+        match &service.restart {
+            Some(Restart::Command(words)) => {
+                drop(command::run(words, config.folder(), timeout).await?)
+            }
+            Some(Restart::Systemd(unit)) => {
+                self.systemd
+                    .restart(unit, config.grace_of(&service.name), timeout)
+                    .await?
+            }
+            Some(Restart::Render(id)) => restart_on_render(id, config).await?,
+            None => {
+                let process = Owned { config, service };
+                process.stop().await?;
+                process.start()?;
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 async fn restart_on_render(id: &str, config: &Config) -> anyhow::Result<()> {

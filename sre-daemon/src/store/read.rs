@@ -95,7 +95,7 @@ impl Store {
             .pop())
     }
 
-    /// The values in each baseline, oldest first.
+    /// The values in each baseline, oldest first. Those of more than a day ago may no longer hold.
     pub fn baselines(&self) -> anyhow::Result<BTreeMap<(String, Signal), Vec<f64>>> {
         #[derive(Deserialize)]
         struct Row {
@@ -106,7 +106,8 @@ impl Store {
         let rows: Vec<Row> = self.rows(
             &format!(
                 "SELECT service, signal, list_reverse(max_by(value, time, {BASELINE_VALUES})) AS learned FROM evaluations
-                 WHERE learned AND time > (SELECT max(time) FROM evaluations) - INTERVAL 2 HOUR GROUP BY ALL"
+                 WHERE learned AND time > now() - INTERVAL 1 DAY
+                     AND time > (SELECT max(time) FROM evaluations) - INTERVAL 2 HOUR GROUP BY ALL"
             ),
             [],
         )?;

@@ -72,11 +72,9 @@ fn an_approval_that_comes_after_the_recovery_does_nothing() {
     world.suffer("db", Fault::Errors, 10);
     world.faults.clear();
     world.pass(1);
-    assert!(
-        world
-            .respond(|responder, scene| responder.approve(1, scene))
-            .is_err()
-    );
+    world
+        .respond(|responder, scene| responder.approve(1, scene))
+        .unwrap();
     world.pass(5);
     assert_eq!(
         (world.actions(), world.orders.len()),
