@@ -145,15 +145,15 @@ impl Shared {
         let topology = Arc::new(survey.refresh()?);
         let mut reader = lock(&self.reader);
         let table = &mut reader.table;
-        let revise = revise || !topology.has_same_owners(&table.topology);
+        let new_owners = !topology.has_same_owners(&table.topology);
         table.set_topology(topology.clone());
         let unseeded = std::mem::take(&mut survey.unseeded);
         table.outlet.tally.count_lost("socket_map_full", unseeded);
         drop(reader);
-        if revise {
+        if revise || new_owners {
             self.revise_callers(&topology);
         }
-        lock(&self.uprobes).follow(&topology, revise);
+        lock(&self.uprobes).follow(&topology, new_owners);
         Ok(())
     }
 

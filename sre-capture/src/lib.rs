@@ -7,6 +7,7 @@ mod callers;
 mod capture;
 mod checks;
 mod error;
+mod filter;
 mod flow;
 mod flow_table;
 mod host;

@@ -1,21 +1,17 @@
 //! Finds the targets' listeners and processes, and tells the probe about ports and older sockets.
 
-use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use aya::maps::{HashMap as KernelMap, MapData};
 use foldhash::{HashMap, HashSet};
-use sre_ebpf::{MAX_PORTS, Tag, carries};
-use sre_wire::Protocol;
+use sre_ebpf::{MAX_PORTS, Tag};
 
+use crate::filter::Filter;
 use crate::namespace::{Namespace, TcpSocket};
 use crate::probe::Probe;
 use crate::topology::{ServiceId, Site, Topology};
 use crate::{Error, Target, host, processes};
 
-/// Half the map, since a reload adds the new ports before it removes the old.
-const MAX_TARGETS: u32 = MAX_PORTS / 2;
 /// How often to look again for a listener's holder that could not be found.
 const RETRY_OWNERS: Duration = Duration::from_secs(10);
 const PRUNE_SEEDS: Duration = Duration::from_secs(300);
@@ -35,10 +31,7 @@ pub struct Survey {
     watched: Vec<Watched>,
     next_id: ServiceId,
     namespaces: HashMap<NamespacePath, Namespace>,
-    ports: KernelMap<MapData, [u64; 2], u8>,
-    current_ports: HashMap<[u64; 2], u8>,
-    seeds: KernelMap<MapData, u64, [u64; 2]>,
-    current_seeds: HashSet<u64>,
+    filter: Filter,
     /// Processes whose older sockets have been seeded. Their newer ones are tagged by the probe.
     seeded_processes: HashSet<u32>,
     seeded_at: Instant,
@@ -53,10 +46,7 @@ impl Survey {
             watched: Vec::new(),
             next_id: 0,
             namespaces: HashMap::from_iter([(None, own)]),
-            ports: probe.take_map("PORTS")?,
-            current_ports: HashMap::default(),
-            seeds: probe.take_map("SEEDS")?,
-            current_seeds: HashSet::default(),
+            filter: Filter::new(probe)?,
             seeded_processes: HashSet::default(),
             seeded_at: Instant::now(),
             unseeded: 0,
@@ -64,8 +54,8 @@ impl Survey {
     }
 
     pub fn set_targets(&mut self, targets: Vec<Target>) -> Result<(), Error> {
-        if targets.len() > MAX_TARGETS as usize {
-            return Err(Error::TooManyTargets(MAX_TARGETS));
+        if targets.len() > MAX_PORTS as usize {
+            return Err(Error::TooManyTargets(MAX_PORTS));
         }
         let identity = |target: &Target| {
             let (name, netns) = (target.name.clone(), target.netns.clone());
@@ -88,7 +78,9 @@ impl Survey {
     pub fn refresh(&mut self) -> Result<Topology, Error> {
         self.open_namespaces();
         // Ports first: a socket is then either tagged by the probe or in the lists below.
-        let has_new_ports = self.publish_ports()?;
+        let has_new_ports = self
+            .filter
+            .watch(self.watched.iter().map(|watched| &watched.site))?;
         let mut listeners: HashMap<(u64, u16), Vec<TcpSocket>> = HashMap::default();
         for namespace in self.distinct_namespaces() {
             for socket in namespace.listeners().map_err(Error::Sockets)? {
@@ -101,8 +93,7 @@ impl Survey {
         let sites = self.watched.iter().map(|watched| watched.site.clone());
         let topology = Topology::new(sites.collect());
         if has_new_ports || owners_changed || self.seeded_at.elapsed() > PRUNE_SEEDS {
-            self.seed(&topology, has_new_ports)
-                .map_err(Error::Sockets)?;
+            self.seed(&topology, has_new_ports)?;
         }
         Ok(topology)
     }
@@ -139,33 +130,6 @@ impl Survey {
             .collect()
     }
 
-    /// Returns whether any port is new.
-    fn publish_ports(&mut self) -> Result<bool, Error> {
-        let mut wanted: HashMap<[u64; 2], u8> = HashMap::default();
-        for Watched { site, .. } in &self.watched {
-            let Some(netns) = site.netns else { continue };
-            let port = [netns, site.address().port().into()];
-            let carried = wanted.entry(port).or_insert(carries::CLEAR_TEXT);
-            if site.target.protocol == Protocol::Https {
-                *carried = carries::TLS;
-            }
-        }
-        for (port, carried) in &wanted {
-            if self.current_ports.get(port) != Some(carried) {
-                (self.ports.insert(port, carried, 0)).map_err(Error::refused("watch a port"))?;
-            }
-        }
-        for (port, _) in self
-            .current_ports
-            .extract_if(|port, _| !wanted.contains_key(port))
-        {
-            (self.ports.remove(&port)).map_err(Error::refused("release a port"))?;
-        }
-        let any_new = wanted.len() > self.current_ports.len();
-        self.current_ports = wanted;
-        Ok(any_new)
-    }
-
     /// Returns whether any owner changed. `/proc` is searched only when something did.
     fn inspect_listeners(&mut self, listeners: &HashMap<(u64, u16), Vec<TcpSocket>>) -> bool {
         let on_port = |site: &Site| -> &[TcpSocket] {
@@ -197,7 +161,7 @@ impl Survey {
     }
 
     /// Tags the sockets that are older than our interest in them, and forgets closed ones.
-    fn seed(&mut self, topology: &Topology, has_new_ports: bool) -> io::Result<()> {
+    fn seed(&mut self, topology: &Topology, has_new_ports: bool) -> Result<(), Error> {
         let callers: HashSet<u32> = processes::all()
             .filter(|&pid| host::sees_host_processes() && !topology.services_of(pid).is_empty())
             .collect();
@@ -208,8 +172,11 @@ impl Survey {
         let mut new: Vec<(u64, Tag)> = Vec::new();
         let mut open: HashSet<u64> = HashSet::default();
         for namespace in self.distinct_namespaces() {
-            let (netns, listeners) = (namespace.cookie, namespace.listeners()?);
-            let connections = namespace.connections()?;
+            let (netns, listeners) = (
+                namespace.cookie,
+                namespace.listeners().map_err(Error::Sockets)?,
+            );
+            let connections = namespace.connections().map_err(Error::Sockets)?;
             let listened: HashSet<u16> = listeners.iter().map(|s| s.local.port()).collect();
             for socket in listeners.iter().chain(&connections) {
                 let port = socket.local.port();
@@ -231,24 +198,7 @@ impl Survey {
             }
         }
 
-        for closed in self
-            .current_seeds
-            .extract_if(|cookie| !open.contains(cookie))
-        {
-            self.seeds.remove(&closed).map_err(io::Error::other)?;
-        }
-        for (cookie, tag) in new {
-            if self.current_seeds.contains(&cookie) {
-                continue;
-            }
-            match self
-                .seeds
-                .insert(cookie, bytemuck::cast::<Tag, [u64; 2]>(tag), 0)
-            {
-                Ok(()) => drop(self.current_seeds.insert(cookie)),
-                Err(_) => self.unseeded += 1,
-            }
-        }
+        self.unseeded += self.filter.update_seeds(new, &open)?;
         self.seeded_processes = callers;
         self.seeded_at = Instant::now();
         Ok(())

@@ -8,7 +8,7 @@ pub const RING_BYTES: u32 = 16 << 20;
 /// Sockets that were open before the probe was attached.
 pub const MAX_SEEDS: u32 = 1 << 17;
 pub const MAX_SESSIONS: u32 = 1 << 14;
-pub const MAX_PORTS: u32 = 4096;
+pub const MAX_PORTS: u32 = 2048;
 pub const MAX_PROCESSES: u32 = 8192;
 
 /// One end of a connection, as its socket sees it, whatever NAT does further out.
@@ -48,6 +48,22 @@ pub struct Event {
     pub flags: u32,
 }
 
+impl Event {
+    /// Field by field, since zeroing the whole compiles to a loop over its bytes.
+    #[inline(always)]
+    pub fn new(flow: FlowKey, flags: u32) -> Self {
+        Self {
+            flow,
+            time_ns: 0,
+            socket: 0,
+            seq: 0,
+            len: 0,
+            copied: 0,
+            flags,
+        }
+    }
+}
+
 /// The bits of [`Event::flags`]. The first three are TCP's own.
 pub mod flag {
     pub const FIN: u32 = 1;
@@ -83,10 +99,11 @@ pub struct Tag {
     pub has_spoken: u16,
 }
 
-/// What a watched port carries.
-pub mod carries {
-    pub const CLEAR_TEXT: u8 = 0;
-    pub const TLS: u8 = 1;
+/// What holds for a local port in at least one namespace. It spares each packet a hash lookup.
+pub mod hint {
+    pub const WATCHED: u8 = 1;
+    pub const TLS: u8 = 2;
+    pub const SEEDED: u8 = 4;
 }
 
 /// One of OpenSSL's `SSL` objects, tied to its socket.

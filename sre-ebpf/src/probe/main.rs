@@ -11,6 +11,7 @@
 #![no_main]
 #![allow(unsafe_code, reason = "all of this is the kernel boundary")]
 
+mod cache;
 mod maps;
 mod openssl;
 mod packet;

@@ -1,7 +1,7 @@
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::macros::{btf_map, map};
-use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use sre_ebpf::{
     Losses, MAX_PORTS, MAX_PROCESSES, MAX_SEEDS, MAX_SESSIONS, RING_BYTES, Session, Tag,
 };
@@ -17,7 +17,11 @@ pub static TAGS: SkStorage<Tag> = SkStorage::new();
 #[map]
 pub static SEEDS: HashMap<u64, Tag> = HashMap::with_max_entries(MAX_SEEDS, BPF_F_NO_PREALLOC);
 
-/// What each watched pair of namespace and port `carries`.
+/// The `hint` bits of each port.
+#[map]
+pub static HINTS: Array<u8> = Array::with_max_entries(1 << 16, 0);
+
+/// The watched pairs of namespace and port.
 #[map]
 pub static PORTS: HashMap<[u64; 2], u8> = HashMap::with_max_entries(MAX_PORTS, 0);
 

@@ -9,7 +9,7 @@ use aya_ebpf::helpers::generated::{bpf_get_current_pid_tgid, bpf_get_current_tas
 use aya_ebpf::macros::{map, uprobe, uretprobe};
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
-use bytemuck::Zeroable;
+
 use sre_ebpf::{Event, Session, flag};
 
 use crate::maps::SESSIONS;
@@ -73,10 +73,9 @@ pub fn tie(hello: &Event) -> bool {
 
 #[inline(always)]
 fn report_bytes(session: &Session, direction: u32, seq: u32, buffer: u64, len: u64) {
-    let mut event = Event::zeroed();
-    event.flow = session.flow;
+    let mut event = Event::new(session.flow, flag::PLAINTEXT | direction);
     event.socket = session.socket;
-    event.flags = flag::PLAINTEXT | direction;
+
     event.seq = seq;
     event.len = len.min(LONGEST) as u32;
     report::segment(UserMemory(buffer), &mut event, 0, false);

@@ -1,18 +1,16 @@
 //! Decides whether a packet matters, and finds its TCP payload.
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::bindings::{__sk_buff, BPF_TCP_LISTEN};
+use aya_ebpf::bindings::{__sk_buff, BPF_TCP_LISTEN, bpf_sock};
 use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_sk_fullsock};
 use aya_ebpf::programs::SkBuffContext;
-use bytemuck::Zeroable;
-use sre_ebpf::{Event, FlowKey, carries, flag, interest};
+
+use sre_ebpf::{Event, FlowKey, Tag, flag, hint, interest};
 
 use crate::maps::SEEDS;
-use crate::openssl;
 use crate::report::{self, Packet};
-use crate::socket::{
-    TCP, carried_on, field, interest_in, mapped, read_addresses, speaks_first_time, tag_of,
-};
+use crate::socket::{TCP, field, flow_of, hints, interest_in, mapped, speaks_first_time, tag_of};
+use crate::{cache, openssl};
 
 const MAX_IPV6_EXTENSIONS: usize = 4;
 
@@ -75,23 +73,52 @@ struct TcpHeader {
 }
 
 #[inline(always)]
+fn cookie(skb: *mut __sk_buff) -> u64 {
+    // SAFETY: the helper takes this hook's context.
+    unsafe { bpf_get_socket_cookie(skb.cast()) }
+}
+
+#[inline(always)]
+fn find_tag(socket: *mut bpf_sock, skb: *mut __sk_buff) -> Option<Tag> {
+    let port = field!((*socket).src_port) as u16;
+    let port_hints = hints(port);
+    let cacheable = port_hints & (hint::WATCHED | hint::TLS) == hint::WATCHED;
+    if cacheable && let Some(netns) = cache::namespace_of(cookie(skb)) {
+        return Some(Tag {
+            netns,
+            caller: 0,
+            port,
+            has_spoken: 1,
+        });
+    }
+    // An aborted socket has given up its port, and has a RST left to send.
+    let may_be_seeded = port_hints & hint::SEEDED != 0 || port == 0;
+    // SAFETY: a removed seed is freed only after running programs have ended.
+    let seed = || unsafe { SEEDS.get(cookie(skb)).copied() };
+    let tag = tag_of(socket).or_else(|| may_be_seeded.then(seed)?)?;
+    if cacheable && tag.caller == 0 {
+        cache::remember(cookie(skb), tag.netns);
+    }
+    Some(tag)
+}
+
+#[inline(always)]
 pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     let skb: *mut __sk_buff = context.as_ptr().cast();
     let socket = field!((*skb).__bindgen_anon_2.sk);
     if socket.is_null() {
         return None;
     }
-    // SAFETY: both helpers take what this hook was given.
-    let (socket, cookie) = unsafe { (bpf_sk_fullsock(socket), bpf_get_socket_cookie(skb.cast())) };
+    // SAFETY: the helper takes what this hook was given.
+    let socket = unsafe { bpf_sk_fullsock(socket) };
     if socket.is_null() {
         return None;
     }
-    // SAFETY: a removed seed is freed only after running programs have ended.
-    let tag = tag_of(socket).or_else(|| unsafe { SEEDS.get(cookie).copied() })?;
-
-    let (interest, carried) = match tag.caller {
-        0 => (Some(interest::ALL), carried_on(tag.netns, tag.port)?),
-        process => (interest_in(process), carries::CLEAR_TEXT),
+    let tag = find_tag(socket, skb)?;
+    let port_hints = hints(tag.port);
+    let interest = match tag.caller {
+        0 => (port_hints & hint::WATCHED != 0).then_some(Some(interest::ALL))?,
+        process => interest_in(process),
     };
     if interest == Some(interest::NONE) {
         return None;
@@ -107,35 +134,29 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
         return None;
     }
 
-    let mut event = Event::zeroed();
-    event.flags = flags | direction;
-    event.socket = cookie;
+    let mut event = Event::new(flow_of(socket, tag), flags | direction);
+    event.socket = cookie(skb);
     event.seq = u32::from_be(tcp.seq);
     event.len = len;
-    event.flow.netns = tag.netns;
-    event.flow.caller = tag.caller;
+
     if interest == Some(interest::SYN_ONLY) {
         if flags != flag::SYN || direction != flag::OUTBOUND {
             return None;
         }
         event.len = 0;
     }
-    if field!((*socket).state) != BPF_TCP_LISTEN {
-        read_addresses(socket, &mut event.flow);
-        if tag.caller == 0 {
-            event.flow.local_port = tag.port;
+    if field!((*socket).state) == BPF_TCP_LISTEN {
+        if direction == flag::OUTBOUND {
+            // Only some kernels show a SYN-ACK here, so nothing may depend on it.
+            return None;
         }
-    } else if direction == flag::OUTBOUND {
-        // Only some kernels show a SYN-ACK here, so nothing may depend on it.
-        return None;
-    } else {
         event.flags |= flag::AT_LISTENER;
-        event.flow.local_port = u16::from_be(tcp.destination_port);
+
         event.flow.remote_port = u16::from_be(tcp.source_port);
         ip.read_inbound_addresses(&mut event.flow);
     }
 
-    if carried == carries::TLS
+    if port_hints & hint::TLS != 0
         && direction == flag::OUTBOUND
         && len > 0
         && tag.has_spoken == 0

@@ -14,8 +14,8 @@ use crate::maps::{EVENTS, SKIPS, count_loss};
 const CHUNK: u32 = 16 << 10;
 /// Twice the usual largest segment. Anything beyond is reported by length alone.
 const MAX_CHUNKS: usize = 8;
-/// Up to this size, copying costs less than asking whether to.
-const ALWAYS_COPIED: u32 = 512;
+/// Up to this size, copying costs less than asking whether to. A full segment is larger.
+const ALWAYS_COPIED: u32 = 1024;
 /// What is kept of a segment once the ring is half full: enough for a message's head.
 const HEAD: u32 = 2048;
 /// The reader also runs on a timer. A wake-up costs more than a request does.

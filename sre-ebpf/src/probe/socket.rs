@@ -15,7 +15,7 @@ use aya_log_ebpf::warn;
 use bytemuck::Zeroable;
 use sre_ebpf::{Event, FlowKey, Tag, flag, interest};
 
-use crate::maps::{PORTS, PROCESSES, TAGS, count_loss};
+use crate::maps::{HINTS, PORTS, PROCESSES, TAGS, count_loss};
 use crate::report;
 
 const AF_INET: u32 = 2;
@@ -55,9 +55,8 @@ fn set_tag(socket: *mut bpf_sock, mut tag: Tag) -> bool {
 }
 
 #[inline(always)]
-pub fn carried_on(netns: u64, port: u16) -> Option<u8> {
-    // SAFETY: the map is preallocated, so a removed value stays readable.
-    unsafe { PORTS.get([netns, port.into()]).copied() }
+pub fn hints(port: u16) -> u8 {
+    HINTS.get(port.into()).copied().unwrap_or(0)
 }
 
 /// True once in a tagged socket's life.
@@ -81,18 +80,25 @@ pub fn mapped(ip: u32) -> [u32; 4] {
 
 /// The socket's own addresses. Those in an outgoing packet have been through NAT.
 #[inline(always)]
-pub fn read_addresses(socket: *mut bpf_sock, flow: &mut FlowKey) {
-    flow.local_port = field!((*socket).src_port) as u16;
-    flow.remote_port = u16::from_be(field!((*socket).dst_port));
-    let (local, remote) = (field!((*socket).src_ip4), field!((*socket).dst_ip4));
-    flow.local_ip = mapped(local);
-    flow.remote_ip = mapped(remote);
+pub fn flow_of(socket: *mut bpf_sock, tag: Tag) -> FlowKey {
+    let mut flow = FlowKey {
+        netns: tag.netns,
+        local_ip: mapped(field!((*socket).src_ip4)),
+        remote_ip: mapped(field!((*socket).dst_ip4)),
+        local_port: field!((*socket).src_port) as u16,
+        remote_port: u16::from_be(field!((*socket).dst_port)),
+        caller: tag.caller,
+    };
+    if tag.caller == 0 {
+        flow.local_port = tag.port;
+    }
     if field!((*socket).family) != AF_INET {
         for word in 0..4 {
             flow.local_ip[word] = field!((*socket).src_ip6[word]);
             flow.remote_ip[word] = field!((*socket).dst_ip6[word]);
         }
     }
+    flow
 }
 
 /// Tags the socket of any process, since a service may connect before it listens.
@@ -137,7 +143,7 @@ pub fn follow(context: &SockOpsContext) -> Option<()> {
         // SAFETY: the helper takes this hook's context.
         let netns = unsafe { bpf_get_netns_cookie(context.as_ptr()) };
         let port = field!((*socket).src_port) as u16;
-        carried_on(netns, port)?;
+        PORTS.get_ptr([netns, port.into()])?;
         let tag = Tag {
             netns,
             port,
@@ -151,11 +157,7 @@ pub fn follow(context: &SockOpsContext) -> Option<()> {
         tag
     };
 
-    let mut event = Event::zeroed();
-    event.flags = flags;
-    event.flow.netns = tag.netns;
-    event.flow.caller = tag.caller;
-    read_addresses(socket, &mut event.flow);
+    let mut event = Event::new(flow_of(socket, tag), flags);
     report::change(&mut event, flags == flag::LISTENING);
     None
 }
