@@ -12,6 +12,7 @@ use identifier::is_identifier;
 
 /// Deeper segments are summed up as `*`.
 const MAX_DEPTH: usize = 12;
+const MAX_MISSING: usize = 10;
 const CANDIDATE_SLOTS: usize = 512;
 const SIGHTINGS_TO_PROMOTE: u8 = 4;
 
@@ -51,6 +52,8 @@ pub struct Routes {
     configured: Vec<(Vec<Pattern>, RouteId)>,
     nodes: Vec<Node>,
     learned: usize,
+    /// Routes that were first seen missing. They are outside the tree and its budget.
+    missing: Vec<(Vec<Box<str>>, RouteId)>,
     max_routes: usize,
     /// Words that were turned away, by hash. Empty until one is.
     candidates: Vec<Candidate>,
@@ -119,6 +122,7 @@ impl Routes {
             names,
             nodes: vec![Node::default()],
             learned: 0,
+            missing: Vec::new(),
             max_routes,
             candidates: Vec::new(),
             hasher: RandomState::new(),
@@ -134,7 +138,36 @@ impl Routes {
         }
     }
 
-    /// The route of a path, learning nothing. For 404s, and for requests not yet answered.
+    /// The route of a path that the service does not have, as after a 404. Only the first few
+    /// get a route of their own, so a scanner cannot crowd out the real ones.
+    pub fn template_missing(&mut self, path: &str) -> RouteId {
+        if let Some(route) = self.find(path, false) {
+            return route;
+        }
+        let labels = || {
+            let label = |(depth, segment)| match depth {
+                MAX_DEPTH => REST,
+                _ if is_identifier(segment) => IDENTIFIER,
+                _ => segment,
+            };
+            segments(path).take(MAX_DEPTH + 1).enumerate().map(label)
+        };
+        let mut missing = self.missing.iter();
+        if let Some((_, route)) = missing.find(|(known, _)| labels().eq(known.iter().map(|l| &**l)))
+        {
+            return *route;
+        }
+        let fallback = self.lookup(path);
+        if fallback != RouteId::OTHER || self.missing.len() == MAX_MISSING {
+            return fallback;
+        }
+        let route = self.id_of(labels());
+        self.missing
+            .push((labels().map(Box::from).collect(), route));
+        route
+    }
+
+    /// The route of a path, learning nothing. For requests that are not yet answered.
     pub fn lookup(&self, path: &str) -> RouteId {
         self.find(path, true).unwrap_or(RouteId::OTHER)
     }
@@ -171,12 +204,24 @@ impl Routes {
         for (depth, segment) in segments(path).take(labels.len()).enumerate() {
             (at, labels[depth]) = self.descend(at, segment, depth);
         }
-        *self.nodes[at].route.get_or_insert_with(|| {
-            let labels: Vec<&str> = labels.into_iter().filter(|l| !l.is_empty()).collect();
-            self.names.push(format!("/{}", labels.join("/")));
-            self.learned += 1;
-            RouteId(self.names.len() as u32 - 1)
-        })
+        if let Some(route) = self.nodes[at].route {
+            return route;
+        }
+        let route = self.id_of(labels.into_iter().filter(|label| !label.is_empty()));
+        self.nodes[at].route = Some(route);
+        self.learned += 1;
+        route
+    }
+
+    /// A route keeps its id if it was missing at first and exists later.
+    fn id_of<'a>(&mut self, labels: impl Iterator<Item = &'a str>) -> RouteId {
+        let name = format!("/{}", labels.collect::<Vec<&str>>().join("/"));
+        let known = self.names.iter().position(|known| *known == name);
+        let index = known.unwrap_or_else(|| {
+            self.names.push(name);
+            self.names.len() - 1
+        });
+        RouteId(index as u32)
     }
 
     /// The child of `at` for this segment, which is added if need be, and its label.

@@ -159,3 +159,18 @@ fn configured_templates_come_first_and_need_no_room() {
         assert_eq!(route(&mut routes, path), expected);
     }
 }
+
+#[test]
+fn missing_routes_have_a_small_budget_of_their_own() {
+    let mut routes = Routes::new(&[], 4);
+    let gone = routes.template_missing("/gone/1");
+    assert_eq!(routes.name(gone), "/gone/{id}");
+    let scan = (0..1000).map(|n| routes.template_missing(&format!("/{}", word(n))));
+    assert_eq!(scan.filter(|&route| route != RouteId::OTHER).count(), 9);
+    assert_eq!(routes.template_missing("/gone/2"), gone);
+
+    let real = routes.template("/orders/1");
+    assert_eq!(routes.name(real), "/orders/{id}");
+    assert_eq!(routes.template_missing("/orders/2"), real);
+    assert_eq!(routes.template("/gone/3"), gone);
+}
