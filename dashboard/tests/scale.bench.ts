@@ -106,6 +106,8 @@ test("100 services and 10,000 incidents", async ({ page }) => {
     failing = true;
     await expect(panel(page, "Right now")).toContainText(`#10001 service-${BROKEN}`);
     await watchFrames(page, "Overview, in an incident");
+    // It calls nothing, and has one caller.
+    await expect(page.locator(".node")).toHaveCount(2);
     await page.screenshot({ path: join(folder, "incident.png") });
 
     await timed("Open the feed", async () => {

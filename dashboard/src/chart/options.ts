@@ -112,10 +112,7 @@ export function optionsOf(look: Look, width: number, content: () => Content): uP
     scales: {
       x: {
         time: !look.counts,
-        range: (_plot, min, max) => {
-          const { bounds } = content();
-          return bounds ? [bounds.from, bounds.to] : [min - 0.5, max + 0.5];
-        },
+        range: () => [content().bounds.from, content().bounds.to],
       },
       // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- uPlot's enums exist only in its types.
       y: { distr: look.logarithmic ? 3 : 1, range: yRange(look) },

@@ -37,7 +37,7 @@ export interface Content {
   x: number[];
   /** One array for each line. */
   y: Figure[][];
-  bounds?: { from: number; to: number };
+  bounds: { from: number; to: number };
   marks?: Mark[];
   onZoom?: (from: number, to: number) => void;
 }

@@ -2,7 +2,7 @@ import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
 import { api, bodyOf } from "../api/client";
-import { useOverview } from "../api/live";
+import { useLive, useOverview } from "../api/live";
 import type { Incident } from "../api/types";
 import { Problem } from "../ui/feedback";
 import { ACTIONS } from "../words";
@@ -15,21 +15,23 @@ export function Decision({ incident }: { incident: Incident }): ReactNode {
     mutationFn: (verb: "approve" | "reject" | "retry") =>
       bodyOf(api.POST(`/incidents/{id}/${verb}`, { params: { path: { id } } })),
   });
+  // On a stale page, the button might no longer name the action that it would approve.
+  const blocked = useLive(({ connection }) => connection !== "live") || decide.isPending;
   const proposal = actions.findLast(({ outcome }) => outcome === "proposed");
   return (
     <>
       {state === "awaiting_approval" && proposal && (
         <>
-          <button className="primary" disabled={decide.isPending} onClick={() => decide.mutate("approve")}>
+          <button className="primary" disabled={blocked} onClick={() => decide.mutate("approve")}>
             Approve: {ACTIONS[proposal.action].toLowerCase()} {proposal.service}
           </button>
-          <button disabled={decide.isPending} onClick={() => decide.mutate("reject")}>
+          <button disabled={blocked} onClick={() => decide.mutate("reject")}>
             Reject
           </button>
         </>
       )}
       {stillBroken && (
-        <button className="primary" disabled={decide.isPending} onClick={() => decide.mutate("retry")}>
+        <button className="primary" disabled={blocked} onClick={() => decide.mutate("retry")}>
           Try the remedies again
         </button>
       )}

@@ -75,11 +75,11 @@ function Details({ incident }: { incident: Incident }): ReactNode {
           <Suspects incident={incident} />
           <ModelPanel incident={incident} />
           <SimilarCases ids={incident.similar_cases} />
-          <ImpactPanel impact={incident.impact} />
         </div>
         <div className="stack">
           <Actions actions={incident.actions} />
           <Timeline incident={incident} />
+          <ImpactPanel impact={incident.impact} />
         </div>
       </div>
       <AroundTheFault incident={incident} />

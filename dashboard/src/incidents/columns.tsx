@@ -11,7 +11,6 @@ import { secondsOpen, titleOf } from "./summary";
 function linkColumn(text: (incident: Incident) => string): Column<Incident> {
   return {
     title: "Incident",
-    prose: true,
     cell: (incident) => (
       <Link to={`/incidents/${incident.id}`}>
         #{incident.id} {text(incident)}
@@ -44,7 +43,11 @@ function lastAction({ actions }: Incident): string {
     : UNKNOWN;
 }
 
-export const BRIEF_COLUMNS: Column<Incident>[] = [linkColumn(({ root_cause }) => root_cause), STATE, OPENED];
+export const BRIEF_COLUMNS: Column<Incident>[] = [
+  linkColumn(({ root_cause }) => root_cause),
+  { ...STATE, cell: ({ state }) => <Badge {...STATES[state]} /> },
+  OPENED,
+];
 
 export const SIMILAR_COLUMNS: Column<Incident>[] = [
   linkColumn(({ root_cause }) => root_cause),
@@ -54,7 +57,7 @@ export const SIMILAR_COLUMNS: Column<Incident>[] = [
 ];
 
 export const FULL_COLUMNS: Column<Incident>[] = [
-  linkColumn(titleOf),
+  { ...linkColumn(titleOf), prose: true },
   STATE,
   OPENED,
   LASTED,

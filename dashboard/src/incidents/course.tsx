@@ -41,18 +41,18 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
     },
     {
       stage: "diagnosed",
-      name: reached("diagnosed") ? `Diagnosed by ${DIAGNOSERS[diagnosed_by].toLowerCase()}` : "Diagnosed",
+      name: reached("diagnosed") ? `Diagnosed by ${DIAGNOSERS[diagnosed_by].toLowerCase()}` : "Diagnosis",
       at: reached("diagnosed"),
     },
-    { stage: "action", name: "Acted", at: ran[0]?.at },
+    { stage: "action", name: ran[0] ? "Acted" : "Action", at: ran[0]?.at },
     {
       stage: "verified",
-      name: "Verified",
+      name: verified ? "Verified" : "Verification",
       at: verified?.at,
     },
     {
       stage: "closed",
-      name: closed_at ? STATES[state].text : "Closed",
+      name: closed_at ? STATES[state].text : "Resolution",
       at: closed_at,
       tone: STATES[state].tone,
     },

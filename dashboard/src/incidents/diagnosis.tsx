@@ -24,9 +24,7 @@ export function Suspects({ incident }: { incident: Incident }): ReactNode {
                 {index + 1}. <ServiceLink name={service} />
               </strong>
               {service === incident.root_cause && <Badge tone="bad" text="Root cause" />}
-              <span className="muted">
-                {supported ? "Its own trouble" : "Not shown to be its own trouble"}
-              </span>
+              <span className="muted">{supported ? "Its own trouble" : "No trouble of its own shown"}</span>
               <span className="muted push">score {number(score)}</span>
             </div>
             <ul>

@@ -41,13 +41,13 @@ function signed(change: number): string {
 function timeColumns<Row>(pair: (row: Row) => [first: Recurrence, later: Recurrence]): Column<Row>[] {
   const column = (title: string, measure: Measure): Column<Row> => ({
     title,
-    numeric: true,
     sortBy: (row) => pair(row)[1][measure],
     cell: (row) => {
       const change = changeOf(...pair(row), measure);
       return (
         <>
-          {duration(pair(row)[1][measure])} <span className="change">{change != null && signed(change)}</span>
+          {duration(pair(row)[1][measure])}{" "}
+          <span className="muted">{change != null && `(${signed(change)})`}</span>
         </>
       );
     },
@@ -81,8 +81,8 @@ export function Recurrences({ recurrences }: { recurrences: Recurrence[] }): Rea
       ),
       sortBy: ({ name }) => name,
     },
-    figureColumn("Times", ({ latest }) => latest.recurrence, number),
     ...timeColumns<Kind>(({ first, latest }) => [first, latest]),
+    figureColumn("Times", ({ latest }) => latest.recurrence, number),
   ];
   const recurrenceColumns: Column<Recurrence>[] = [
     {
@@ -120,6 +120,7 @@ export function Recurrences({ recurrences }: { recurrences: Recurrence[] }): Rea
           label="Time to detect and to recover, by recurrence"
           look={LOOK}
           content={{
+            bounds: { from: kind.first.recurrence - 0.5, to: kind.latest.recurrence + 0.5 },
             x: kind.all.map(({ recurrence }) => recurrence),
             y: [kind.all.map((each) => each.recover_seconds), kind.all.map((each) => each.detect_seconds)],
           }}

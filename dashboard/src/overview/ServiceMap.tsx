@@ -4,7 +4,7 @@ import { Link } from "react-router";
 import type { Incident, ServiceStatus } from "../api/types";
 import { millis, percent, rate } from "../format";
 import { Badge, Shape } from "../ui/Badge";
-import { Panel } from "../ui/layout";
+import { Panel, Select } from "../ui/layout";
 import { servicePath } from "../ui/links";
 import { layOut, type MapLayout, NODE, type Topology } from "./mapLayout";
 import { isTroubled, type Role, roleOf, ROLES } from "./roles";
@@ -28,6 +28,25 @@ function useLayout(topology: Topology): MapLayout {
   return useMemo(() => layOut(JSON.parse(text) as Topology), [text]);
 }
 
+/** The views of a large map, beside a service's name. No name has a space. */
+const [TROUBLE, EVERYTHING] = ["the affected", "every service"];
+
+/** The services that a view keeps, or null for all. */
+function narrowed(
+  view: string,
+  calls: Topology["calls"],
+  active: Incident[],
+  byName: Map<string, ServiceStatus>,
+): string[] | null {
+  const around = (name: string): string[] => [name, ...calls.filter((call) => call.includes(name)).flat()];
+  if (view === EVERYTHING) return null;
+  if (view !== TROUBLE) return around(view);
+  if (active.length === 0) return null;
+  const concerned = active.flatMap(({ root_cause, affected }) => [...around(root_cause), ...affected]);
+  // A gateway's other upstreams show where its traffic goes instead.
+  return concerned.flatMap((name) => [name, ...(byName.get(name)?.upstreams ?? [])]);
+}
+
 export function ServiceMap({
   services,
   active,
@@ -35,7 +54,7 @@ export function ServiceMap({
   services: ServiceStatus[];
   active: Incident[];
 }): ReactNode {
-  const [whole, setWhole] = useState(false);
+  const [view, setView] = useState<string>(TROUBLE);
   const downward = useSyncExternalStore(onPhoneChange, () => phone.matches);
   const byName = new Map(services.map((service) => [service.name, service]));
   const role = (name: string): Role => roleOf(name, byName.get(name), active);
@@ -46,14 +65,8 @@ export function ServiceMap({
       .map((callee): [string, string] => [name, callee]),
   );
   const allNames = [...new Set([...byName.keys(), ...allCalls.flat()])];
-  const involved = new Set(active.flatMap(({ root_cause, affected }) => [root_cause, ...affected]));
-  // A sufferer's replicas show where the gateway sends its traffic instead.
-  for (const { name, upstreams } of services) {
-    if (upstreams.some((upstream) => involved.has(upstream)))
-      [name, ...upstreams].forEach((peer) => involved.add(peer));
-  }
-  const canNarrow = allNames.length > ROOMY_NODES && involved.size > 0;
-  const shown = canNarrow && !whole ? involved : new Set(allNames);
+  const large = allNames.length > ROOMY_NODES;
+  const shown = new Set((large && narrowed(view, allCalls, active, byName)) || allNames);
   const calls = allCalls.filter((call) => call.every((name) => shown.has(name)));
   const linked = new Set(calls.flat());
   const apart = [...shown].filter((name) => !linked.has(name));
@@ -64,10 +77,19 @@ export function ServiceMap({
     <Panel
       title="Service map"
       aside={
-        canNarrow ? (
-          <button className="small" onClick={() => setWhole(!whole)}>
-            {whole ? "Show only the affected" : `Show all ${allNames.length}`}
-          </button>
+        large ? (
+          <div className="row fields">
+            <Select
+              label="Show"
+              value={view}
+              options={[
+                [TROUBLE, active.length > 0 ? "The affected" : "The affected, or all"],
+                [EVERYTHING, `All ${allNames.length}`],
+                ...allNames.map((name): [string, string] => [name, `Around ${name}`]),
+              ]}
+              onChange={setView}
+            />
+          </div>
         ) : (
           <span className="muted">
             {calls.length > 0

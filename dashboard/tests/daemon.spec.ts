@@ -1,4 +1,4 @@
-/** The states in which there are no fresh figures to show. */
+/** States that the shop does not reach, each with a small daemon of its own. */
 import { randomUUID } from "node:crypto";
 import { mkdirSync } from "node:fs";
 
@@ -59,5 +59,21 @@ test("figures are marked stale while the daemon is frozen or gone", async ({ pag
   await expect(connection(page)).toHaveText("Stale");
   await page.getByRole("link", { name: "Learning" }).click();
   await expect(page.getByRole("alert")).toContainText("The daemon did not answer");
+  await web.close();
+});
+
+test("an unresolved fault stays in sight, and can be tried again", async ({ page }) => {
+  const web = await serve((_request, response) => response.writeHead(500).end());
+  await start(`
+    mode = "auto"
+    policy = { max_attempts = 1 }
+    service = [{ name = "web", url = "${web.origin}", health = "/", restart = { command = ["false"] } }]
+  `);
+  await page.goto(`${daemon.origin}/#token=${token}`);
+  const now = panel(page, "Right now");
+  await expect(now).toContainText(/#1 web .*Unresolved/);
+  await expect(page.getByRole("row", { name: /^web/ })).toContainText("Root cause");
+  await button(now, "Try the remedies again").click();
+  await expect(now).toContainText("#2 web");
   await web.close();
 });
