@@ -217,7 +217,10 @@ fn boot(kernel: &Path, initramfs: &Path) -> Result<()> {
     qemu.args(["--foreground", TIME_LIMIT_SECONDS, "qemu-system-x86_64"])
         .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot".split(' '))
         .args("-display none -monitor none -serial stdio".split(' '))
-        .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off"])
+        .args([
+            "-append",
+            "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check",
+        ])
         .args([
             Path::new("-kernel"),
             kernel,

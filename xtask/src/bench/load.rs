@@ -113,7 +113,7 @@ pub fn postgres(rig: &Rig, seconds: u64) -> Result<Sent> {
     rig.write("query.sql", "SELECT 1;")?;
     let each = RATE * seconds / 10;
     let line = format!(
-        "pgbench -h 127.0.0.1 -p {POSTGRES} -U postgres -n -f query.sql -c 10 -R {RATE} -t {each}"
+        "pgbench -h 127.0.0.1 -p {POSTGRES} -U postgres -n -f query.sql -c 10 -R {RATE} -t {each} postgres"
     );
     let report = rig.command(&line).read()?;
     let done = number_after(&report.replace('/', " "), "actually processed:")?;

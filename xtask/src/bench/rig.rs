@@ -100,7 +100,7 @@ impl Rig {
             .read()?;
         let options = format!("-D pg -p {POSTGRES} -k '' -c log_min_messages=fatal");
         let server = self.serve(&format!("{as_postgres}/postgres {options}"), POSTGRES)?;
-        let ready = format!("pg_isready -h 127.0.0.1 -p {POSTGRES}");
+        let ready = format!("pg_isready -h 127.0.0.1 -p {POSTGRES} -U postgres");
         wait_for("PostgreSQL", || self.command(&ready).succeeds())?;
         Ok(server)
     }
