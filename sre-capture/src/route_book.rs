@@ -38,12 +38,11 @@ impl RouteBook {
     /// Returns the exchange's route, and whether its wait was meant.
     pub fn enter(&mut self, exchange: &Exchange<'_>) -> (RouteId, bool) {
         // A scanner's guesses must not use up the routes.
-        let route =
-            if matches!(exchange.status, 400 | 404 | 405) || exchange.outcome == Outcome::Unknown {
-                self.routes.lookup(exchange.path)
-            } else {
-                self.routes.template(exchange.path)
-            };
+        let route = match (exchange.outcome, exchange.status) {
+            (Outcome::Unknown, _) => self.routes.lookup(exchange.path),
+            (_, 400 | 404 | 405) => self.routes.template_missing(exchange.path),
+            _ => self.routes.template(exchange.path),
+        };
         let from_ns = exchange.received_ns;
         let to_ns = exchange.first_byte_ns.unwrap_or(exchange.ended_ns);
         let wait_ns = to_ns.saturating_sub(from_ns);

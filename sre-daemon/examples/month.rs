@@ -102,6 +102,7 @@ fn main() -> Result<()> {
         [(first_hour - kept).to_string()],
     )?;
     generate(&data, first_hour - kept, first_hour, 1)?;
+    Store::open(&data, &settings)?.tidy(Timestamp::from_second(first_hour)?)?;
     println!("30 days: {} MB", megabytes(&data)?);
 
     for hour in 1..=HOURS_ROLLED {

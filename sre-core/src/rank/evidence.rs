@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::case::{Case, Change};
 use super::explain::{Dependency, dependencies};
+use crate::Signal;
 use crate::finding::{ms, percent};
 use crate::graph::Graph;
 
@@ -15,7 +16,9 @@ pub fn evidence(name: &str, cases: &BTreeMap<String, Case>, graph: &Graph) -> Ve
     let case = &cases[name];
     let callees = dependencies(name, cases, graph);
     let mut lines: Vec<String> = Vec::new();
-    lines.extend(time(name, case, &callees));
+    // The first line is the headline, so a change in time that raised no alarm goes last.
+    let mut slowdown = time(name, case, &callees);
+    lines.extend(slowdown.take_if(|_| case.alarms.is_empty() || case.has_alarm(Signal::Latency)));
     lines.extend(errors(name, case, &callees));
     for callee in callees.iter().filter(|callee| callee.is_stuck()) {
         let wait = ms(callee.shift.oldest_wait_ms);
@@ -31,6 +34,7 @@ pub fn evidence(name: &str, cases: &BTreeMap<String, Case>, graph: &Graph) -> Ve
         ));
     }
     lines.extend(case.alarms.iter().take(MAX_ALARMS).map(ToString::to_string));
+    lines.extend(slowdown);
     if lines.is_empty() {
         lines.push(format!("{name} shows no change in its own latest figures"));
     }

@@ -6,7 +6,7 @@ use super::responder::{Active, Effect, Phase, Responder};
 use super::{Action, ActionOutcome, Consultation, DiagnosedBy, Incident, Stage, postmortem};
 use crate::learn::Symptoms;
 use crate::name_of;
-use crate::remediate::policy::{Judge, Scene};
+use crate::remediate::policy::Scene;
 
 /// Below this confidence, the daemon watches before it acts.
 const SURE: f64 = 0.5;
@@ -29,12 +29,7 @@ impl Responder {
         let Some(service) = scene.config.service(&incident.root_cause) else {
             return Vec::new();
         };
-        let judge = Judge {
-            scene,
-            ledger: &self.standing.ledger,
-            busy: &self.busy(),
-        };
-        judge
+        self.judge(scene)
             .possible(service, outage)
             .iter()
             .map(|order| order.action())

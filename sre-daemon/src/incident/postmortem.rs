@@ -61,7 +61,13 @@ pub fn write(incident: &Incident) -> String {
         .iter()
         .take(3)
         .flat_map(|suspect| suspect.evidence.iter().cloned());
-    let evidence = suspects.chain(incident.triggers.iter().take(10).map(Trigger::to_string));
+    let mut evidence: Vec<_> = suspects.collect();
+    for sentence in incident.triggers.iter().take(10).map(Trigger::to_string) {
+        if !evidence.contains(&sentence) {
+            evidence.push(sentence);
+        }
+    }
+    let evidence = evidence.into_iter();
     section(
         "Evidence",
         evidence

@@ -93,6 +93,10 @@ impl Action {
         Self::Monitor,
     ];
 
+    pub fn in_words(self) -> String {
+        crate::name_of(&self).replace('_', " ")
+    }
+
     /// Whether it changes anything.
     pub fn is_remedy(self) -> bool {
         !matches!(self, Self::Alert | Self::Monitor)

@@ -304,11 +304,18 @@ impl Responder {
         }
         let seconds = between(incident.opened_at, now).as_secs_f64();
         (incident.state, incident.status) = match &ending {
-            Ending::Recovered if incident.remedies().next().is_none() => (
-                State::Resolved,
-                format!("Resolved after {seconds:.1} s, with no action of the daemon's"),
-            ),
-            Ending::Recovered => (State::Resolved, format!("Resolved after {seconds:.1} s")),
+            Ending::Recovered => {
+                let how = match incident.remedies().last() {
+                    Some(last) => {
+                        format!("following a {} of {}", last.action.in_words(), last.service)
+                    }
+                    None => "with no action of the daemon's".into(),
+                };
+                (
+                    State::Resolved,
+                    format!("Resolved after {seconds:.1} s, {how}"),
+                )
+            }
             Ending::LevelAccepted(why) | Ending::GaveUp(why) | Ending::Unwatched(why) => {
                 (State::Unresolved, format!("Unresolved: {why}"))
             }

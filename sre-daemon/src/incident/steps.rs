@@ -8,7 +8,7 @@ use super::responder::{Active, Effect, Ending, Lingering, Phase, Responder};
 use super::verify::{Finding, Verification};
 use super::{Action, ActionOutcome, Incident, Stage, State};
 use crate::config::Mode;
-use crate::name_of;
+
 use crate::notify::Occasion;
 use crate::remediate::mitigation::Mitigation;
 use crate::remediate::policy::{Judge, Scene, Step};
@@ -57,7 +57,7 @@ impl Responder {
                     if let Some(cause) = &outage.host_cause {
                         active.host_cause = Some((cause.clone(), scene.now.steady));
                     }
-                    this.verify(incident, active, scene);
+                    this.verify(incident, active, &outage, scene);
                     this.decide(incident, active, &outage, scene);
                 }
             }
@@ -73,14 +73,20 @@ impl Responder {
         });
     }
 
-    fn verify(&mut self, incident: &mut Incident, active: &mut Active, scene: Scene) {
+    fn verify(
+        &mut self,
+        incident: &mut Incident,
+        active: &mut Active,
+        outage: &Outage,
+        scene: Scene,
+    ) {
         let (Phase::Verifying(verification), Some(attempt)) =
             (&mut active.phase, incident.actions.last())
         else {
             return;
         };
         let service = attempt.service.clone();
-        match verification.review(attempt, active.cautious, scene) {
+        match verification.review(attempt, outage, active.cautious, scene) {
             Finding::Pending => return,
             Finding::Up => {
                 let shifts = self.standing.ledger.mitigations.iter_mut();
@@ -115,7 +121,7 @@ impl Responder {
         }
         let text = format!(
             "The {} of {} failed: {why}",
-            name_of(&attempt.action).replace('_', " "),
+            attempt.action.in_words(),
             attempt.service
         );
         incident.note(scene.now.wall, Stage::Action, text);
@@ -158,6 +164,19 @@ impl Responder {
         }
     }
 
+    pub(super) fn judge<'a>(&'a self, scene: Scene<'a>) -> Judge<'a> {
+        let overloaded = self
+            .open_incidents()
+            .filter(|open| open.overloaded)
+            .map(|open| open.root_cause.clone());
+        Judge {
+            scene,
+            ledger: &self.standing.ledger,
+            busy: self.busy(),
+            overloaded: overloaded.collect(),
+        }
+    }
+
     fn next_step(
         &self,
         incident: &Incident,
@@ -174,12 +193,8 @@ impl Responder {
             host_cause: outage.host_cause.clone().or(held.map(|(cause, _)| cause)),
             ..outage.clone()
         };
-        Judge {
-            scene,
-            ledger: &self.standing.ledger,
-            busy: &self.busy(),
-        }
-        .next_step(incident, &outage, &active.advice)
+        self.judge(scene)
+            .next_step(incident, &outage, &active.advice)
     }
 
     fn decide(

@@ -1,6 +1,7 @@
 //! Whether an action has had its chance. Only the detector can say that it worked.
 
 use jiff::Timestamp;
+use sre_core::Outage;
 
 use super::{Action, Attempt};
 use crate::clock::Now;
@@ -9,6 +10,7 @@ use crate::remediate::policy::Scene;
 /// Requests or bad signs that must be seen before an action is called failed.
 /// On a quiet service, time alone shows nothing.
 const ENOUGH_SIGNS: f64 = 5.0;
+const MENDING_WINDOWS: u32 = 3;
 
 pub(super) struct Verification {
     began: Timestamp,
@@ -37,7 +39,13 @@ impl Verification {
         }
     }
 
-    pub fn review(&mut self, attempt: &Attempt, cautious: bool, scene: Scene) -> Finding {
+    pub fn review(
+        &mut self,
+        attempt: &Attempt,
+        outage: &Outage,
+        cautious: bool,
+        scene: Scene,
+    ) -> Finding {
         let (name, now) = (&attempt.service, scene.now);
         let window = scene.config.policy.verify * if cautious { 2 } else { 1 };
         let stuck = scene
@@ -63,6 +71,16 @@ impl Verification {
         };
         // A service that passes its polls and gets no traffic shows nothing more by waiting longer.
         let shown = self.signs >= ENOUGH_SIGNS || scene.is_healthy(name);
+        // One that is neither blamed nor proven well is on the mend, and proof takes time on thin traffic.
+        let blamed = outage
+            .suspects
+            .iter()
+            .any(|suspect| suspect.supported && suspect.service == *name);
+        let window = if blamed || scene.is_healthy(name) {
+            window
+        } else {
+            window * MENDING_WINDOWS
+        };
         if now.since(up_at) >= window && shown {
             Finding::Failed("the trouble goes on")
         } else {

@@ -37,7 +37,7 @@ pub fn verdict(incident: &Incident, level_accepted: bool) -> Option<Verdict> {
         .is_some_and(|seconds| seconds < BLIP.as_secs_f64());
     if crossed_a_threshold {
         Some(Verdict::TruePositive)
-    } else if level_accepted {
+    } else if level_accepted || incident.host_cause.is_some() {
         None
     } else if incident.state == State::Unresolved || (acted && !incident.load_fell) {
         Some(Verdict::TruePositive)

@@ -179,7 +179,9 @@ pub struct Judge<'a> {
     pub scene: Scene<'a>,
     pub ledger: &'a Ledger,
     /// Services on which an action is under way, for another incident.
-    pub busy: &'a BTreeSet<String>,
+    pub busy: BTreeSet<String>,
+    /// The root causes of other incidents, where that is an overload.
+    pub overloaded: BTreeSet<String>,
 }
 
 impl Judge<'_> {
@@ -228,6 +230,26 @@ impl Judge<'_> {
         }
         if self.busy.contains(name) {
             return Step::Wait(format!("another action on {name} is under way"));
+        }
+
+        let only_slow = (outage
+            .triggers
+            .iter()
+            .filter(|trigger| trigger.service == *name))
+        .all(|trigger| {
+            matches!(
+                trigger.signal,
+                Signal::Latency | Signal::Waiting | Signal::Surge
+            )
+        });
+        if only_slow
+            && config
+                .replicas_of(service)
+                .any(|other| self.overloaded.contains(&other.name))
+        {
+            return Step::Wait(format!(
+                "a replica of {name} is overloaded, and shares its traffic"
+            ));
         }
 
         let mut orders = self.possible(service, outage);

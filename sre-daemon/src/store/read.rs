@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sre_core::{BASELINE_VALUES, Signal};
 
+use super::retention::HOUR;
 use super::{Rows, Store, literal, time_literal};
 use crate::api::model::{IncidentFilter, KChange, Recurrence, RouteFigures, Series};
 use crate::incident::Incident;
@@ -175,7 +176,16 @@ impl Store {
         from: Timestamp,
         to: Timestamp,
     ) -> anyhow::Result<Vec<RouteFigures>> {
-        let range = format!("{}, {}", time_literal(from), time_literal(to));
+        let mut range = format!("{}, {}", time_literal(from), time_literal(to));
+        if let Some(summed) = self.summed_hours()? {
+            let first = summed.start.max((from.as_second() / HOUR + 1) * HOUR);
+            let end = summed.end.min(to.as_second() / HOUR * HOUR);
+            if first < end {
+                range += &format!(
+                    ", hours_from := to_timestamp({first}), hours_to := to_timestamp({end})"
+                );
+            }
+        }
         self.rows(
             &format!(
                 "FROM route_latency({range}) WHERE service = {} ORDER BY requests DESC",

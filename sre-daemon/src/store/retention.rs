@@ -1,5 +1,6 @@
 //! Rolls seconds up into minutes, and lets old minutes go. Incidents stay for ever.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use duckdb::Connection;
@@ -9,10 +10,43 @@ use super::{Store, time_literal};
 
 /// Each transaction covers this much, so that none holds much memory.
 const CHUNK_SECONDS: i64 = 600;
+pub const HOUR: i64 = 3600;
+/// Longer than a second can wait for the disk.
+const SETTLING_SECONDS: i64 = 300;
 
 impl Store {
+    /// The Unix seconds that `request_hours` covers.
+    pub(super) fn summed_hours(&self) -> anyhow::Result<Option<Range<i64>>> {
+        let sql = "SELECT epoch(min(time))::BIGINT, epoch(max(time))::BIGINT FROM request_hours";
+        let (first, last): (Option<i64>, Option<i64>) =
+            self.connection()?
+                .query_row(sql, [], |row| row.try_into())?;
+        Ok(first.zip(last).map(|(first, last)| first..last + HOUR))
+    }
+
+    fn sum_hours(&self, now: Timestamp) -> anyhow::Result<()> {
+        let summed_until = self.summed_hours()?.map_or(0, |summed| summed.end);
+        let connection = self.connection()?;
+        let mut unsummed = connection.prepare(&format!(
+            "SELECT DISTINCT epoch_ms(time) // {HOUR}000 * {HOUR} AS hour FROM request_series
+             WHERE time >= to_timestamp({summed_until}) AND hour + {HOUR} + {SETTLING_SECONDS} <= ? ORDER BY hour"
+        ))?;
+        for hour in unsummed.query_map([now.as_second()], |row| row.get::<_, i64>(0))? {
+            let hour = hour?;
+            let source = format!(
+                "request_series WHERE time >= to_timestamp({hour}) AND time < to_timestamp({hour} + {HOUR})"
+            );
+            connection.execute_batch(&format!(
+                "INSERT INTO request_hours {}",
+                merged_requests(HOUR, &source)
+            ))?;
+        }
+        Ok(())
+    }
+
     pub fn tidy(&self, now: Timestamp) -> anyhow::Result<()> {
         self.archive()?;
+        self.sum_hours(now)?;
         let whole_minute_before =
             |age: Duration| (now.as_second() - age.as_secs() as i64) / 60 * 60;
         let cutoff = whole_minute_before(self.settings.keep_seconds);
@@ -37,6 +71,7 @@ impl Store {
         for table in [
             "request_seconds",
             "request_minutes",
+            "request_hours",
             "service_seconds",
             "service_minutes",
             "call_seconds",
@@ -70,20 +105,11 @@ fn roll_up(connection: &Connection, from: i64, to: i64) -> anyhow::Result<()> {
         )
     };
     let (by_service, by_caller) = (due("service"), due("caller"));
-    let minute = "to_timestamp(epoch_ms(time) // 60000 * 60)";
-    let key = "time, service, method, route, status, outcome, protocol, error";
+    let minute = start_of(60);
+    let requests = merged_requests(60, &format!("request_seconds WHERE {by_service}"));
     let transaction = connection.unchecked_transaction()?;
     transaction.execute_batch(&format!(
-        "INSERT INTO request_minutes
-         WITH due AS (SELECT * REPLACE ({minute} AS time, coalesce(error, '') AS error) FROM request_seconds WHERE {by_service}),
-         totals AS (SELECT {key}, sum(count), sum(total_ms) FROM due GROUP BY ALL),
-         merged AS (
-             SELECT * EXCLUDE (n), sum(n) AS n FROM (
-                 SELECT {key}, unnest(bucket_ms) AS ms, unnest(bucket_count) AS n FROM due
-             ) GROUP BY ALL
-         ),
-         buckets AS (SELECT * EXCLUDE (ms, n), list(ms), list(n) FROM merged GROUP BY ALL)
-         SELECT * REPLACE (nullif(error, '') AS error) FROM totals JOIN buckets USING ({key}) ORDER BY time, service;
+        "INSERT INTO request_minutes {requests};
          DELETE FROM request_seconds WHERE {by_service};
 
          INSERT INTO service_minutes
@@ -103,4 +129,27 @@ fn roll_up(connection: &Connection, from: i64, to: i64) -> anyhow::Result<()> {
          INSERT OR REPLACE INTO daemon_state VALUES ('rolled_until', '{to}')"
     ))?;
     Ok(transaction.commit()?)
+}
+
+fn start_of(period: i64) -> String {
+    format!("to_timestamp(epoch_ms(time) // {period}000 * {period})")
+}
+
+/// The requests of `source`, with one row for each period and kind.
+fn merged_requests(period: i64, source: &str) -> String {
+    let (start, key) = (
+        start_of(period),
+        "time, service, method, route, status, outcome, protocol, error",
+    );
+    format!(
+        "WITH due AS (SELECT * REPLACE ({start} AS time, coalesce(error, '') AS error) FROM {source}),
+         totals AS (SELECT {key}, sum(count), sum(total_ms) FROM due GROUP BY ALL),
+         merged AS (
+             SELECT * EXCLUDE (n), sum(n) AS n FROM (
+                 SELECT {key}, unnest(bucket_ms) AS ms, unnest(bucket_count) AS n FROM due
+             ) GROUP BY ALL
+         ),
+         buckets AS (SELECT * EXCLUDE (ms, n), list(ms), list(n) FROM merged GROUP BY ALL)
+         SELECT * REPLACE (nullif(error, '') AS error) FROM totals JOIN buckets USING ({key}) ORDER BY time, service"
+    )
 }

@@ -31,15 +31,23 @@ SELECT service, max(total)::BIGINT AS requests,
     bucket_quantile(ms, seen, total, 0.99) AS p99_ms
 FROM running GROUP BY service;
 
-CREATE OR REPLACE MACRO route_latency(since, until) AS TABLE
+CREATE OR REPLACE MACRO requests_between(since, until, hours_from, hours_to) AS TABLE
+FROM request_series WHERE time >= since::TIMESTAMPTZ AND time < least(until::TIMESTAMPTZ, hours_from::TIMESTAMPTZ)
+UNION ALL FROM request_hours WHERE time >= hours_from::TIMESTAMPTZ AND time < hours_to::TIMESTAMPTZ
+UNION ALL FROM request_series WHERE time >= hours_to::TIMESTAMPTZ AND time < until::TIMESTAMPTZ;
+
+-- The daemon also passes the whole hours within the range that `request_hours` has.
+CREATE OR REPLACE MACRO route_latency(since, until, hours_from := 'infinity', hours_to := 'infinity') AS TABLE
 WITH totals AS (
     SELECT service, method, route, sum(count)::BIGINT AS requests,
         coalesce(sum(count) FILTER (WHERE outcome = 'error'), 0)::BIGINT AS errors,
         sum(total_ms) / sum(count) AS mean_ms
-    FROM request_series WHERE time >= since::TIMESTAMPTZ AND time < until::TIMESTAMPTZ GROUP BY ALL
+    FROM requests_between(since, until, hours_from, hours_to) GROUP BY ALL
 ), merged AS (
-    SELECT service, method, route, ms, sum(count) AS count FROM latency_buckets
-    WHERE time >= since::TIMESTAMPTZ AND time < until::TIMESTAMPTZ GROUP BY ALL
+    SELECT service, method, route, ms, sum(count) AS count FROM (
+        SELECT service, method, route, unnest(bucket_ms) AS ms, unnest(bucket_count) AS count
+        FROM requests_between(since, until, hours_from, hours_to)
+    ) GROUP BY ALL
 ), running AS (
     SELECT *, sum(count) OVER (PARTITION BY service, method, route ORDER BY ms) AS seen,
         sum(count) OVER (PARTITION BY service, method, route) AS total
@@ -105,8 +113,8 @@ FROM incidents WHERE closed_at IS NOT NULL;
 
 CREATE OR REPLACE VIEW action_success AS
 SELECT service, action, count(*) AS tried,
-    count(*) FILTER (WHERE outcome = 'contained' OR (outcome = 'succeeded' AND NOT load_fell)) AS worked
-FROM actions WHERE outcome IN ('succeeded', 'contained', 'failed') GROUP BY ALL;
+    count(*) FILTER (WHERE outcome <> 'failed') AS worked
+FROM actions WHERE outcome IN ('contained', 'failed') OR (outcome = 'succeeded' AND NOT load_fell) GROUP BY ALL;
 
 CREATE OR REPLACE VIEW model_agreement AS
 SELECT id AS incident, record ->> '$.model.model' AS model,

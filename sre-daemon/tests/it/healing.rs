@@ -10,10 +10,17 @@ use crate::fixture::{actions, checkout, until};
 /// Several unoptimised shops at once would starve each other of CPU.
 static ONE_SHOP: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
+/// A third of the demo's traffic, since the tests' build is not optimised.
 async fn shop(options: Options) -> Stack {
-    let stack = Stack::start(&Programs::beside(env!("CARGO_BIN_EXE_sre-daemon")), options)
-        .await
-        .unwrap();
+    let stack = Stack::start(
+        &Programs::beside(env!("CARGO_BIN_EXE_sre-daemon")),
+        Options {
+            rate: 30,
+            ..options
+        },
+    )
+    .await
+    .unwrap();
     stack.warm_up(Duration::from_secs(12)).await.unwrap();
     stack
 }
@@ -149,7 +156,7 @@ async fn a_fault_that_no_restart_cures_gets_exactly_three_even_across_sigkill() 
     stack.start_daemon().await.unwrap();
     let failed = stack.traffic().await.unwrap().failed;
     until("more failed orders", async || {
-        (stack.traffic().await.ok()?.failed > failed + 250).then_some(())
+        (stack.traffic().await.ok()?.failed > failed + 75).then_some(())
     })
     .await;
     stack.clear("inventory").await.unwrap();
@@ -178,7 +185,7 @@ async fn a_bad_replica_is_drained_restarted_and_given_its_traffic_back() {
     );
     until("its traffic to return", async || {
         let replica = service(&stack, "orders-2").await;
-        (replica["drained"] == false && replica["figures"]["requests"].as_f64()? > 20.0)
+        (replica["drained"] == false && replica["figures"]["requests"].as_f64()? > 5.0)
             .then_some(())
     })
     .await;

@@ -95,7 +95,14 @@ async fn rolling_up_keeps_totals_percentiles_and_the_seconds_around_an_incident(
             ),
         )
     };
-    let before = figures();
+    let dashboards = |from: i64| {
+        let [from, to] =
+            [START + from, START + 9000].map(|second| Timestamp::from_second(second).unwrap());
+        let route = store.routes("web", from, to).unwrap().remove(0);
+        (route.requests, route.p50_ms, route.p99_ms)
+    };
+    let (before, ranges) = (figures(), [-9000, 600].map(dashboards));
+    assert_eq!(ranges.map(|range| range.0), [36_000, 30_000]);
     // The 95th percentile of a uniform number to the fourth power.
     assert!(
         (before.0[0]["p95_ms"].as_f64().unwrap() / (0.95_f64.powi(4) * 1e3) - 1.0).abs() < 0.03
@@ -104,7 +111,12 @@ async fn rolling_up_keeps_totals_percentiles_and_the_seconds_around_an_incident(
     for _ in 0..2 {
         store.tidy(later).unwrap();
         assert_eq!(figures(), before);
+        assert_eq!([-9000, 600].map(dashboards), ranges);
     }
+    assert_eq!(
+        rows(&store, "SELECT count(*) AS n FROM request_hours"),
+        json!([{"n": 4}])
+    );
     let kept = 601 + world.incident().seconds_open().unwrap() as u64;
     assert_eq!(
         rows(

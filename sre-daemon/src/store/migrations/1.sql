@@ -3,6 +3,8 @@ CREATE TABLE request_seconds (
     protocol VARCHAR, error VARCHAR, count BIGINT, total_ms DOUBLE, bucket_ms DOUBLE[], bucket_count BIGINT[]
 );
 CREATE TABLE request_minutes AS FROM request_seconds;
+-- Repeats whole hours of the two above, so that long ranges are quick.
+CREATE TABLE request_hours AS FROM request_seconds;
 
 CREATE TABLE service_seconds (
     time TIMESTAMPTZ, service VARCHAR, seconds DOUBLE, requests DOUBLE, errors DOUBLE,
