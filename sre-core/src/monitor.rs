@@ -122,7 +122,7 @@ impl Monitor {
         let now = self.clock.now;
         self.services.retain(|name, service| {
             let idle = (service.last_heard).is_some_and(|at| now.ticks_since(at) > FORGET_TICKS);
-            let forget = idle && !service.watched && !service.is_failing();
+            let forget = idle && !service.watched;
             if forget {
                 self.graph.remove(name);
             }

@@ -134,6 +134,8 @@ const IMPACT_COLUMNS: Column<Harm>[] = [
   figureColumn("Requests", ({ requests }) => requests, number),
   figureColumn("Failed", ({ errors }) => errors, number),
   figureColumn("Share", ({ requests, errors }) => (requests > 0 ? errors / requests : null), percent),
+  figureColumn("Shed", ({ shed }) => shed ?? 0, number),
+  figureColumn("Abandoned", ({ abandoned }) => abandoned ?? 0, number),
 ];
 
 export function ImpactPanel({ impact }: Pick<Incident, "impact">): ReactNode {

@@ -101,24 +101,13 @@ fn writable(folder: &Path) -> anyhow::Result<String> {
 }
 
 fn secrets(config: &Config) -> impl Iterator<Item = &str> {
-    let of_services = config.services.iter().flat_map(|service| {
-        let render = matches!(service.restart, Some(Restart::Render(_)))
-            .then_some(&config.render.api_key_env);
-        render
-            .into_iter()
-            .chain(service.chaos.iter().map(|chaos| &chaos.secret_env))
-    });
-    let names = of_services
-        .chain(config.llm.iter().filter_map(|llm| llm.api_key_env.as_ref()))
-        .chain(config.ingest.iter().map(|ingest| &ingest.secret_env))
-        .chain(
-            config
-                .notify
-                .iter()
-                .filter_map(|receiver| receiver.url_env.as_ref()),
-        );
-    names
-        .map(String::as_str)
+    let of_chaos = config
+        .services
+        .iter()
+        .filter_map(|service| Some(&*service.chaos.as_ref()?.secret_env));
+    config
+        .own_secrets()
+        .chain(of_chaos)
         .collect::<std::collections::BTreeSet<_>>()
         .into_iter()
 }

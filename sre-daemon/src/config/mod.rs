@@ -116,6 +116,23 @@ impl Config {
         })
     }
 
+    /// The variables that hold secrets for the daemon alone.
+    pub fn own_secrets(&self) -> impl Iterator<Item = &str> {
+        let uses_render = self
+            .services
+            .iter()
+            .any(|service| matches!(service.restart, Some(Restart::Render(_))));
+        (uses_render.then_some(&self.render.api_key_env).into_iter())
+            .chain(self.llm.iter().filter_map(|llm| llm.api_key_env.as_ref()))
+            .chain(self.ingest.iter().map(|ingest| &ingest.secret_env))
+            .chain(
+                self.notify
+                    .iter()
+                    .filter_map(|receiver| receiver.url_env.as_ref()),
+            )
+            .map(String::as_str)
+    }
+
     pub fn gateway_dir(&self, name: &str) -> PathBuf {
         self.data_dir.join("gateways").join(name)
     }
@@ -313,6 +330,9 @@ pub enum ReceiverKind {
 pub struct Rule {
     pub name: String,
     pub sql: String,
+    /// Whether it may lead to a remedy, and not only to an alert.
+    #[serde(default)]
+    pub heal: bool,
     #[serde(default = "seconds::<5>", with = "humantime_serde")]
     pub every: Duration,
 }

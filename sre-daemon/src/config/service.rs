@@ -84,6 +84,12 @@ impl Service {
         self.unit.is_some() || self.container.is_some()
     }
 
+    pub fn polled_paths(&self) -> impl Iterator<Item = &String> {
+        self.health
+            .iter()
+            .chain(self.checks.iter().map(|check| &check.path))
+    }
+
     pub fn upstreams(&self) -> &[String] {
         self.gateway
             .as_ref()

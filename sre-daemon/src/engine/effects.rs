@@ -86,7 +86,11 @@ impl Daemon {
                     "the action can't be written down first, since DuckDB refuses writes".into(),
                 ));
             }
-            daemon.executor.run(&copy, &daemon.view().config).await
+            let last_up = locked(&daemon.engine).last_up.get(copy.service()).copied();
+            daemon
+                .executor
+                .run(&copy, &daemon.view().config, last_up)
+                .await
         });
         let result = attempt
             .await

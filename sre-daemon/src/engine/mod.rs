@@ -68,6 +68,7 @@ struct Engine {
     responder: Responder,
     tick: Tick,
     up: BTreeSet<String>,
+    last_up: BTreeMap<String, std::time::Instant>,
     warnings: BTreeMap<String, String>,
     ks: BTreeMap<String, f64>,
     incidents_version: u64,

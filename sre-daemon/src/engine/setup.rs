@@ -103,6 +103,20 @@ impl Daemon {
                     .filter(|incident| incident.closed_at.is_some()),
             );
         }
+        // Only an outside callee has a colon in its name.
+        let triggers = incidents
+            .iter()
+            .flat_map(|incident| &incident.triggers)
+            .chain(
+                standing
+                    .lingering
+                    .iter()
+                    .flat_map(|lingering| &lingering.triggers),
+            );
+        let removed: BTreeSet<_> = triggers
+            .map(|trigger| trigger.service.clone())
+            .filter(|name| config.service(name).is_none() && !name.contains(':'))
+            .collect();
         let responder = Responder::restore(
             standing,
             store.cases()?,
@@ -123,11 +137,16 @@ impl Daemon {
             responder,
             tick: Tick::default(),
             up: BTreeSet::new(),
+            last_up: BTreeMap::new(),
             warnings: BTreeMap::new(),
             // Differs from run to run, so that a dashboard that reconnects reloads.
             incidents_version: clock.now().wall.as_millisecond().unsigned_abs(),
         };
+        removed.iter().for_each(|name| engine.unwatch(name, &clock));
+        let (responder, scene) = engine.parts(&clock);
+        responder.reassert_routing(scene);
         engine.launch_owned(&clock);
+        engine.wiring.notifier.wake();
         engine.tick.at = clock.uptime();
         let overview = Arc::new(engine.overview(clock.now(), None));
         let view = watch::Sender::new(View {
@@ -196,7 +215,7 @@ impl Daemon {
         is_same: impl Fn(&str) -> bool,
     ) -> anyhow::Result<()> {
         let old = self.view().config;
-        let wiring = Wiring::start(
+        let mut wiring = Wiring::start(
             &config,
             &self.poll_mark,
             &self.store,
@@ -206,16 +225,26 @@ impl Daemon {
         let engine = &mut *locked(&self.engine);
         engine.probe.retarget(&config)?;
         for service in &old.services {
-            if !is_same(&service.name) {
-                engine.monitor.remove(&service.name);
-                engine.listeners.forget(&service.name);
+            // A poll that is gone could never prove well again.
+            let keeps_polls = |new: &Service| {
+                service
+                    .polled_paths()
+                    .all(|path| new.polled_paths().any(|kept| kept == path))
+            };
+            if !is_same(&service.name) || !config.service(&service.name).is_some_and(keeps_polls) {
+                engine.unwatch(&service.name, &self.clock);
             }
         }
         engine.ks = configure(&mut engine.monitor, &config, &engine.responder.memory);
+        // A courier that is cut off in the middle of a delivery would repeat it.
+        if config.notify == old.notify {
+            std::mem::swap(&mut wiring.notifier, &mut engine.wiring.notifier);
+        }
         (engine.config, engine.wiring) = (Arc::new(config), wiring);
         self.inbox
             .put(|received| (received.rules, received.warnings) = Default::default());
         engine.merger.forget_polls();
+        engine.wiring.notifier.wake();
         engine.launch_owned(&self.clock);
         self.carry_out(engine);
         Ok(())
@@ -223,6 +252,13 @@ impl Daemon {
 }
 
 impl Engine {
+    fn unwatch(&mut self, service: &str, clock: &Clock) {
+        self.monitor.remove(service);
+        self.listeners.forget(service);
+        let (responder, scene) = self.parts(clock);
+        responder.unwatch(service, scene);
+    }
+
     /// One that has an incident is left to it.
     fn launch_owned(&mut self, clock: &Clock) {
         let config = self.config.clone();

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use sre_capture::Traffic;
 use sre_core::{Poll, Sample, Tick};
+
+use sre_wire::Outcome;
 
 use super::{Daemon, Engine};
 use crate::clock::Now;
@@ -38,6 +41,9 @@ impl Daemon {
         );
         engine.adjust_polls(&mut services, now);
         engine.up = engine.answering(&services, &received);
+        engine
+            .last_up
+            .extend(engine.up.iter().map(|name| (name.clone(), Instant::now())));
         engine.warn(&traffic, &received);
         engine.tick = Tick {
             at,
@@ -56,6 +62,14 @@ impl Daemon {
             .iter()
             .for_each(|load| responder.started(&load.service, scene));
         responder.step(observation.events, scene);
+        for route in &traffic.routes {
+            let count_if = |applies: bool| if applies { route.duration.count() } else { 0 };
+            responder.count_losses(
+                &route.service,
+                count_if(route.outcome == Outcome::Unanswered),
+                count_if(route.status == 429),
+            );
+        }
 
         self.writer.second(Second {
             time: now.wall,

@@ -2,7 +2,7 @@
 
 use sre_core::Trigger;
 
-use super::{DiagnosedBy, Incident};
+use super::{DiagnosedBy, Impact, Incident};
 use crate::name_of;
 
 pub fn describe_first(triggers: &[Trigger]) -> String {
@@ -107,19 +107,22 @@ pub fn write(incident: &Incident) -> String {
 
 fn impact(incident: &Incident) -> Vec<String> {
     let header = [
-        "| Service | Requests while open | Failed |",
-        "|---|--:|--:|",
-    ]
-    .map(String::from);
+        "| Service | Answered while open | Of those, failed | Of those, shed | Abandoned |",
+        "|---|--:|--:|--:|--:|",
+    ];
     let rows = incident.impact.iter().map(|(service, impact)| {
+        let Impact {
+            requests,
+            errors,
+            shed,
+            abandoned,
+        } = impact;
         format!(
-            "| {} | {} | {} |",
-            plain(service),
-            impact.requests,
-            impact.errors
+            "| {} | {requests} | {errors} | {shed} | {abandoned} |",
+            plain(service)
         )
     });
-    header.into_iter().chain(rows).collect()
+    header.map(String::from).into_iter().chain(rows).collect()
 }
 
 fn cause(incident: &Incident) -> Vec<String> {

@@ -167,6 +167,12 @@ pub enum Stage {
 pub struct Impact {
     pub requests: u64,
     pub errors: u64,
+    /// Beside `requests`: those whose client left before a reply.
+    #[serde(default)]
+    pub abandoned: u64,
+    /// Among `requests`: those answered with 429.
+    #[serde(default)]
+    pub shed: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]

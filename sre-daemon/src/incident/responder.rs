@@ -66,6 +66,8 @@ pub(super) struct Active {
     pub load: (f64, f64),
     /// The host's trouble, and when it last explained the fault.
     pub host_cause: Option<(String, Timestamp)>,
+    /// The evidence is from before a deploy or the daemon's start, and no trouble has shown since.
+    pub stale: bool,
     /// The outage ended while an action was still running.
     pub recovered: bool,
 }
@@ -131,9 +133,13 @@ impl Responder {
             if incident.closed_at.is_none() {
                 let outage = monitor.resume(&incident.triggers, &incident.root_cause);
                 let phase = resumed_phase(&mut incident, now);
-                responder
-                    .active
-                    .insert(incident.id, Active::new(outage, phase, 0.0, now));
+                responder.active.insert(
+                    incident.id,
+                    Active {
+                        stale: true,
+                        ..Active::new(outage, phase, 0.0, now)
+                    },
+                );
                 responder.effects.push(Effect::Save(incident.id));
             }
             responder.incidents.insert(incident.id, incident);
@@ -395,6 +401,7 @@ impl Active {
             cautious: false,
             load: (load, load),
             host_cause: None,
+            stale: false,
             recovered: false,
         }
     }

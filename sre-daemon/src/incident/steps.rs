@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use sre_core::Outage;
+use sre_core::{Outage, Signal};
 
-use super::responder::{Active, Effect, Ending, Lingering, Phase, Responder};
+use super::responder::{Active, Effect, Ending, Phase, Responder};
 use super::verify::{Finding, Verification};
 use super::{Action, ActionOutcome, Incident, Stage, State};
 use crate::config::Mode;
@@ -18,6 +18,8 @@ use crate::remediate::{Failure, Order};
 const AFTER_DECLINE: Duration = Duration::from_secs(10);
 /// Below this many requests a second, a fall by half is chance.
 const TELLING_LOAD: f64 = 10.0;
+/// The impact grows with every tick.
+const SAVE_EVERY_SECONDS: u64 = 10;
 const MAX_TRIGGERS: usize = 100;
 
 impl Responder {
@@ -25,6 +27,15 @@ impl Responder {
         self.with_open(id, |this, incident, active| {
             active.load.1 = this.load_on(incident);
             count_impact(incident, scene);
+            if scene.tick.at.as_secs().is_multiple_of(SAVE_EVERY_SECONDS) {
+                this.effects.push(Effect::Save(id));
+            }
+            // A rule speaks anew in every tick, so it is never stale.
+            let by_rule = incident
+                .triggers
+                .iter()
+                .any(|trigger| trigger.signal == Signal::Rule);
+            active.stale &= !by_rule && !scene.shows_trouble(&incident.root_cause);
             if !incident.announced
                 && !this
                     .standing
@@ -193,8 +204,13 @@ impl Responder {
             host_cause: outage.host_cause.clone().or(held.map(|(cause, _)| cause)),
             ..outage.clone()
         };
-        self.judge(scene)
+        match self
+            .judge(scene)
             .next_step(incident, &outage, &active.advice)
+        {
+            Step::Act(_) if active.stale => Step::Unsure,
+            step => step,
+        }
     }
 
     fn decide(
@@ -212,20 +228,23 @@ impl Responder {
         }
         self.follow_evidence(incident, outage, scene);
         let step = self.next_step(incident, active, outage, scene);
-        if step != Step::Unsure {
+        let proposal = incident
+            .actions
+            .last()
+            .filter(|attempt| attempt.outcome == ActionOutcome::Proposed);
+        let is_proposed = |order: &Order| {
+            proposal.is_some_and(|proposal| {
+                order.action() == proposal.action && incident.root_cause == proposal.service
+            })
+        };
+        let holds = matches!(&step, Step::Act(order) if is_proposed(order));
+        if holds || (proposal.is_none() && step != Step::Unsure) {
             active.sure_at = now.steady;
         }
         let unsure_for_long = now.since(active.sure_at) >= scene.config.policy.verify;
-        if let Some(proposal) = incident
-            .actions
-            .last()
-            .filter(|attempt| attempt.outcome == ActionOutcome::Proposed)
-        {
+        if proposal.is_some() {
             match &step {
-                Step::Act(order)
-                    if order.action() == proposal.action
-                        && incident.root_cause == proposal.service =>
-                {
+                Step::Act(order) if holds => {
                     let order = order.clone();
                     if matches!(active.phase, Phase::Proposed { approved: true, .. }) {
                         incident.conclude(ActionOutcome::Running, None);
@@ -238,7 +257,7 @@ impl Responder {
                     return;
                 }
                 // A person must not be asked afresh for every waver in the evidence.
-                Step::Unsure if !unsure_for_long => return,
+                _ if !unsure_for_long => return,
                 _ => incident.conclude(
                     ActionOutcome::Skipped,
                     Some("no longer the next step".into()),
@@ -269,13 +288,7 @@ impl Responder {
                     );
                 }
                 self.close(incident, Ending::GaveUp(why), scene);
-                self.standing.lingering.push(Lingering {
-                    incident: incident.id,
-                    root_cause: incident.root_cause.clone(),
-                    triggers: outage.triggers.clone(),
-                    outage: Some(outage.id),
-                });
-                self.effects.push(Effect::SaveStanding);
+                self.linger(incident, outage.id, outage.triggers.clone());
             }
         }
     }
@@ -357,14 +370,16 @@ impl Responder {
         if let Order::Restart(service) = &order {
             ledger.spend_restart(service, scene.now);
         } else {
-            ledger
+            let earlier = ledger
                 .mitigations
-                .retain(|earlier| earlier.order.undoing() != order.undoing());
-            ledger.mitigations.push(Mitigation::new(
-                incident.id,
-                order.clone(),
-                scene.now.steady,
-            ));
+                .extract_if(.., |earlier| earlier.order.undoing() == order.undoing())
+                .last();
+            let mut mitigation = Mitigation::new(incident.id, order.clone(), scene.now.steady);
+            let normal_load = earlier
+                .map(|earlier| earlier.normal_load)
+                .or(scene.normal_load(order.service()));
+            mitigation.normal_load = normal_load.unwrap_or_default();
+            ledger.mitigations.push(mitigation);
         }
         let status = format!("Attempt {}: {order}", incident.remedies().count());
         if incident.timeline.iter().any(|moment| moment.text == status) {
@@ -391,10 +406,16 @@ impl Responder {
         scene: Scene,
     ) {
         let ledger = &mut self.standing.ledger;
-        if result.is_err() {
-            ledger
-                .mitigations
-                .retain(|mitigation| mitigation.order != *order);
+        if let Some(at) = ledger
+            .mitigations
+            .iter()
+            .position(|mitigation| mitigation.order == *order)
+        {
+            match (&result, order) {
+                (Ok(()), _) => {}
+                (Err(Failure::Declined(_)), Order::Shift(_)) => drop(ledger.mitigations.remove(at)),
+                (Err(_), _) => ledger.mitigations[at].doubtful = true,
+            }
         }
         if let (Err(Failure::Declined(_)), Order::Restart(service)) = (&result, order) {
             ledger.history(service).restarts.pop();

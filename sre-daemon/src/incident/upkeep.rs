@@ -1,8 +1,8 @@
 //! What goes on beside open incidents: deploys, faults that linger, and mitigations.
 
-use sre_core::{Health, OutageId};
+use sre_core::{Health, OutageId, POLL_ROUTE, Trigger};
 
-use super::responder::{Effect, Phase, Responder};
+use super::responder::{Effect, Ending, Lingering, Phase, Responder};
 use super::{Incident, Stage, postmortem};
 use crate::notify::Occasion;
 use crate::remediate::mitigation::{Change, Standing};
@@ -47,6 +47,71 @@ impl Responder {
             .retain(|silence| silence.until > scene.now.wall);
     }
 
+    /// Harm that is no error of the service's, and so is not in its figures.
+    pub fn count_losses(&mut self, service: &str, abandoned: u64, shed: u64) {
+        for id in self.active.keys() {
+            if let Some(impact) = self
+                .incidents
+                .get_mut(id)
+                .and_then(|incident| incident.impact.get_mut(service))
+            {
+                impact.abandoned += abandoned;
+                impact.shed += shed;
+            }
+        }
+    }
+
+    /// The detector has forgotten the service, so nothing can prove its incidents resolved.
+    pub fn unwatch(&mut self, service: &str, scene: Scene) {
+        let ids: Vec<_> = self
+            .open_incidents()
+            .filter(|open| open.root_cause == service)
+            .map(|open| open.id)
+            .collect();
+        for id in ids {
+            self.with_open(id, |this, incident, active| {
+                this.close(
+                    incident,
+                    Ending::Unwatched(format!("{service} is no longer watched as it was")),
+                    scene,
+                );
+                this.linger(incident, active.outage, incident.triggers.clone());
+            });
+        }
+    }
+
+    pub(super) fn linger(&mut self, incident: &Incident, outage: OutageId, triggers: Vec<Trigger>) {
+        let root_cause = incident.root_cause.clone();
+        self.standing.lingering.push(Lingering {
+            incident: incident.id,
+            root_cause,
+            triggers,
+            outage: Some(outage),
+        });
+        self.effects.push(Effect::SaveStanding);
+    }
+
+    /// A crash may have come between writing a shift or a limit down and applying it.
+    /// A built-in gateway takes the same order twice without harm.
+    pub fn reassert_routing(&mut self, scene: Scene) {
+        let built_in = |name: &str| {
+            scene
+                .config
+                .service(name)
+                .is_some_and(|service| service.shift.is_none())
+        };
+        let standing = self
+            .standing
+            .ledger
+            .mitigations
+            .iter()
+            .filter(|kept| kept.in_force() && built_in(kept.order.service()));
+        self.effects.extend(standing.map(|kept| Effect::Run {
+            incident: None,
+            order: kept.order.clone(),
+        }));
+    }
+
     /// A new process took over the service's listener. That is a deploy, unless it was the daemon's doing.
     pub fn started(&mut self, service: &str, scene: Scene) {
         let busy = self.busy().contains(service);
@@ -70,7 +135,8 @@ impl Responder {
             .map(|open| open.id)
             .collect();
         for id in touched {
-            self.with_open(id, |_, incident, _| {
+            self.with_open(id, |_, incident, active| {
+                active.stale |= incident.root_cause == service;
                 incident.note(
                     scene.now.wall,
                     Stage::Deploy,
@@ -141,7 +207,7 @@ impl Responder {
                 .is_some_and(|suspect| {
                     suspect.supported
                         && suspect.service != lingering.root_cause
-                        && scene.is_healthy(&lingering.root_cause)
+                        && scene.monitor.health(&lingering.root_cause) != Health::Failing
                 });
             if outage.is_none() || other_culprit {
                 self.lingering_ended(id, false, scene);
@@ -158,7 +224,18 @@ impl Responder {
                 ledger.mitigations[index].order.clone(),
             );
             let name = order.service();
+            let triggers = self
+                .incidents
+                .get(&id)
+                .into_iter()
+                .flat_map(|incident| &incident.triggers);
+            let routes: Vec<_> = triggers
+                .filter(|trigger| trigger.service == name)
+                .map(|trigger| trigger.route.as_deref())
+                .collect();
             let standing = Standing {
+                only_routes: !routes.contains(&None)
+                    && routes.iter().any(|&route| route != Some(POLL_ROUTE)),
                 outage: self.active.contains_key(&id)
                     || self
                         .standing
@@ -194,6 +271,13 @@ impl Responder {
 
     pub fn upkeep_ended(&mut self, order: &Order, result: Result<(), Failure>, scene: Scene) {
         if let Err(Failure::Failed(why)) = result {
+            let unapplied = self
+                .standing
+                .ledger
+                .mitigations
+                .iter_mut()
+                .filter(|kept| kept.order == *order && matches!(order, Order::Shift(_)));
+            unapplied.for_each(|shift| shift.prolong_trial(scene.now.steady));
             return tracing::warn!("cannot {order}: {why}");
         }
         let mitigations = &mut self.standing.ledger.mitigations;

@@ -46,13 +46,11 @@ impl Notifier {
     pub fn start(config: &Config, store: &Arc<Store>, writer: &Writer) -> anyhow::Result<Self> {
         let (posted, _) = watch::channel(());
         let (mut receivers, mut couriers) = (Vec::new(), JoinSet::new());
-        for (index, receiver) in config.notify.iter().enumerate() {
-            // The URL may be a secret, so it is no part of the name.
-            let place = config.notify[..index]
-                .iter()
-                .filter(|earlier| earlier.kind == receiver.kind)
-                .count();
-            let name = format!("{:?} {}", receiver.kind, place + 1);
+        for receiver in &config.notify {
+            let name = name_of(receiver);
+            if receivers.contains(&(name.clone(), receiver.kind)) {
+                continue;
+            }
             let courier = Courier {
                 name: name.clone(),
                 url: url_of(receiver)?,
@@ -88,7 +86,20 @@ impl Notifier {
     }
 }
 
-pub fn url_of(receiver: &Receiver) -> anyhow::Result<String> {
+/// The URL may be a secret, so the name holds only a checksum that never changes between versions.
+fn name_of(receiver: &Receiver) -> String {
+    let source = receiver
+        .url_env
+        .iter()
+        .chain(&receiver.url)
+        .flat_map(|text| text.bytes());
+    let checksum = source.fold(0_u32, |sum, byte| {
+        sum.wrapping_mul(31).wrapping_add(byte.into())
+    });
+    format!("{:?} {checksum:08x}", receiver.kind)
+}
+
+fn url_of(receiver: &Receiver) -> anyhow::Result<String> {
     let url = match &receiver.url_env {
         Some(variable) => config::secret(variable)?,
         None => receiver.url.clone().unwrap_or_default(),
@@ -111,15 +122,12 @@ struct Courier {
 }
 
 impl Courier {
+    /// It waits for a first call, so that one that a reload discards sends nothing.
     async fn run(self, mut posted: watch::Receiver<()>) {
-        loop {
-            match self.deliver_all().await {
-                Ok(()) if posted.changed().await.is_err() => return,
-                Ok(()) => {}
-                Err(error) => {
-                    tracing::warn!(receiver = self.name, "notices wait: {error:#}");
-                    tokio::time::sleep(TIMEOUT).await;
-                }
+        while posted.changed().await.is_ok() {
+            while let Err(error) = self.deliver_all().await {
+                tracing::warn!(receiver = self.name, "notices wait: {error:#}");
+                tokio::time::sleep(TIMEOUT).await;
             }
         }
     }

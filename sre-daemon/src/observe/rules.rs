@@ -40,7 +40,7 @@ fn evaluate(rule: &Rule, store: &Store) -> anyhow::Result<Vec<Trigger>> {
     Ok(by_service.into_iter().map(trigger).collect())
 }
 
-/// A rule that can't run flags nothing.
+/// While a rule can't run, its last rows stand: a failure is no recovery.
 pub async fn watch(rule: Rule, store: Arc<Store>, inbox: Arc<Inbox>) {
     let mut interval = tokio::time::interval(rule.every);
     interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -53,12 +53,8 @@ pub async fn watch(rule: Rule, store: Arc<Store>, inbox: Arc<Inbox>) {
             tracing::error!(rule = rule.name, "the rule can't run: {error:#}");
         }
         failing = triggers.is_err();
-        inbox.put(|received| {
-            drop(
-                received
-                    .rules
-                    .insert(rule.name.clone(), triggers.unwrap_or_default()),
-            )
-        });
+        if let Ok(triggers) = triggers {
+            inbox.put(|received| drop(received.rules.insert(rule.name.clone(), triggers)));
+        }
     }
 }

@@ -1,33 +1,32 @@
 //! Runs a command from the configuration, with no shell.
 
 use std::io::{Read, Seek};
-use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use crate::config::Config;
+
 const MAX_OUTPUT_BYTES: u64 = 2000;
 
 /// Returns the start of what it printed.
-pub async fn run(
-    words: &[impl AsRef<str>],
-    folder: &Path,
-    timeout: Duration,
-) -> anyhow::Result<String> {
+pub async fn run(words: &[impl AsRef<str>], config: &Config) -> anyhow::Result<String> {
+    let timeout = config.policy.action_timeout;
     let [program, arguments @ ..] = words else {
         bail!("the command is empty")
     };
     let program = program.as_ref();
     // A pipe would be held open by the service that the command starts, and would break under it later.
     let mut output = tempfile::tempfile()?;
-    let mut child = tokio::process::Command::new(program)
+    let mut command = tokio::process::Command::new(program);
+    for name in config.own_secrets().chain(["SRE_TOKEN", "NOTIFY_SOCKET"]) {
+        command.env_remove(name);
+    }
+    let mut child = command
         .args(arguments.iter().map(AsRef::as_ref))
-        .current_dir(folder)
-        .env_remove("SRE_TOKEN")
-        .env_remove("NOTIFY_SOCKET")
+        .current_dir(config.folder())
         .stdin(Stdio::null())
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?)

@@ -1,13 +1,15 @@
 //! Carries out orders. An order holds only a service's name: every command,
 //! argument and URL comes from the configuration.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
 use sre_gateway::Routing;
 
 use super::command;
 use super::owned::Owned;
-use super::systemd::Systemd;
+use super::systemd;
 use crate::config::{self, Config, Restart, Service};
 use crate::incident::Action;
 use crate::outbound;
@@ -79,24 +81,24 @@ impl From<anyhow::Error> for Failure {
 pub struct Executor {
     /// Routing is read, changed and written back.
     routing: tokio::sync::Mutex<()>,
-    systemd: Systemd,
 }
 
 impl Executor {
-    pub async fn run(&self, order: &Order, config: &Config) -> Result<(), Failure> {
+    /// `last_up` is when the service was last seen to answer well.
+    pub async fn run(
+        &self,
+        order: &Order,
+        config: &Config,
+        last_up: Option<Instant>,
+    ) -> Result<(), Failure> {
         let name = order.service();
         let service = config
             .service(name)
             .ok_or_else(|| Failure::Declined(format!("{name} is no longer configured")))?;
-        let timeout = config.policy.action_timeout;
         match (order, &service.shift) {
-            (Order::Restart(_), _) => return self.restart(service, config).await,
-            (Order::Shift(_), Some(shift)) => {
-                drop(command::run(&shift.away, config.folder(), timeout).await?)
-            }
-            (Order::ShiftBack(_), Some(shift)) => {
-                drop(command::run(&shift.back, config.folder(), timeout).await?)
-            }
+            (Order::Restart(_), _) => return restart(service, config, last_up).await,
+            (Order::Shift(_), Some(shift)) => drop(command::run(&shift.away, config).await?),
+            (Order::ShiftBack(_), Some(shift)) => drop(command::run(&shift.back, config).await?),
             (Order::Shift(_) | Order::ShiftBack(_), None) => {
                 let gateway = config
                     .gateway_of(name)
@@ -140,27 +142,28 @@ impl Executor {
             .await
             .context("the gateway does not answer")?
     }
+}
 
-    async fn restart(&self, service: &Service, config: &Config) -> Result<(), Failure> {
-        let timeout = config.policy.action_timeout;
-        match &service.restart {
-            Some(Restart::Command(words)) => {
-                drop(command::run(words, config.folder(), timeout).await?)
-            }
-            Some(Restart::Systemd(unit)) => {
-                self.systemd
-                    .restart(unit, config.grace_of(&service.name), timeout)
-                    .await?
-            }
-            Some(Restart::Render(id)) => restart_on_render(id, config).await?,
-            None => {
-                let process = Owned { config, service };
-                process.stop().await?;
-                process.start()?;
-            }
+async fn restart(
+    service: &Service,
+    config: &Config,
+    last_up: Option<Instant>,
+) -> Result<(), Failure> {
+    match &service.restart {
+        Some(Restart::Command(words)) => drop(command::run(words, config).await?),
+        Some(Restart::Systemd(unit)) => {
+            // A start since the service last answered may still be under way.
+            let silent_for = last_up.map_or(Duration::MAX, |at| at.elapsed());
+            systemd::restart(unit, config.grace_of(&service.name).min(silent_for), config).await?;
         }
-        Ok(())
+        Some(Restart::Render(id)) => restart_on_render(id, config).await?,
+        None => {
+            let process = Owned { config, service };
+            process.stop().await?;
+            process.start()?;
+        }
     }
+    Ok(())
 }
 
 async fn restart_on_render(id: &str, config: &Config) -> anyhow::Result<()> {

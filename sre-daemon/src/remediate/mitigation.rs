@@ -10,6 +10,8 @@ use super::policy::Scene;
 
 /// How long the load must stay under a limit before it is lifted.
 const CALM: Duration = Duration::from_secs(5);
+/// A limit goes after this long in any case, since the load may have grown for good.
+const LONGEST_LIMIT: Duration = Duration::from_mins(10);
 const BETWEEN_TRIALS: Duration = Duration::from_mins(1);
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 
@@ -17,6 +19,11 @@ const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 pub struct Mitigation {
     pub incident: u64,
     pub order: Order,
+    since: Timestamp,
+    /// For a limit, the requests a second up to which the load is normal again.
+    pub normal_load: f64,
+    /// Its order failed, perhaps halfway. It counts for nothing, and is undone in the end.
+    pub doubtful: bool,
     /// A drained replica has its traffic back, as a test, since this time.
     trial: Option<Timestamp>,
     /// The last trial, for a shift. The last excess load, for a limit.
@@ -38,6 +45,8 @@ pub struct Standing {
     /// An action on its service is running, or actions on it are held back.
     pub hands_off: bool,
     pub healthy_replica: bool,
+    /// Only some routes failed, and checks say nothing of those.
+    pub only_routes: bool,
 }
 
 impl Mitigation {
@@ -45,6 +54,9 @@ impl Mitigation {
         Self {
             incident,
             order,
+            since: now,
+            normal_load: 0.0,
+            doubtful: false,
             trial: None,
             last_trouble: Some(now),
             lifting: None,
@@ -52,11 +64,16 @@ impl Mitigation {
     }
 
     pub fn in_force(&self) -> bool {
-        self.trial.is_none()
+        self.trial.is_none() && !self.doubtful
     }
 
     pub fn is_lifting(&self) -> bool {
         self.lifting.is_some()
+    }
+
+    /// The order to drain it again failed, so it still has its traffic.
+    pub fn prolong_trial(&mut self, now: Timestamp) {
+        self.trial = Some(now);
     }
 
     /// After a restart there is no reason to put off the test.
@@ -70,18 +87,22 @@ impl Mitigation {
             |since: Option<Timestamp>, time| since.is_none_or(|at| now.since(at) >= time);
         let (needless, change) = match &self.order {
             Order::Limit(gateway, rate) => {
-                if scene.requests(gateway) > f64::from(*rate) {
+                if scene.requests(gateway) > self.normal_load.max(f64::from(*rate)) {
                     self.last_trouble = Some(now.steady);
                 }
-                (!standing.outage && quiet_for(self.last_trouble, CALM), None)
+                let spent =
+                    quiet_for(self.last_trouble, CALM) || now.since(self.since) >= LONGEST_LIMIT;
+                (!standing.outage && spent, None)
             }
             Order::Shift(name) => {
                 let service = scene.config.service(name);
                 // With no checks to stand in for traffic, only traffic can show that it is well.
-                let untested = service.is_some_and(|service| service.checks.is_empty());
+                let untested = standing.only_routes
+                    || service.is_some_and(|service| service.checks.is_empty());
                 let ready = scene.up.contains(name)
                     || service.is_some_and(|service| service.health.is_none());
                 let change = match self.trial {
+                    _ if self.doubtful => None,
                     None if untested
                         && ready
                         && standing.healthy_replica

@@ -24,6 +24,7 @@ struct Identity {
     pid: i32,
     started: u64,
     boot: String,
+    session: i32,
 }
 
 impl Identity {
@@ -37,8 +38,35 @@ impl Identity {
         (!ended).then_some(Self {
             pid,
             started: stat.starttime,
+            session: stat.session,
             boot: procfs::sys::kernel::random::boot_id().ok()?,
         })
+    }
+
+    async fn wait_for_end(&self) {
+        let ended = async {
+            while self.group_lives() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(STOP_TIME, ended).await.ok();
+    }
+
+    /// Workers may outlive their leader, and keep its port. The session tells them from a later group of the same id.
+    fn group_lives(&self) -> bool {
+        let Ok(processes) = procfs::process::all_processes() else {
+            return false;
+        };
+        let mut members = processes
+            .filter_map(|process| process.ok()?.stat().ok())
+            .filter(|stat| stat.pgrp == self.pid);
+        let no_stranger = Self::of(self.pid).is_none_or(|holder| holder == *self);
+        no_stranger
+            && members.any(|stat| {
+                Self::of(stat.pid).is_some_and(|member| {
+                    member.session == self.session && member.boot == self.boot
+                })
+            })
     }
 }
 
@@ -65,30 +93,20 @@ impl Owned<'_> {
     }
 
     pub async fn stop(&self) -> anyhow::Result<()> {
-        let Some(recorded) = self.recorded().filter(|_| self.is_running()) else {
+        let Some(recorded) = self.recorded().filter(Identity::group_lives) else {
             return Ok(());
         };
         let group = Pid::from_raw(recorded.pid);
         killpg(group, Signal::SIGTERM).ok();
         // A stopped process would never see the signal.
         killpg(group, Signal::SIGCONT).ok();
-        self.wait_for_end().await;
-        // Also for workers that stay behind with the port.
+        recorded.wait_for_end().await;
         killpg(group, Signal::SIGKILL).ok();
-        self.wait_for_end().await;
-        if self.is_running() {
+        recorded.wait_for_end().await;
+        if recorded.group_lives() {
             bail!("process {} does not end, even after SIGKILL", recorded.pid);
         }
         Ok(())
-    }
-
-    async fn wait_for_end(&self) {
-        let ended = async {
-            while self.is_running() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        tokio::time::timeout(STOP_TIME, ended).await.ok();
     }
 
     pub fn start(&self) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_core::{Health, Monitor, Outage, Poll, Sample, Signal, Tick};
+use sre_core::{Health, Monitor, Outage, Poll, Sample, Signal, Tick, Trigger};
 
 use super::Order;
 use super::mitigation::Mitigation;
@@ -47,6 +47,29 @@ impl Scene<'_> {
     pub fn poll_is_bad(&self, service: &str) -> bool {
         self.sample(service)
             .is_some_and(|sample| sample.poll > Some(Poll::Healthy))
+    }
+
+    /// Its usual requests a second, with a margin.
+    pub fn normal_load(&self, service: &str) -> Option<f64> {
+        Some(self.monitor.baseline(service, Signal::Surge)? * SHED_MARGIN)
+    }
+
+    /// Any sign of trouble in this very tick, however slight.
+    pub fn shows_trouble(&self, name: &str) -> bool {
+        let slow = self
+            .monitor
+            .baseline(name, Signal::Latency)
+            .map(|usual| 2.0 * usual);
+        self.is_plainly_bad(name)
+            || self.sample(name).is_some_and(|sample| {
+                let longest = sample
+                    .figures
+                    .p99_ms
+                    .into_iter()
+                    .chain(sample.oldest_wait_ms)
+                    .reduce(f64::max);
+                sample.figures.error_rate > Some(0.0) || longest > slow
+            })
     }
 
     /// Past a fixed threshold in this very tick.
@@ -131,16 +154,19 @@ impl Ledger {
 
     /// Drained, or back only on trial.
     fn is_shifted(&self, service: &str) -> bool {
-        self.mitigations.iter().any(
-            |mitigation| matches!(&mitigation.order, Order::Shift(shifted) if shifted == service),
-        )
+        self.mitigations.iter().any(|mitigation| {
+            !mitigation.doubtful
+                && matches!(&mitigation.order, Order::Shift(shifted) if shifted == service)
+        })
     }
 
     pub fn limit_on(&self, gateway: &str) -> Option<u32> {
         self.mitigations
             .iter()
             .find_map(|mitigation| match &mitigation.order {
-                Order::Limit(limited, rate) if limited == gateway => Some(*rate),
+                Order::Limit(limited, rate) if limited == gateway && mitigation.in_force() => {
+                    Some(*rate)
+                }
                 _ => None,
             })
     }
@@ -252,6 +278,22 @@ impl Judge<'_> {
             ));
         }
 
+        let may_heal = |trigger: &Trigger| {
+            trigger.signal != Signal::Rule
+                || config
+                    .rules
+                    .iter()
+                    .any(|rule| rule.heal && trigger.route.as_ref() == Some(&rule.name))
+        };
+        let own: Vec<_> = outage
+            .triggers
+            .iter()
+            .filter(|trigger| trigger.service == *name)
+            .collect();
+        if !own.is_empty() && !own.iter().copied().any(may_heal) {
+            return Step::Alert(format!("{name} breaks a rule"));
+        }
+
         let mut orders = self.possible(service, outage);
         orders.retain(|order| incident.count(order.action(), name, ActionOutcome::Rejected) == 0);
         orders.sort_by_key(|order| {
@@ -317,8 +359,7 @@ impl Judge<'_> {
             .services
             .iter()
             .find(|service| service.gateway.is_some() && leads_there(service))?;
-        let usual =
-            || Some((monitor.baseline(&gateway.name, Signal::Surge)? * SHED_MARGIN).ceil() as u32);
+        let usual = || Some(self.scene.normal_load(&gateway.name)?.ceil() as u32);
         let tighter = self.ledger.limit_on(&gateway.name).map(|rate| rate / 2);
         let rate = tighter
             .or(gateway.gateway.as_ref()?.shed_to)

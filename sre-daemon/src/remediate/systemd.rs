@@ -1,67 +1,40 @@
 //! Restarts a unit, unless someone else has a hand on it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::sync::Mutex;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nix::time::ClockId;
 
 use super::{Failure, command};
-use crate::locked;
+use crate::config::Config;
 
 const PROPERTIES: &str =
     "--property=ActiveState,Result,ExecMainStatus,ActiveEnterTimestampMonotonic";
 
-#[derive(Default)]
-pub struct Systemd {
-    /// Units that were last found stopped, or on their way up or down.
-    left_alone: Mutex<BTreeSet<String>>,
-}
-
-impl Systemd {
-    pub async fn restart(
-        &self,
-        unit: &str,
-        grace: Duration,
-        timeout: Duration,
-    ) -> Result<(), Failure> {
-        let systemctl = async |arguments: &[&str]| {
-            command::run(
-                &[&["systemctl"], arguments, &["--", unit]].concat(),
-                Path::new("/"),
-                timeout,
-            )
-            .await
-        };
-        let shown = systemctl(&["show", PROPERTIES]).await?;
-        let state = UnitState(
-            shown
-                .lines()
-                .filter_map(|line| line.split_once('='))
-                .collect(),
-        );
-        let uptime = ClockId::CLOCK_MONOTONIC
-            .now()
-            .map_err(anyhow::Error::from)?
-            .into();
-        let was_left_alone = locked(&self.left_alone).remove(unit);
-        let grace = if was_left_alone {
-            grace
-        } else {
-            Duration::ZERO
-        };
-        if let Some(why) = state.reason_to_leave(uptime, grace) {
-            locked(&self.left_alone).insert(unit.into());
-            return Err(Failure::Declined(format!("{unit} {why}")));
-        }
-        if state.get("ActiveState") == "failed" {
-            // A unit that hit its start limit refuses to start until this is cleared.
-            systemctl(&["reset-failed"]).await?;
-        }
-        systemctl(&["restart"]).await?;
-        Ok(())
+/// A unit that has been active for less than `grace` counts as starting.
+pub async fn restart(unit: &str, grace: Duration, config: &Config) -> Result<(), Failure> {
+    let systemctl = async |arguments: &[&str]| {
+        command::run(&[&["systemctl"], arguments, &["--", unit]].concat(), config).await
+    };
+    let shown = systemctl(&["show", PROPERTIES]).await?;
+    let state = UnitState(
+        shown
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .collect(),
+    );
+    let uptime = ClockId::CLOCK_MONOTONIC
+        .now()
+        .map_err(anyhow::Error::from)?;
+    if let Some(why) = state.reason_to_leave(uptime.into(), grace) {
+        return Err(Failure::Declined(format!("{unit} {why}")));
     }
+    if state.get("ActiveState") == "failed" {
+        // A unit that hit its start limit refuses to start until this is cleared.
+        systemctl(&["reset-failed"]).await?;
+    }
+    systemctl(&["restart"]).await?;
+    Ok(())
 }
 
 struct UnitState<'a>(BTreeMap<&'a str, &'a str>);

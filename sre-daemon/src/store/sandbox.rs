@@ -119,6 +119,13 @@ fn check_sources(node: &Value) -> Result<(), QueryError> {
             ));
         }
     }
+    // It binds the SQL in its argument, which is enough to open files.
+    if node["function_name"]
+        .as_str()
+        .is_some_and(|name| name.eq_ignore_ascii_case("json_serialize_plan"))
+    {
+        return refuse("json_serialize_plan() is not allowed");
+    }
     // DuckDB reads an unknown table's name as a file's.
     if node["table_name"].is_string() {
         let mut names = ["catalog_name", "schema_name", "table_name"]

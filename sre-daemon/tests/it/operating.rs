@@ -253,11 +253,13 @@ async fn notices_reach_each_receiver_once_and_survive_sigkill() {
 }
 
 #[tokio::test]
-async fn a_rule_in_sql_opens_an_incident() {
+async fn a_rule_in_sql_opens_an_incident_and_only_alerts() {
     let patient = Patient::start().await;
     let rule = "[[rule]]\nname = 'polled'\nevery = '1s'\nsql = 'SELECT service, count(*) AS value FROM polls GROUP BY ALL'";
-    let daemon = Daemon::start(&format!("mode = 'observe'\n{rule}\n{}", patient.curable())).await;
-    let trigger = daemon.incident_in("watching").await["triggers"][0].clone();
+    let daemon = Daemon::start(&format!("mode = 'auto'\n{rule}\n{}", patient.curable())).await;
+    let incident = daemon.incident_in("watching").await;
+    assert_eq!(actions(&incident), ["alert web done"]);
+    let trigger = &incident["triggers"][0];
     assert_eq!(
         [&trigger["signal"], &trigger["route"], &trigger["service"]],
         ["rule", "polled", "web"]
@@ -274,6 +276,16 @@ async fn sighup_takes_up_a_good_file_and_keeps_the_old_one_for_a_bad() {
         (daemon.get("/services").await[0]["state"] == "healthy").then_some(())
     })
     .await;
+    patient.fall_ill();
+    daemon.incident_in("watching").await;
+    daemon.configure(&patient.watched().replace("health = '/health'", ""));
+    daemon.signal(Signal::SIGHUP);
+    assert!(
+        daemon.incident_in("unresolved").await["status"]
+            .to_string()
+            .contains("no longer watched")
+    );
+
     daemon.configure("mod = 'auto'");
     daemon.signal(Signal::SIGHUP);
     until("the complaint", async || {

@@ -274,3 +274,33 @@ fn traffic_never_shifts_to_a_sick_replica_and_the_last_that_serves_is_not_restar
             .contains("b is the last replica that still serves")
     );
 }
+
+#[test]
+fn a_resumed_incident_waits_for_fresh_trouble() {
+    let mut world = auto("", "");
+    world.respond(|responder, _| responder.pause(true));
+    world.suffer("db", Fault::Errors, 10);
+    world.restart_daemon();
+    world.respond(|responder, _| responder.pause(false));
+    world.rate = 0.0;
+    world.pass(60);
+    assert!(world.orders.is_empty(), "{:?}", world.orders);
+    world.rate = 100.0;
+    world.pass(10);
+    assert_eq!(world.done(), ["restart db"]);
+}
+
+#[test]
+fn a_shift_that_failed_halfway_is_undone_in_the_end() {
+    let mut world = replicas(SHIFT);
+    world.failures.push(Failure::Failed("it timed out".into()));
+    world.suffer("a", Fault::Errors, 30);
+    assert_eq!(
+        world.done(),
+        [
+            "shift traffic away from a",
+            "restart a",
+            "give a its traffic back"
+        ]
+    );
+}

@@ -127,7 +127,7 @@ impl World {
             Some(_) => (0.5, 10.0),
         };
         let ms = Some(ms);
-        let figures = match self.responder.standing.ledger.is_drained(name) {
+        let figures = match self.rate == 0.0 || self.responder.standing.ledger.is_drained(name) {
             true => Figures {
                 requests: Some(0.0),
                 ..Figures::default()

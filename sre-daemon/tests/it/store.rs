@@ -196,6 +196,7 @@ async fn users_sql_can_only_read_tables() {
         "COMMIT; INSERT INTO deploys VALUES (now(), 'x')".into(),
         "INSERT INTO deploys VALUES (now(), 'x'); SELECT 1".into(),
         "SELECT 1; SELECT 2".into(),
+        format!("SELECT json_serialize_plan('FROM read_csv(''{scratch}/kept.csv'')')"),
         "FROM query('FROM checkpoint()')".into(),
         "SET threads = 8".into(),
         "INSTALL httpfs".into(),
