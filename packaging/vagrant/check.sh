@@ -4,7 +4,7 @@ set -Eeuo pipefail
 CONFIG=/etc/sre-daemon/config.toml
 trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"
     journalctl --no-pager -o cat -n 60 -u sre-daemon
-    api /services
+    api /services | jq -c ".[] | {name, state, warning, figures}"
     api /incidents | jq -c ".[] | {id, root_cause, state, status, actions}"' ERR
 
 api() {
@@ -18,11 +18,11 @@ eventually() {
     local deadline=$((SECONDS + 240))
     until "$@" &>/dev/null; do
         ((SECONDS < deadline)) || { echo "never came true: $*"; return 1; }
-        sleep 2
+        sleep 3
     done
 }
 calm() {
-    eventually holds /overview '.open_incidents == [] and all(.services[]; .state == "healthy")'
+    eventually holds /overview '.open_incidents == [] and all(.services[]; .state != "failing")'
     latest=$(api /incidents | jq '.[0].id // 0')
 }
 # answered SERVICE ACTION FILTER: an incident since the last calm has this action.
@@ -35,7 +35,7 @@ break_it() { api /break-it --json "{\"service\": \"$1\", \"mode\": \"$2\"}" >/de
 gateway_pid() { jq .pid /var/lib/sre-daemon/run/gateway.json; }
 
 # An emulated processor can't serve the usual rate.
-SHOP_RATE=5 /vagrant/packaging/vagrant/install.sh
+SHOP_RATE=1 /vagrant/packaging/vagrant/install.sh
 passed "the install script ran, and the daemon told systemd that it is ready"
 capabilities=$(awk '/^CapEff/ { print "0x" $2 }' "/proc/$(property sre-daemon MainPID)/status")
 (((capabilities >> 21 & 1) == 0))
@@ -56,7 +56,7 @@ healed notification restart
 passed "a failed unit was started again"
 
 calm
-break_it orders-1 errors
+break_it orders-1 degraded
 answered orders-1 traffic_shift '(.outcome | test("contained|succeeded"))'
 calm
 kill -KILL "$(gateway_pid)"

@@ -125,7 +125,7 @@ Depends: {}
 Recommends: ca-certificates
 Description: Watches services through eBPF, finds the root cause of trouble and heals it
  Measures rate, errors and latency of unmodified services, keeps them in DuckDB,
- and serves a dashboard and Prometheus metrics. Needs Linux 5.15 and cgroup v2.
+ and serves a dashboard and Prometheus metrics.
 ",
             self.libraries()?
         );

@@ -16,8 +16,8 @@ use crate::store::output::{printable, table};
 
 const REDRAW_EVERY: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(10);
-/// The newest second may not be stored yet. The half keeps the window's edges between ticks.
-const STORE_LAG: Duration = Duration::from_millis(1500);
+/// The newest second may not be stored yet. Half a tick leaves it out, and no other.
+const STORE_LAG: Duration = Duration::from_millis(500);
 /// Each costs the daemon a query at every redraw.
 const SERVICES_WITH_ROUTES: usize = 8;
 const ROUTES_OF_EACH: usize = 5;
