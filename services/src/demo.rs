@@ -39,7 +39,7 @@ pub struct Settings {
     history_only: bool,
     #[arg(long, default_value = "auto")]
     mode: String,
-    /// Listen on free ports instead of 7070 and 8000 to 8006
+    /// Listen on free ports instead of 7070 and 8000 to 8007
     #[arg(long)]
     free_ports: bool,
     /// Settings to lay over the daemon's configuration

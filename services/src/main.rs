@@ -21,7 +21,13 @@ enum Command {
         notification: SocketAddr,
     },
     /// Serve /stock/{item}
-    Inventory(service::Settings),
+    Inventory {
+        #[command(flatten)]
+        settings: service::Settings,
+        /// A Redis server to ask on every request
+        #[arg(long)]
+        redis: Option<SocketAddr>,
+    },
     /// Serve /notify
     Notification(service::Settings),
     /// Keep orders flowing
@@ -46,7 +52,9 @@ async fn main() -> Result<()> {
             inventory,
             notification,
         } => service::serve(settings, service::orders(inventory, notification)).await,
-        Command::Inventory(settings) => service::serve(settings, service::inventory()).await,
+        Command::Inventory { settings, redis } => {
+            service::serve(settings, service::inventory(redis)).await
+        }
         Command::Notification(settings) => service::serve(settings, service::notification()).await,
         Command::Traffic(settings) => traffic::run(settings).await,
         Command::Demo(settings) => demo::run(&programs()?, settings).await,

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::build::{self, Profile};
-use crate::model;
 use crate::shell::{as_root, is_root, say};
+use crate::{model, setup};
 
 #[derive(Args)]
 pub struct Demo {
@@ -27,7 +27,7 @@ pub struct Demo {
     /// Whether the daemon only watches, asks first, or acts
     #[arg(long, default_value = "auto", value_parser = ["observe", "approve", "auto"])]
     mode: String,
-    /// Listen on free ports instead of 7070 and 8000 to 8006
+    /// Listen on free ports instead of 7070 and 8000 to 8007
     #[arg(long)]
     free_ports: bool,
     /// Settings to lay over the daemon's configuration, such as 'detect.k = 2.5'
@@ -84,6 +84,9 @@ impl Demo {
 
 impl Gameday {
     pub fn run(self) -> Result<()> {
+        if !self.learning && self.calm.is_none() {
+            setup::debian_packages(&[("redis-server", "redis-server")])?;
+        }
         let mut shop = self.common.shop("gameday")?;
         shop.arg(format!("--rate={}", self.rate));
         shop.args(self.calm.map(|minutes| format!("--calm={minutes}")));

@@ -1,5 +1,6 @@
 //! The faults of a game day. None of this reaches the daemon.
 
+use crate::stack::REDIS;
 use crate::{Fault, Mode};
 
 #[derive(Debug, Clone)]
@@ -87,5 +88,10 @@ pub(super) fn rounds() -> Vec<Round> {
         round("notification", "notification", notification),
         round("orders-1", "inventory", first_replica),
         round("orders-2", "orders", second_replica),
+        Round {
+            name: REDIS,
+            bottleneck: "inventory",
+            cases: vec![Case::one(REDIS, Mode::Hang)],
+        },
     ]
 }

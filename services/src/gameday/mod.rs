@@ -14,7 +14,7 @@ use clap::Args;
 use self::cases::{Case, Round};
 use self::report::{judge, median, median_recovery, seconds};
 use self::trial::Trial;
-use crate::stack::prepare_to_keep;
+use crate::stack::{REDIS, prepare_to_keep};
 use crate::traffic::Counts;
 use crate::watch::{Incident, WARM_UP};
 use crate::{Options, Programs, Stack};
@@ -95,6 +95,7 @@ async fn every_fault(
         for round in rounds {
             let options = Options {
                 bottleneck: round.bottleneck,
+                redis: round.name == REDIS,
                 ..base.clone()
             };
             let keep = keep.map(|folder| folder.join(round.name));

@@ -3,6 +3,7 @@
 mod capacity;
 mod chaos;
 mod metrics;
+mod redis;
 mod roles;
 
 use std::fs::{self, OpenOptions};

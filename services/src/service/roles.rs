@@ -12,15 +12,31 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::failure;
+use super::redis::Redis;
 use crate::http::{Client, Reply};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
 
-pub fn inventory() -> Router {
-    let stock = async |Path(item): Path<u32>| {
-        Json(json!({ "status": "ok", "item": item, "in_stock": fastrand::u32(1..100) }))
+/// With `redis`, each request asks it how many of the item are reserved.
+pub fn inventory(redis: Option<SocketAddr>) -> Router {
+    Router::new()
+        .route("/stock/{item}", get(stock))
+        .with_state(Arc::new(redis.map(Redis::at)))
+}
+
+async fn stock(State(redis): State<Arc<Option<Redis>>>, Path(item): Path<u32>) -> Response {
+    let reserved = match redis.as_ref() {
+        Some(redis) => redis.count(&format!("reserved:{item}")).await,
+        None => Ok(0),
     };
-    Router::new().route("/stock/{item}", get(stock))
+    let Ok(reserved) = reserved else {
+        return failure(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "cannot read the reservations",
+        );
+    };
+    let in_stock = fastrand::u32(1..100).saturating_sub(reserved);
+    Json(json!({ "status": "ok", "item": item, "in_stock": in_stock })).into_response()
 }
 
 pub fn notification() -> Router {

@@ -37,6 +37,17 @@ impl Cgroup {
         })
     }
 
+    /// Like [`Self::command`], for another user. The program is its first argument.
+    pub(super) fn command_as(&self, uid: u32, gid: u32) -> Command {
+        let mut command = self.command("setpriv");
+        command.args([
+            &format!("--reuid={uid}"),
+            &format!("--regid={gid}"),
+            "--clear-groups",
+        ]);
+        command
+    }
+
     /// A command that joins the cgroup before it runs, and that Ctrl-C does not reach.
     pub(super) fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new("sh");

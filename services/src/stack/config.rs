@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use toml::{Table, Value, toml};
 
-use super::Options;
 use super::ports::Addresses;
+use super::{Options, REDIS};
 use crate::SERVICES;
 use crate::service::SECRET_VARIABLE;
 
@@ -25,6 +25,13 @@ pub(super) fn render(
         gateway = { upstreams = ["orders-1", "orders-2"], user = USER }
     }];
     services.extend(SERVICES.map(|name| service(name, options, folder, addresses)));
+    if options.redis {
+        services.push(toml! {
+            name = REDIS
+            address = (address(REDIS))
+            protocol = "redis"
+        });
+    }
     let mut config = toml! {
         data_dir = "data"
         listen = (address("daemon"))
@@ -74,6 +81,9 @@ fn service(name: &str, options: &Options, folder: &Path, addresses: &Addresses) 
         // More than bursts reach, and less than a surge.
         let capacity = options.rate * 5 / 2;
         command.push(format!("--capacity={}", capacity / replicas));
+    }
+    if role == "inventory" && options.redis {
+        command.push(format!("--redis={}", addresses.of(REDIS)));
     }
     let mut service = Table::new();
     if role == "orders" {

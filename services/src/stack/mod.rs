@@ -5,6 +5,7 @@ mod config;
 mod keep;
 mod ollama;
 mod ports;
+mod redis;
 mod remote;
 
 use std::fs::{self, File, Permissions};
@@ -24,6 +25,7 @@ pub use self::cgroup::reap;
 pub use self::keep::prepare_to_keep;
 use self::ports::Addresses;
 pub use self::ports::Ports;
+pub use self::redis::REDIS;
 use crate::SERVICES;
 use crate::http::Client;
 use crate::service::SECRET_VARIABLE;
@@ -62,6 +64,8 @@ pub struct Options {
     /// Orders a second. The bottleneck's capacity follows it.
     pub rate: u32,
     pub bursty: bool,
+    /// Puts a real `redis-server` behind inventory.
+    pub redis: bool,
     /// What a surge overloads: `orders`, `inventory` or `notification`.
     pub bottleneck: &'static str,
     /// The folder that `cargo xtask setup --llm` made, to diagnose with a real model.
@@ -77,6 +81,7 @@ impl Default for Options {
             env: Vec::new(),
             rate: 100,
             bursty: false,
+            redis: false,
             bottleneck: "inventory",
             ollama: None,
         }
@@ -95,6 +100,7 @@ pub struct Stack {
     chaos_client: Client,
     daemon: Option<Child>,
     helpers: Vec<Child>,
+    redis: Option<Pid>,
 }
 
 impl Stack {
@@ -118,6 +124,7 @@ impl Stack {
             secret,
             daemon: None,
             helpers: Vec::new(),
+            redis: None,
         };
         let config = config::render(
             &stack.options,
@@ -128,6 +135,9 @@ impl Stack {
         fs::write(stack.config_file(), config)?;
         if let Some(folder) = stack.options.ollama.clone() {
             stack.start_ollama(&folder).await?;
+        }
+        if stack.options.redis {
+            stack.start_redis().await?;
         }
         stack.start_daemon().await?;
         stack
@@ -327,13 +337,17 @@ fn install(programs: &Programs, folder: &Path) -> Result<()> {
     succeed(copy.arg(folder.join("bin")))
         .context("build both programs first: cargo build -p sre-daemon -p shop")?;
 
-    let user = User::from_name(config::USER)?.context("there is no user `nobody`")?;
+    let user = shop_user()?;
     for name in SERVICES {
         let state = folder.join("shop").join(name);
         fs::create_dir(&state)?;
         chown(state, Some(user.uid.as_raw()), None).context("running the shop needs root")?;
     }
     Ok(())
+}
+
+fn shop_user() -> Result<User> {
+    User::from_name(config::USER)?.context("there is no user `nobody`")
 }
 
 fn succeed(command: &mut Command) -> Result<()> {

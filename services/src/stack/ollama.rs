@@ -24,14 +24,10 @@ impl Stack {
         })?;
         let address = self.address("ollama");
         // Its API has no authentication, so it runs as whoever installed it.
-        let mut ollama = self.cgroup.command("setpriv");
-        ollama.args([
-            format!("--reuid={}", owner.uid()),
-            format!("--regid={}", owner.gid()),
-        ]);
+        let mut ollama = self.cgroup.command_as(owner.uid(), owner.gid());
         // The shop shares the CPU with it, and must not be slowed by a diagnosis.
         ollama
-            .args(["--clear-groups", "nice", "-n19"])
+            .args(["nice", "-n19"])
             .arg(folder.join("ollama"))
             .arg("serve");
         ollama

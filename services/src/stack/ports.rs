@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use anyhow::{Context, Result};
 
 /// In the order of their ports.
-const LISTENERS: [&str; 8] = [
+const LISTENERS: [&str; 9] = [
     "gateway",
     "orders-1",
     "orders-2",
@@ -13,6 +13,7 @@ const LISTENERS: [&str; 8] = [
     "notification",
     "traffic",
     "ollama",
+    "redis",
     "daemon",
 ];
 const BLOCK: u16 = 10;
@@ -34,7 +35,9 @@ pub(super) struct Addresses {
 impl Addresses {
     pub(super) fn claim(ports: Ports) -> Result<Self> {
         match ports {
-            Ports::Fixed => Self::vacant([8000, 8001, 8002, 8003, 8004, 8005, 8006, 7070], None),
+            Ports::Fixed => {
+                Self::vacant([8000, 8001, 8002, 8003, 8004, 8005, 8006, 8007, 7070], None)
+            }
             // Below the ephemeral range, where a client could take a restarting service's port.
             Ports::Free => (0..100)
                 .map(|_| fastrand::u16(1200..3000) * BLOCK)

@@ -4,14 +4,15 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{START_DEADLINE, Stack, wait_until};
-use crate::Fault;
+use super::{REDIS, START_DEADLINE, Stack, wait_until};
 use crate::http::{Client, Reply};
 use crate::service::{FAULT_FILE, STARTS_FILE};
 use crate::traffic::{Counts, Surge};
+use crate::{Fault, Mode};
 
 impl Stack {
     /// The address of `path` in the daemon's API.
@@ -37,14 +38,21 @@ impl Stack {
         self.get("/incidents").await?.json()
     }
 
-    /// Breaks a service behind the daemon's back.
+    /// Breaks a service behind the daemon's back. [`REDIS`] can only hang.
     pub async fn inject(&self, service: &str, fault: impl Into<Fault>) -> Result<()> {
-        self.switch(service, "/chaos/enable", json!(fault.into()))
-            .await
+        let fault: Fault = fault.into();
+        if service == REDIS {
+            ensure!(fault.mode == Mode::Hang, "Redis can only hang");
+            return self.signal_redis(Signal::SIGSTOP);
+        }
+        self.switch(service, "/chaos/enable", json!(fault)).await
     }
 
     /// Ends a service's fault, a persistent one too. A crashed service stays down.
     pub async fn clear(&self, service: &str) -> Result<()> {
+        if service == REDIS {
+            return self.signal_redis(Signal::SIGCONT);
+        }
         let persistent = self.state_of(service).join(FAULT_FILE);
         if persistent.exists() {
             fs::remove_file(persistent)?;
