@@ -10,7 +10,7 @@ use super::error::{Error, Result};
 use super::model::{Correction, NewSilence};
 use super::{Api, Shared};
 use crate::incident::{Incident, Refused, Responder};
-use crate::remediate::policy::Scene;
+use crate::remediate::Scene;
 use crate::remediate::silence::Silence;
 
 const LONGEST_SILENCE: Duration = Duration::from_hours(30 * 24);

@@ -27,8 +27,7 @@ use crate::locate::Follower;
 use crate::locked;
 use crate::notify::Notifier;
 use crate::observe::{HostReader, Inbox, Listeners, Merger, Probe};
-use crate::remediate::Executor;
-use crate::remediate::policy::Scene;
+use crate::remediate::{Executor, Scene};
 use crate::store::{Store, Writer};
 
 /// With no tick for this long, the loop has stalled.

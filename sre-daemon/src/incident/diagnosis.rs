@@ -6,7 +6,7 @@ use super::responder::{Active, Effect, Phase, Responder};
 use super::{Action, ActionOutcome, Consultation, DiagnosedBy, Incident, Stage, postmortem};
 use crate::learn::Symptoms;
 use crate::name_of;
-use crate::remediate::policy::Scene;
+use crate::remediate::Scene;
 
 /// Below this confidence, the daemon watches before it acts.
 const SURE: f64 = 0.5;

@@ -1,5 +1,6 @@
 //! The life of an incident, as a state machine with no I/O and no clock.
 
+mod attempts;
 mod diagnosis;
 mod operator;
 pub mod postmortem;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::responder::{Effect, Phase, Responder};
 use super::{ActionOutcome, Incident, Stage, Verdict, postmortem};
 use crate::learn::Case;
-use crate::remediate::policy::Scene;
+use crate::remediate::Scene;
 use crate::remediate::silence::Silence;
 
 const MAX_SILENCES: usize = 1000;

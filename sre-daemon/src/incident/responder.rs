@@ -11,8 +11,8 @@ use super::{ActionOutcome, DiagnosedBy, Incident, Stage, State, postmortem};
 use crate::clock::{Now, between};
 use crate::learn::{Case, Memory, tuning};
 use crate::notify::Occasion;
-use crate::remediate::Order;
-use crate::remediate::policy::{Advice, Ledger, Scene};
+use crate::remediate::policy::Advice;
+use crate::remediate::{Ledger, Order, Scene};
 
 /// Closed incidents that stay in memory, so that they show even while the disk is full.
 const KEPT_CLOSED: usize = 50;

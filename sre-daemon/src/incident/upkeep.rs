@@ -6,8 +6,7 @@ use super::responder::{Effect, Ending, Lingering, Phase, Responder};
 use super::{Incident, Stage, postmortem};
 use crate::notify::Occasion;
 use crate::remediate::mitigation::{Change, Standing};
-use crate::remediate::policy::Scene;
-use crate::remediate::{Failure, Order};
+use crate::remediate::{Failure, Order, Scene};
 
 /// The weight of the latest tick in a service's smoothed load.
 const LOAD_WEIGHT: f64 = 0.3;

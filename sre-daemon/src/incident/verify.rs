@@ -5,7 +5,7 @@ use sre_core::Outage;
 
 use super::{Action, Attempt};
 use crate::clock::Now;
-use crate::remediate::policy::Scene;
+use crate::remediate::Scene;
 
 /// Requests or bad signs that must be seen before an action is called failed.
 /// On a quiet service, time alone shows nothing.

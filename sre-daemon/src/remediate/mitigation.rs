@@ -5,8 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Order;
-use super::policy::Scene;
+use super::{Order, Scene};
 
 /// How long the load must stay under a limit before it is lifted.
 const CALM: Duration = Duration::from_secs(5);

@@ -2,10 +2,14 @@
 
 mod command;
 mod executor;
+mod ledger;
 pub mod mitigation;
 pub mod owned;
 pub mod policy;
+mod scene;
 pub mod silence;
 mod systemd;
 
 pub use executor::{Executor, Failure, Order};
+pub use ledger::Ledger;
+pub use scene::Scene;

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use duckdb::Connection;
 
-/// A released migration never changes. Add one, and a file of the old schema to `tests/schemas`.
+/// A released migration never changes. Add one, and a file of the old schema to `tests/it/schemas`.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
 pub fn version(connection: &Connection) -> anyhow::Result<usize> {

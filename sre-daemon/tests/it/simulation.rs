@@ -9,8 +9,7 @@ use sre_daemon::clock::Now;
 use sre_daemon::config::Config;
 use sre_daemon::incident::{Effect, Incident, Responder};
 use sre_daemon::notify::Occasion;
-use sre_daemon::remediate::policy::Scene;
-use sre_daemon::remediate::{Failure, Order};
+use sre_daemon::remediate::{Failure, Order, Scene};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {

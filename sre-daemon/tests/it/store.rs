@@ -14,7 +14,7 @@ use sre_daemon::config::Storage;
 use sre_daemon::store::{QUERY_DEADLINE, Record, Second, Store, Writer};
 use sre_wire::{Outcome, Spoken};
 
-use crate::fixture::{Daemon, Patient, TOKEN, actions, until};
+use crate::fixture::{Daemon, Patient, TOKEN, actions, checkout, until};
 use crate::simulation::{Fault, World, services};
 
 const START: i64 = 1_800_000_000 - 1800;
@@ -348,4 +348,34 @@ async fn on_a_full_disk_detection_goes_on_and_no_incident_is_lost() {
         daemon.sql("SELECT id, state FROM incidents").await,
         json!([{"id": 1, "state": "resolved"}])
     );
+}
+
+/// Each archive is the data folder that a daemon of that schema left after healing one fault.
+#[tokio::test]
+async fn the_data_of_every_released_schema_opens_whole() {
+    let totals = "SELECT (SELECT sum(count) FROM requests) AS requests, (SELECT count(*) FROM timeline) AS moments,
+        (SELECT count(*) FROM polls) AS polls";
+    let released = [(1, json!([{"requests": 8805, "moments": 6, "polls": 136}]))];
+    for (schema, expected) in released {
+        let mut daemon = Daemon::prepare(
+            "[store]\nkeep_seconds = '99y'\nkeep_minutes = '99y'\n[[service]]\nname = 'inventory'",
+        );
+        let archive = checkout().join(format!("sre-daemon/tests/it/schemas/{schema}.tar.gz"));
+        assert!(
+            Command::new("tar")
+                .arg("-xf")
+                .arg(archive)
+                .current_dir(daemon.folder.path())
+                .status()
+                .unwrap()
+                .success()
+        );
+        daemon.launch().await;
+        assert_eq!(daemon.sql(totals).await, expected);
+        assert_eq!(
+            actions(&daemon.get("/incidents/1").await),
+            ["restart inventory succeeded"]
+        );
+        assert_eq!(daemon.get("/services").await[0]["k"], 2.9);
+    }
 }
