@@ -54,7 +54,7 @@ pub(super) fn render(
             [llm]
             base_url = base_url
             model = (super::ollama::MODEL)
-            deadline = "30s"
+            deadline = "60s"
         });
     }
     overlay(
