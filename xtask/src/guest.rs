@@ -14,7 +14,7 @@ use crate::shell::{Run, as_root, command, say, tools_dir};
 use crate::vm_test::watch_console;
 
 const PACKAGES: &str =
-    "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,docker.io,busybox-static";
+    "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,docker.io,apparmor,busybox-static";
 const PASSED: &str = "every check passed in the guest";
 const TIME_LIMIT_SECONDS: &str = "1800";
 
