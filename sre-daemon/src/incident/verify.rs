@@ -7,16 +7,20 @@ use super::{Action, Attempt};
 use crate::clock::Now;
 use crate::remediate::Scene;
 
-/// Requests or bad signs that must be seen before an action is called failed.
+/// Ticks with trouble that must be seen before an action is called failed.
 /// On a quiet service, time alone shows nothing.
-const ENOUGH_SIGNS: f64 = 5.0;
-const MENDING_WINDOWS: u32 = 3;
+const ENOUGH_TROUBLE: u32 = 5;
+/// Trouble may be too slight to show in one tick. These many windows and requests
+/// are more than the detector needs to prove a recovery.
+const AMPLE_WINDOWS: u32 = 3;
+const AMPLE_REQUESTS: f64 = 30.0;
 
 pub(super) struct Verification {
     began: Timestamp,
     /// When the grace period ended.
     up_at: Option<Timestamp>,
-    signs: f64,
+    troubled_ticks: u32,
+    requests: f64,
     calm_ticks: u32,
 }
 
@@ -34,7 +38,8 @@ impl Verification {
         Self {
             began: now.steady,
             up_at: None,
-            signs: 0.0,
+            troubled_ticks: 0,
+            requests: 0.0,
             calm_ticks: 0,
         }
     }
@@ -48,40 +53,38 @@ impl Verification {
     ) -> Finding {
         let (name, now) = (&attempt.service, scene.now);
         let window = scene.config.policy.verify * if cautious { 2 } else { 1 };
-        let stuck = scene
-            .sample(name)
-            .is_some_and(|sample| sample.waiting > Some(0));
-        self.signs += scene.requests(name) + f64::from(stuck || scene.poll_is_bad(name));
+        self.troubled_ticks += u32::from(scene.shows_trouble(name));
+        self.requests += scene.requests(name);
         let up_at = match (attempt.action, self.up_at) {
             (Action::TrafficShift, _) => {
                 return self.review_shift(name, now.since(self.began) >= window, scene);
             }
             (Action::Restart, None) if scene.up.contains(name) => {
-                (self.up_at, self.signs) = (Some(now.steady), 0.0);
+                *self = Self {
+                    up_at: Some(now.steady),
+                    ..Self::new(now)
+                };
                 return Finding::Up;
             }
             (Action::Restart, None)
                 if now.since(self.began) >= scene.config.grace_of(name)
-                    && self.signs >= ENOUGH_SIGNS =>
+                    && self.troubled_ticks >= ENOUGH_TROUBLE =>
             {
                 return Finding::Failed("it was not healthy by the end of its grace period");
             }
             (Action::Restart, None) => return Finding::Pending,
             (_, up_at) => up_at.unwrap_or(self.began),
         };
-        // A service that passes its polls and gets no traffic shows nothing more by waiting longer.
-        let shown = self.signs >= ENOUGH_SIGNS || scene.is_healthy(name);
-        // One that is neither blamed nor proven well is on the mend, and proof takes time on thin traffic.
         let blamed = outage
             .suspects
             .iter()
             .any(|suspect| suspect.supported && suspect.service == *name);
-        let window = if blamed || scene.is_healthy(name) {
-            window
-        } else {
-            window * MENDING_WINDOWS
-        };
-        if now.since(up_at) >= window && shown {
+        // A service that is well while its outage goes on shows nothing more by waiting longer.
+        let shown = (blamed && self.troubled_ticks >= ENOUGH_TROUBLE) || scene.is_healthy(name);
+        let waited = now.since(up_at);
+        if (shown && waited >= window)
+            || (self.requests >= AMPLE_REQUESTS && waited >= window * AMPLE_WINDOWS)
+        {
             Finding::Failed("the trouble goes on")
         } else {
             Finding::Pending

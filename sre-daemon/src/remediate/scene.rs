@@ -58,7 +58,10 @@ impl Scene<'_> {
                     .into_iter()
                     .chain(sample.oldest_wait_ms)
                     .reduce(f64::max);
-                sample.figures.error_rate > Some(0.0) || longest > slow
+                sample.figures.error_rate > Some(0.0)
+                    || longest
+                        .zip(slow)
+                        .is_some_and(|(longest, slow)| longest > slow)
             })
     }
 

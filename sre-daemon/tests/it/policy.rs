@@ -304,3 +304,14 @@ fn a_shift_that_failed_halfway_is_undone_in_the_end() {
         ]
     );
 }
+
+#[test]
+fn a_quiet_service_gets_time_to_prove_that_its_restart_worked() {
+    let mut world = auto("", "");
+    world.suffer("db", Fault::Errors, 2);
+    for second in 0..300 {
+        world.rate = f64::from(second % 20 == 0);
+        world.pass(1);
+    }
+    assert_eq!(world.actions(), ["restart db succeeded"]);
+}
