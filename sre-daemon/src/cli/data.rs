@@ -29,7 +29,7 @@ enum Format {
 }
 
 pub enum Source {
-    Stopped(Store),
+    Stopped(Box<Store>),
     Running(Client),
 }
 
@@ -42,7 +42,7 @@ impl Source {
                 client.get::<Overview>("/overview").await?;
                 anyhow::Ok(Ok(Self::Running(client)))
             }
-            Ok(Some(store)) => Ok(Ok(Self::Stopped(store))),
+            Ok(Some(store)) => Ok(Ok(Self::Stopped(Box::new(store)))),
             Err(lasting) => Ok(Err(lasting)),
         };
         attempt

@@ -44,7 +44,7 @@ impl Daemon {
         engine
             .last_up
             .extend(engine.up.iter().map(|name| (name.clone(), Instant::now())));
-        engine.warn(&traffic, &received);
+        engine.warn(&traffic, &received, now);
         engine.tick = Tick {
             at,
             services,
@@ -100,6 +100,15 @@ impl Daemon {
 }
 
 impl Engine {
+    /// A process that the daemon has only just launched is not down.
+    fn is_launching(&self, service: &str, now: Now) -> bool {
+        let history = self.responder.standing.ledger.services.get(service);
+        let launch = history
+            .filter(|history| history.starting)
+            .and_then(|history| history.launch);
+        launch.is_some_and(|at| now.since(at) < self.config.grace_of(service))
+    }
+
     fn adjust_polls(&self, samples: &mut BTreeMap<String, Sample>, now: Now) {
         for service in &self.config.services {
             let Some(sample) = samples.get_mut(&service.name) else {
@@ -108,12 +117,7 @@ impl Engine {
             if service.health.is_none() && service.checks.is_empty() {
                 sample.poll = sample.poll.max(self.listeners.as_poll(&service.name));
             }
-            // A process that the daemon has only just launched is not down.
-            let history = self.responder.standing.ledger.services.get(&service.name);
-            let launch = history
-                .filter(|history| history.starting)
-                .and_then(|history| history.launch);
-            if launch.is_some_and(|at| now.since(at) < self.config.grace_of(&service.name)) {
+            if self.is_launching(&service.name, now) {
                 sample.poll = sample.poll.filter(|&poll| poll == Poll::Healthy);
             }
         }
@@ -146,12 +150,12 @@ impl Engine {
             .collect()
     }
 
-    fn warn(&mut self, traffic: &Traffic, received: &Received) {
+    fn warn(&mut self, traffic: &Traffic, received: &Received, now: Now) {
         let deaf = traffic
             .services
             .iter()
             .map(|load| &load.service)
-            .filter(|name| self.listeners.is_absent(name));
+            .filter(|name| self.listeners.is_absent(name) && !self.is_launching(name, now));
         let deaf = deaf.map(|name| (name.clone(), "nothing listens on its address".to_owned()));
         let of_polls = received
             .warnings
