@@ -11,13 +11,18 @@ import { ACTIONS } from "../words";
 export function Decision({ incident }: { incident: Incident }): ReactNode {
   const { id, state, actions } = incident;
   const stillBroken = useOverview(({ still_broken }) => still_broken.includes(id));
+  const proposal = actions.findLast(({ outcome }) => outcome === "proposed");
+  // The daemon refuses an answer to a proposal that it has since replaced.
+  const seen = proposal ? { action: proposal.action, service: proposal.service } : {};
   const decide = useMutation({
     mutationFn: (verb: "approve" | "reject" | "retry") =>
-      bodyOf(api.POST(`/incidents/{id}/${verb}`, { params: { path: { id } } })),
+      bodyOf(
+        verb === "retry"
+          ? api.POST("/incidents/{id}/retry", { params: { path: { id } } })
+          : api.POST(`/incidents/{id}/${verb}`, { params: { path: { id }, query: seen } }),
+      ),
   });
-  // On a stale page, the button might no longer name the action that it would approve.
   const blocked = useLive(({ connection }) => connection !== "live") || decide.isPending;
-  const proposal = actions.findLast(({ outcome }) => outcome === "proposed");
   return (
     <>
       {state === "awaiting_approval" && proposal && (

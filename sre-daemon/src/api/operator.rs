@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 
 use super::error::{Error, Result};
 use super::model::{Correction, NewSilence};
 use super::{Api, Shared};
-use crate::incident::{Incident, Refused, Responder};
+use crate::incident::{Incident, Refused, Responder, Seen};
 use crate::remediate::Scene;
 use crate::remediate::silence::Silence;
 
@@ -26,31 +26,41 @@ impl Api {
     async fn change_incident(
         &self,
         id: u64,
-        verb: fn(&mut Responder, u64, Scene) -> std::result::Result<(), Refused>,
+        verb: impl FnOnce(&mut Responder, Scene) -> std::result::Result<(), Refused>,
     ) -> Result<Json<Incident>> {
         self.incident(id).await?;
-        self.change(|responder, scene| verb(responder, id, scene))
-            .await?;
+        self.change(verb).await?;
         self.incident(id).await.map(Json)
     }
 }
 
 /// Runs the proposed action, if it is still needed.
-#[utoipa::path(post, path = "/incidents/{id}/approve", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
-pub async fn approve(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
-    api.change_incident(id, Responder::approve).await
+#[utoipa::path(post, path = "/incidents/{id}/approve", params(("id" = u64, Path), Seen), responses((status = 200, body = Incident)))]
+pub async fn approve(
+    State(api): Shared,
+    Path(id): Path<u64>,
+    Query(seen): Query<Seen>,
+) -> Result<Json<Incident>> {
+    api.change_incident(id, |responder, scene| responder.approve(id, &seen, scene))
+        .await
 }
 
 /// Rules out the proposed action for this incident.
-#[utoipa::path(post, path = "/incidents/{id}/reject", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
-pub async fn reject(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
-    api.change_incident(id, Responder::reject).await
+#[utoipa::path(post, path = "/incidents/{id}/reject", params(("id" = u64, Path), Seen), responses((status = 200, body = Incident)))]
+pub async fn reject(
+    State(api): Shared,
+    Path(id): Path<u64>,
+    Query(seen): Query<Seen>,
+) -> Result<Json<Incident>> {
+    api.change_incident(id, |responder, scene| responder.reject(id, &seen, scene))
+        .await
 }
 
 /// Opens a new incident for an unresolved one whose fault is still there.
 #[utoipa::path(post, path = "/incidents/{id}/retry", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
 pub async fn retry(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
-    api.change_incident(id, Responder::retry).await
+    api.change_incident(id, |responder, scene| responder.retry(id, scene))
+        .await
 }
 
 /// Changes a closed incident's verdict or root cause.

@@ -9,16 +9,24 @@ use anyhow::Context;
 use super::client::Client;
 use crate::api::model::{Correction, NewSilence, Question, Reply};
 use crate::config::Config;
-use crate::incident::{Incident, Verdict};
+use crate::incident::{Incident, Seen, Verdict};
 use crate::remediate::silence::Silence;
 use crate::store::output::printable;
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Run the action that an incident proposes
-    Approve { id: u64 },
+    Approve {
+        id: u64,
+        #[command(flatten)]
+        seen: Seen,
+    },
     /// Rule out the action that an incident proposes
-    Reject { id: u64 },
+    Reject {
+        id: u64,
+        #[command(flatten)]
+        seen: Seen,
+    },
     /// Try again on an unresolved incident whose fault is still there
     Retry { id: u64 },
     /// Correct a closed incident's verdict or root cause
@@ -72,8 +80,22 @@ pub async fn run(verb: Verb, config: &Config, out: &mut dyn Write) -> anyhow::Re
         ))
     };
     let text = match verb {
-        Verb::Approve { id } => on_incident(id, "approve", None).await?,
-        Verb::Reject { id } => on_incident(id, "reject", None).await?,
+        Verb::Approve { id, seen } => {
+            on_incident(
+                id,
+                &format!("approve?{}", serde_urlencoded::to_string(seen)?),
+                None,
+            )
+            .await?
+        }
+        Verb::Reject { id, seen } => {
+            on_incident(
+                id,
+                &format!("reject?{}", serde_urlencoded::to_string(seen)?),
+                None,
+            )
+            .await?
+        }
         Verb::Retry { id } => on_incident(id, "retry", None).await?,
         Verb::Correct {
             id,

@@ -10,6 +10,6 @@ mod steps;
 mod upkeep;
 mod verify;
 
-pub use operator::Refused;
+pub use operator::{Refused, Seen};
 pub use record::*;
 pub use responder::{Effect, Responder, Standing};

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+
 use super::responder::{Effect, Phase, Responder};
-use super::{ActionOutcome, Incident, Stage, Verdict, postmortem};
+use super::{Action, ActionOutcome, Attempt, Incident, Stage, Verdict, postmortem};
 use crate::learn::Case;
 use crate::remediate::Scene;
 use crate::remediate::silence::Silence;
@@ -15,16 +18,50 @@ const MAX_SILENCES: usize = 1000;
 #[error("{0}")]
 pub struct Refused(pub String);
 
+/// The proposal that a person saw. Another may have taken its place by the time they answer.
+#[derive(Default, Serialize, Deserialize, IntoParams, clap::Args)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Seen {
+    /// Only if the proposal is this action
+    #[arg(long)]
+    pub action: Option<Action>,
+    /// Only if the proposal is for this service
+    #[arg(long)]
+    pub service: Option<String>,
+}
+
+impl Seen {
+    fn is(&self, proposal: &Attempt) -> bool {
+        self.action.is_none_or(|action| action == proposal.action)
+            && self.service.iter().all(|name| *name == proposal.service)
+    }
+}
+
 impl Responder {
-    pub fn approve(&mut self, id: u64, scene: Scene) -> Result<(), Refused> {
-        self.answer_proposal(id, true, scene)
+    pub fn approve(&mut self, id: u64, seen: &Seen, scene: Scene) -> Result<(), Refused> {
+        self.answer_proposal(id, seen, true, scene)
     }
 
-    pub fn reject(&mut self, id: u64, scene: Scene) -> Result<(), Refused> {
-        self.answer_proposal(id, false, scene)
+    pub fn reject(&mut self, id: u64, seen: &Seen, scene: Scene) -> Result<(), Refused> {
+        self.answer_proposal(id, seen, false, scene)
     }
 
-    fn answer_proposal(&mut self, id: u64, approves: bool, scene: Scene) -> Result<(), Refused> {
+    fn answer_proposal(
+        &mut self,
+        id: u64,
+        seen: &Seen,
+        approves: bool,
+        scene: Scene,
+    ) -> Result<(), Refused> {
+        let proposal = self.incidents.get(&id).and_then(Incident::proposal);
+        if let Some(other) = proposal.filter(|proposal| !seen.is(proposal)) {
+            return Err(Refused(format!(
+                "incident {id} proposes something else: a {} of {}",
+                other.action.in_words(),
+                other.service
+            )));
+        }
         let answered = self.with_open(id, |_, incident, active| {
             let Phase::Proposed {
                 order,

@@ -74,8 +74,21 @@ pub enum DiagnosedBy {
 }
 
 /// The whitelist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum Action {
     Restart,
     TrafficShift,
@@ -214,6 +227,13 @@ impl Incident {
     }
 
     /// The remedies that were really run.
+    /// The action that waits for a person.
+    pub fn proposal(&self) -> Option<&Attempt> {
+        self.actions
+            .last()
+            .filter(|attempt| attempt.outcome == ActionOutcome::Proposed)
+    }
+
     pub fn remedies(&self) -> impl Iterator<Item = &Attempt> {
         self.actions
             .iter()

@@ -203,10 +203,7 @@ impl Responder {
         }
         self.follow_evidence(incident, outage, scene);
         let step = self.next_step(incident, active, outage, scene);
-        let proposal = incident
-            .actions
-            .last()
-            .filter(|attempt| attempt.outcome == ActionOutcome::Proposed);
+        let proposal = incident.proposal();
         let is_proposed = |order: &Order| {
             proposal.is_some_and(|proposal| {
                 order.action() == proposal.action && incident.root_cause == proposal.service

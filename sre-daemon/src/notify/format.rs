@@ -34,7 +34,14 @@ pub fn body(
                 .and_then(|suspect| suspect.evidence.first());
             format!("Opened: {}. {status}", evidence.unwrap_or(root_cause))
         }
-        Occasion::Approval => format!("{status}. Run `sre-daemon approve {id}`"),
+        Occasion::Approval => {
+            let proposal = incident.proposal()?;
+            format!(
+                "{status}. Run `sre-daemon approve {id} --action {} --service {}`",
+                name_of(&proposal.action),
+                proposal.service
+            )
+        }
         _ => status.clone(),
     };
     let text = format!("Incident {id} on {host}, root cause {root_cause}. {news}");

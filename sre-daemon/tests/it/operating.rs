@@ -22,10 +22,16 @@ async fn an_incident_is_approved_and_corrected_from_the_command_line() {
             .await
             .contains("Awaiting approval to restart web")
     );
+    assert!(
+        daemon
+            .complains(&["approve", "1", "--action", "traffic_shift"])
+            .await
+            .contains("proposes something else")
+    );
     assert!(patient.fault().exists());
     until("the approval", async || {
         daemon
-            .cli(&["approve", "1"])
+            .cli(&["approve", "1", "--action", "restart", "--service", "web"])
             .await
             .status
             .success()
@@ -73,7 +79,10 @@ async fn an_incident_is_approved_and_corrected_from_the_command_line() {
         daemon.get("/services/web/series").await["incidents"][0]["id"],
         1
     );
+    let log_of_writes = daemon.path("data/db/sre.duckdb.wal");
+    assert!(log_of_writes.exists());
     daemon.stop().await;
+    assert!(!log_of_writes.exists());
     assert!(
         daemon
             .says(&["incidents", "1"])

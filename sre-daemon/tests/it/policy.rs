@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sre_daemon::incident::State;
+use sre_daemon::incident::{Action, Seen, State};
 use sre_daemon::notify::Occasion;
 use sre_daemon::remediate::Failure;
 
@@ -43,11 +43,11 @@ fn by_default_a_person_approves_and_a_rejected_action_is_not_proposed_again() {
     world.restart_daemon();
     world.pass(10);
     world
-        .respond(|responder, scene| responder.approve(1, scene))
+        .respond(|responder, scene| responder.approve(1, &Seen::default(), scene))
         .unwrap();
     assert!(
         world
-            .respond(|responder, scene| responder.approve(1, scene))
+            .respond(|responder, scene| responder.approve(1, &Seen::default(), scene))
             .is_err()
     );
     world.pass(30);
@@ -59,11 +59,37 @@ fn by_default_a_person_approves_and_a_rejected_action_is_not_proposed_again() {
 
     world.suffer("db", Fault::Errors, 10);
     world
-        .respond(|responder, scene| responder.reject(2, scene))
+        .respond(|responder, scene| responder.reject(2, &Seen::default(), scene))
         .unwrap();
     world.pass(60);
     assert_eq!(world.actions(), ["restart db rejected", "alert db done"]);
     assert_eq!(world.done(), ["restart db"]);
+}
+
+#[test]
+fn an_approval_of_an_earlier_proposal_does_not_run_the_next() {
+    let group = format!("replica_group = 'web'\n{SHIFT}");
+    let mut world = World::new(&services(&["a", "b"], &group));
+    let seen = |action, service: &str| Seen {
+        action: Some(action),
+        service: Some(service.into()),
+    };
+    world.suffer("a", Fault::Persistent, 10);
+    let shift = seen(Action::TrafficShift, "a");
+    world
+        .respond(|responder, scene| responder.reject(1, &shift, scene))
+        .unwrap();
+    for late in [shift, seen(Action::Restart, "b")] {
+        let refusal = world.respond(|responder, scene| responder.approve(1, &late, scene));
+        assert!(refusal.unwrap_err().0.ends_with("a restart of a"));
+    }
+    world.pass(5);
+    assert!(world.orders.is_empty());
+    world
+        .respond(|responder, scene| responder.approve(1, &seen(Action::Restart, "a"), scene))
+        .unwrap();
+    world.pass(1);
+    assert_eq!(world.done(), ["restart a"]);
 }
 
 #[test]
@@ -73,7 +99,7 @@ fn an_approval_that_comes_after_the_recovery_does_nothing() {
     world.faults.clear();
     world.pass(1);
     world
-        .respond(|responder, scene| responder.approve(1, scene))
+        .respond(|responder, scene| responder.approve(1, &Seen::default(), scene))
         .unwrap();
     world.pass(5);
     assert_eq!(
