@@ -2,6 +2,7 @@
 
 mod ask;
 mod chaos;
+mod connections;
 mod dashboard;
 mod data;
 mod error;
@@ -11,8 +12,8 @@ pub mod model;
 mod operator;
 mod status;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
@@ -30,6 +31,10 @@ use crate::engine::Daemon;
 
 const MAX_BODY_BYTES: usize = 128 << 10;
 const MAX_INGEST_BYTES: usize = 4 << 20;
+const CONNECTIONS: connections::Limits = connections::Limits {
+    connections: 1000,
+    header_deadline: Duration::from_secs(75),
+};
 
 struct Api {
     daemon: Arc<Daemon>,
@@ -93,11 +98,7 @@ pub fn openapi() -> OpenApi {
 }
 
 /// Runs until the daemon stops.
-pub async fn serve(
-    listener: TcpListener,
-    daemon: Arc<Daemon>,
-    tokens: Tokens,
-) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, tokens: Tokens) {
     let mut view = daemon.watch();
     let api = Arc::new(Api {
         daemon,
@@ -114,10 +115,6 @@ pub async fn serve(
         .layer(middleware::map_response(error::as_json))
         .layer(middleware::map_response(guard::secure))
         .with_state(api);
-    axum::serve(
-        listener,
-        app.into_make_service_with_connect_info::<SocketAddr>(),
-    )
-    .with_graceful_shutdown(async move { drop(view.wait_for(|view| view.stopping).await) })
-    .await
+    let stop = async move { drop(view.wait_for(|view| view.stopping).await) };
+    connections::serve(listener, app, CONNECTIONS, stop).await;
 }
