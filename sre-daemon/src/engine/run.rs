@@ -76,7 +76,15 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     tokio::time::timeout(STOP_TIME, server).await.ok();
     daemon.store_remainder();
     tokio::time::timeout(STOP_TIME, daemon.sync()).await.ok();
-    blocking(move || store.archive()).await
+    blocking(move || {
+        store.archive()?;
+        // The log of writes is replayed at the next start, so nothing is lost without this.
+        if let Err(error) = store.checkpoint() {
+            tracing::warn!("the database keeps its log of writes: {error:#}");
+        }
+        Ok(())
+    })
+    .await
 }
 
 async fn tick(daemon: &Arc<Daemon>) {

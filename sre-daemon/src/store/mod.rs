@@ -110,6 +110,11 @@ impl Store {
         }
     }
 
+    /// Moves the log of writes into the file, which is then whole by itself.
+    pub fn checkpoint(&self) -> anyhow::Result<()> {
+        Ok(self.connection()?.execute_batch("CHECKPOINT")?)
+    }
+
     /// Writes a consistent copy in the scratch folder. The caller removes it.
     pub fn snapshot(&self) -> anyhow::Result<PathBuf> {
         let name = format!("snapshot_{:016x}", fastrand::u64(..));
