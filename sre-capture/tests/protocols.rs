@@ -2,14 +2,19 @@
 
 mod common;
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
 
 use common::*;
 use nix::unistd::User;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use sre_capture::Target;
 use sre_wire::{Protocol, Spoken};
 use tempfile::TempDir;
@@ -248,13 +253,19 @@ fn a_frozen_redis_shows_waiting_commands_but_not_blocked_or_subscribed_ones() {
     watch.until(|seen| seen.load("cache").waiting == 2);
 }
 
-#[test]
-fn unopened_tls_is_counted_by_turns() {
-    let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
+/// A key and its certificate in one file.
+fn identity(folder: &TempDir) -> String {
     let pem = folder.path().join("pem").display().to_string();
     succeed(&format!(
         "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout {pem} -out {pem}"
     ));
+    pem
+}
+
+#[test]
+fn unopened_tls_is_counted_by_turns() {
+    let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
+    let pem = identity(&folder);
     let _nginx = cgroup.nginx(&format!(
         "server {{ listen {address} ssl; ssl_certificate {pem}; ssl_certificate_key {pem}; \
          ssl_protocols TLSv1.3; return 200 ok; }}"
@@ -265,4 +276,48 @@ fn unopened_tls_is_counted_by_turns() {
         watch.expect(&[("edge TLS Ok", 400)]),
         Spoken::Tcp
     ));
+}
+
+#[test]
+fn a_rustls_server_is_timed_by_turns_even_where_https_was_asked_for() {
+    const WORK: Duration = Duration::from_millis(20);
+    let (cgroup, folder) = (Cgroup::new(), TempDir::new().unwrap());
+    let pem = identity(&folder);
+    let (chain, key) = (
+        vec![CertificateDer::from_pem_file(&pem).unwrap()],
+        PrivateKeyDer::from_pem_file(&pem).unwrap(),
+    );
+    #[allow(deprecated, reason = "ring is the one provider that is built")]
+    let config = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(chain, key);
+    let config = Arc::new(config.unwrap());
+
+    for protocol in [Protocol::Tcp, Protocol::Https] {
+        let listener = cgroup.listen("127.0.0.1:0");
+        let address = listener.local_addr().unwrap();
+        let mut watch = watch(&cgroup, "edge", address, protocol);
+        let session = ServerConnection::new(config.clone()).unwrap();
+        let server = std::thread::spawn(move || {
+            let mut client =
+                BufReader::new(StreamOwned::new(session, listener.accept().unwrap().0));
+            let mut line = String::new();
+            while client.read_line(&mut line).is_ok_and(|length| length > 0) {
+                if std::mem::take(&mut line) == "\r\n" {
+                    std::thread::sleep(WORK);
+                    client.get_mut().write_all(OK.as_bytes()).unwrap();
+                }
+            }
+        });
+        succeed(&format!("h2load --h1 -n 20 -c 1 https://{address}/"));
+        server.join().unwrap();
+        let seen = watch.expect(&[("edge TLS Ok", 20)]);
+        assert!(all_spoke(seen, Spoken::Tcp));
+        let waited: f64 = seen
+            .routes
+            .iter()
+            .map(|row| row.first_byte.total_ms())
+            .sum();
+        assert!(waited >= 19.0 * WORK.as_millis() as f64, "{waited} ms");
+    }
 }
