@@ -5,6 +5,7 @@ mod bench;
 mod build;
 mod checks;
 mod guest;
+mod licences;
 mod model;
 mod package;
 mod setup;

@@ -8,8 +8,8 @@ use clap::Args;
 use tempfile::TempDir;
 
 use crate::build::{self, Profile};
-use crate::setup;
-use crate::shell::{Run, cargo, command, root, say, target_dir};
+use crate::shell::{Run, command, root, say, target_dir};
+use crate::{licences, setup};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -96,11 +96,7 @@ impl Tree {
             .run()?;
         let doc = share.join("doc/sre-daemon");
         command("cp").args(["-R", "docs/."]).arg(&doc).run()?;
-        copy(
-            &duckdb.with_file_name("LICENSE"),
-            &doc.join("LICENSE.duckdb"),
-        )?;
-        fs::write(doc.join("copyright"), copyright()?)?;
+        fs::write(doc.join("copyright"), licences::of_all_parts()?)?;
         Ok(tree)
     }
 
@@ -179,29 +175,6 @@ Description: Watches services through eBPF, finds the root cause of trouble and 
             .run()?;
         Ok(file)
     }
-}
-
-fn copyright() -> Result<String> {
-    let tree = cargo()
-        .args([
-            "tree",
-            "--locked",
-            "--package=sre-daemon",
-            "--edges=normal,no-proc-macro",
-        ])
-        .args(["--prefix=none", "--format={p}: {l} {r}"])
-        .read()?;
-    // A repeat ends in `(*)`.
-    let mut crates: Vec<&str> = (tree.lines())
-        .filter(|line| !line.starts_with("sre-") && !line.ends_with("(*)"))
-        .collect();
-    crates.sort_unstable();
-    crates.dedup();
-    Ok(format!(
-        "sre-daemon is under the licence in LICENSE, and DuckDB under that in LICENSE.duckdb.\n\
-         The program includes these Rust crates:\n\n{}\n",
-        crates.join("\n")
-    ))
 }
 
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
