@@ -39,7 +39,7 @@ pub fn probe() -> Result<()> {
 /// Builds `sre-daemon` and `shop`, and returns their folder.
 pub fn programs(profile: Profile) -> Result<PathBuf> {
     setup::for_building()?;
-    npm_script("build")?;
+    dashboard()?;
     say(format!(
         "Building sre-daemon and shop in the {} profile",
         profile.name()
@@ -67,6 +67,24 @@ pub fn place_duckdb(profile: Profile) -> Result<()> {
         &setup::duckdb_library(),
         &profile.folder().join("libduckdb.so"),
     )
+}
+
+/// Builds only after a change, since new files in `dist` make the daemon compile again.
+pub fn dashboard() -> Result<()> {
+    const BUILT: &str = "dashboard/dist/index.html";
+    const SOURCES: &str = "docs/openapi.json dashboard/src dashboard/index.html \
+        dashboard/package.json dashboard/package-lock.json dashboard/tsconfig.json dashboard/vite.config.ts";
+    let is_current = root().join(BUILT).exists()
+        && command("find")
+            .args(SOURCES.split(' '))
+            // Every lint writes the generated types again.
+            .args(["!", "-name", "schema.d.ts", "-newer", BUILT])
+            .read()?
+            .is_empty();
+    if is_current {
+        return Ok(());
+    }
+    npm_script("build")
 }
 
 pub fn npm_script(name: &str) -> Result<()> {

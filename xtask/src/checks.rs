@@ -34,7 +34,7 @@ const FUZZERS: &str = "fuzz/Cargo.toml";
 pub fn run(selection: &Selection) -> Result<()> {
     setup::for_testing()?;
     // The daemon embeds the dashboard, and the tests run the daemon.
-    npm_script("build")?;
+    build::dashboard()?;
     build::place_duckdb(Profile::Dev)?;
 
     let steps = if selection.steps.is_empty() {
