@@ -141,9 +141,10 @@ pub fn scale(rig: &Rig, seconds: u64) -> Result<()> {
         let ports = HTTP..HTTP + count;
         let services: Vec<(u16, &str)> = ports.clone().map(|port| (port, "http")).collect();
         let targets: Vec<String> = ports.map(http1).collect();
-        let cost =
-            Observer::Daemon(&services).measure(rig, || load::steady(rig, &targets, seconds))?;
-        rows.push((label, vec![cost]));
+        for observer in [Observer::Bare, Observer::Daemon(&services)] {
+            let cost = observer.measure(rig, || load::steady(rig, &targets, seconds))?;
+            rows.push((format!("{label}, {}", observer.name()), vec![cost]));
+        }
     }
     print_table(
         &format!("{RATE} requests a second over more services"),
