@@ -1,7 +1,7 @@
 //! Measures the store with 30 generated days of 50 services: `cargo run --example month`.
 //!
-//! The days are generated as minutes. The hours after them are generated as seconds, and go
-//! through the daemon's own roll-up and expiry.
+//! The days are generated as minutes, twice over, so that expiry replaces every row. The hours
+//! after them are generated as seconds, and go through the daemon's own roll-up.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -17,7 +17,9 @@ use sre_daemon::store::{Contact, Store};
 const SERVICES: u32 = 50;
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
-const HOURS_ROLLED: i64 = 6;
+const DAYS: i64 = 60;
+/// DuckDB frees space by the row group, and one holds up to two days of these minutes.
+const HOURS_ROLLED: i64 = 96;
 
 /// Each service has two routes of ten buckets, one callee, and in seconds one poll and four signals.
 fn generate(data: &Path, from: i64, to: i64, step: i64) -> Result<()> {
@@ -45,8 +47,16 @@ fn generate(data: &Path, from: i64, to: i64, step: i64) -> Result<()> {
     Ok(())
 }
 
-fn megabytes(data: &Path) -> Result<u64> {
-    Ok(data.join("db/sre.duckdb").metadata()?.len() >> 20)
+/// The file never shrinks, so its size is a high-water mark of the blocks in use.
+fn disk_use(data: &Path) -> Result<String> {
+    let file = data.join("db/sre.duckdb");
+    let in_use: i64 = Connection::open(&file)?.query_row(
+        "SELECT used_blocks * block_size FROM pragma_database_size()",
+        [],
+        |row| row.get(0),
+    )?;
+    let size = file.metadata()?.len();
+    Ok(format!("{} MB, {} in use", size >> 20, in_use >> 20))
 }
 
 fn median_ms<T>(mut query: impl FnMut() -> Result<T>) -> Result<u128> {
@@ -96,24 +106,30 @@ fn main() -> Result<()> {
         settings.keep_seconds.as_secs() as i64,
     );
     Store::open(&data, &settings)?;
-    generate(&data, first_hour - 30 * DAY, first_hour - kept, 60)?;
+    let first_second = first_hour - kept;
     Connection::open(data.join("db/sre.duckdb"))?.execute(
         "INSERT INTO daemon_state VALUES ('rolled_until', ?)",
-        [(first_hour - kept).to_string()],
+        [first_second.to_string()],
     )?;
-    generate(&data, first_hour - kept, first_hour, 1)?;
-    Store::open(&data, &settings)?.tidy(Timestamp::from_second(first_hour)?)?;
-    println!("30 days: {} MB", megabytes(&data)?);
+    for day in 1..=DAYS {
+        let until = first_second - (DAYS - day) * DAY;
+        generate(&data, until - DAY, until, 60)?;
+        Store::open(&data, &settings)?.tidy(Timestamp::from_second(until)?)?;
+        if day % 5 == 0 {
+            println!("day {day}: {}", disk_use(&data)?);
+        }
+    }
+    generate(&data, first_second, first_hour, 1)?;
 
     for hour in 1..=HOURS_ROLLED {
         let until = first_hour + hour * HOUR;
         generate(&data, until - HOUR, until, 1)?;
         let started = Instant::now();
         Store::open(&data, &settings)?.tidy(Timestamp::from_second(until)?)?;
+        let elapsed = started.elapsed();
         println!(
-            "{hour} h later: {} MB, rolled up in {:.1?}",
-            megabytes(&data)?,
-            started.elapsed()
+            "hour {hour}: {}, rolled up in {elapsed:.1?}",
+            disk_use(&data)?
         );
     }
 
