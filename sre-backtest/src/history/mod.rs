@@ -1,6 +1,7 @@
 //! A user's history, in order and cut into ticks.
 
 mod file;
+mod names;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -80,6 +81,9 @@ impl History {
             !history.rows.is_empty(),
             "the history has a header but no rows"
         );
+        if let Some(note) = names::look_alike_note(&history.services) {
+            eprintln!("note: {note}");
+        }
         (history.rows).sort_unstable_by_key(|row| (row.time, row.service, row.file, row.number));
         history.drop_repeats(input)?;
         history.interval = history.usual_interval();
