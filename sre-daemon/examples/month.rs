@@ -47,7 +47,7 @@ fn generate(data: &Path, from: i64, to: i64, step: i64) -> Result<()> {
     Ok(())
 }
 
-/// The file never shrinks, so its size is a high-water mark of the blocks in use.
+/// The file keeps most freed blocks for reuse, so its size alone hides the trend.
 fn disk_use(data: &Path) -> Result<String> {
     let file = data.join("db/sre.duckdb");
     let in_use: i64 = Connection::open(&file)?.query_row(
