@@ -170,12 +170,14 @@ fn csv_reader<R: Read>(delimiter: u8, source: R) -> csv::Reader<R> {
 
 /// `P95 (ms)` is `p95_ms`.
 fn is_titled(title: &str, name: &str) -> bool {
-    let plain = |text: &str| {
-        text.to_lowercase()
-            .replace(|c: char| !c.is_alphanumeric(), "")
-    };
     let title = plain(title);
     title == plain(name) || name == "time" && title == "timestamp"
+}
+
+/// Without letter case and punctuation.
+pub fn plain(text: &str) -> String {
+    text.to_lowercase()
+        .replace(|c: char| !c.is_alphanumeric(), "")
 }
 
 /// A cell as a message shows it.

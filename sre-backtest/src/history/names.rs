@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 
-use crate::table::quoted;
+use crate::table::{plain, quoted};
 
 /// They stay apart, because a fleet may really have both.
 pub fn look_alike_note(services: &[String]) -> Option<String> {
     let mut seen: HashMap<String, &str> = HashMap::new();
     let mut pairs = services.iter().filter_map(|name| {
-        let mut letters = name.to_lowercase();
-        letters.retain(char::is_alphanumeric);
-        seen.insert(letters, name).map(|earlier| (earlier, name))
+        seen.insert(plain(name), name)
+            .map(|earlier| (earlier, name))
     });
     let (earlier, later) = pairs.next()?;
     Some(format!(
