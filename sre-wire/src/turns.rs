@@ -32,7 +32,7 @@ struct Turn {
     request: Request,
     sent: u64,
     handshake: bool,
-    /// The first message of a TLS client, which every server answers.
+    /// A TLS client's first message or its repeat, which every server answers.
     hello: bool,
     latest_ns: u64,
 }
@@ -43,6 +43,8 @@ pub struct Turns {
     turns_seen: u8,
     bytes_seen: u64,
     tls: bool,
+    /// The client's latest turn was a ClientHello.
+    after_hello: bool,
     sniffing: bool,
     from_start: bool,
 }
@@ -52,9 +54,21 @@ pub fn starts_like_tls(bytes: &[u8]) -> bool {
     matches!(bytes, [TLS_CHANGE_CIPHER..=TLS_DATA, 3, 0..=4, ..])
 }
 
+/// One that the server asked to have repeated may follow a ChangeCipherSpec.
+fn is_client_hello(bytes: &[u8]) -> bool {
+    let record = bytes.strip_prefix(&[TLS_CHANGE_CIPHER, 3, 3, 0, 1, 1]);
+    let &[TLS_HANDSHAKE, 3, _, a, b, 1, 0, c, d, ..] = record.unwrap_or(bytes) else {
+        return false;
+    };
+    // The lengths tell it from a sealed record that happens to start alike.
+    u16::from_be_bytes([a, b]).checked_sub(4) == Some(u16::from_be_bytes([c, d]))
+}
+
 /// TLS 1.3 seals the client's Finished as one data record. A second one is a request.
-fn is_only_handshake(mut bytes: &[u8]) -> bool {
-    if !matches!(bytes, [TLS_CHANGE_CIPHER | TLS_HANDSHAKE, 3, ..]) {
+/// Where Finished is due, no ChangeCipherSpec need come before it.
+fn is_only_handshake(mut bytes: &[u8], finished_due: bool) -> bool {
+    let sealed_first = finished_due && bytes.starts_with(&[TLS_DATA, 3]);
+    if !(sealed_first || matches!(bytes, [TLS_CHANGE_CIPHER | TLS_HANDSHAKE, 3, ..])) {
         return false;
     }
     let mut sealed = 0;
@@ -88,13 +102,19 @@ impl Turns {
             self.finish(Outcome::Ok, report);
         }
         self.tls |= self.turn.is_none() && self.turns_seen < TURNS_READ && starts_like_tls(bytes);
-        let handshake = self.tls && is_only_handshake(bytes);
+        let finished_due = self.after_hello && self.turn.is_none();
+        let handshake = self.tls && is_only_handshake(bytes, finished_due);
         let superseded = self.turn.as_ref().is_some_and(|turn| {
             let paused = now_ns.saturating_sub(turn.latest_ns) >= QUIET_NS;
             let is_data = turn.handshake && bytes.starts_with(&[TLS_DATA, 3]);
             is_data || (paused && !self.expects_reply(turn))
         });
         if superseded || self.turn.is_none() {
+            self.after_hello = handshake && is_client_hello(bytes);
+            if self.after_hello {
+                // A repeated hello starts the handshake over, and with it the turns to read.
+                self.turns_seen = 0;
+            }
             self.turn = Some(Turn {
                 request: Request::new(if self.tls { "TLS" } else { "TCP" }, now_ns),
                 sent: 0,

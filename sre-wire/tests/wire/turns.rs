@@ -78,6 +78,32 @@ fn a_tls_handshake_acknowledgement_or_goodbye_is_no_request() {
 }
 
 #[test]
+fn a_finished_that_comes_alone_is_no_request() {
+    let mut hello = record(0x16, 204);
+    hello[5..9].copy_from_slice(&[1, 0, 0, 200]);
+    let (finished, request) = (record(0x17, 53), record(0x17, 200));
+    for (retry, ticket) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut wire = Wire::open(Tcp);
+        wire.client(&hello);
+        if retry {
+            wire.server(record(0x16, 90))
+                .client([&[0x14, 3, 3, 0, 1, 1][..], &hello].concat());
+        }
+        wire.server(record(0x16, 900)).client(&finished);
+        if ticket {
+            wire.server(record(0x17, 180));
+        }
+        wire.after(3)
+            .client(&request)
+            .after(7)
+            .server(record(0x17, 500))
+            .fin(ToClient);
+        assert_eq!(wire.lines(), ["TLS Ok"], "retry {retry}, ticket {ticket}");
+        assert_eq!(wire.seen[0].ended_ns - wire.seen[0].started_ns, 7 * MS);
+    }
+}
+
+#[test]
 fn sniffing_finds_http_and_leaves_the_rest_to_turns() {
     assert_eq!(
         sniffing().client(get("/a")).server(reply(502, "")).lines(),
