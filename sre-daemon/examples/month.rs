@@ -1,7 +1,7 @@
 //! Measures the store with 30 generated days of 50 services: `cargo run --example month`.
 //!
-//! The days are generated as minutes, twice over, so that expiry replaces every row. The hours
-//! after them are generated as seconds, and go through the daemon's own roll-up.
+//! Six hours of seconds go through the daemon's own roll-up, and what it leaves is repeated for
+//! 60 days, so that expiry replaces every row. The hours after them are all seconds again.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -18,33 +18,59 @@ const SERVICES: u32 = 50;
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 const DAYS: i64 = 60;
+/// Each has one incident, whose three services keep their seconds.
+const PERIOD: i64 = 6 * HOUR;
 /// DuckDB frees space by the row group, and one holds up to two days of these minutes.
 const HOURS_ROLLED: i64 = 96;
 
-/// Each service has two routes of ten buckets, one callee, and in seconds one poll and four signals.
-fn generate(data: &Path, from: i64, to: i64, step: i64) -> Result<()> {
-    let (unit, rate) = (if step == 1 { "seconds" } else { "minutes" }, 50 * step);
-    let connection = Connection::open(data.join("db/sre.duckdb"))?;
-    connection.execute_batch(&format!(
+const SERIES: &str = "request_seconds request_minutes request_hours service_seconds service_minutes
+    service_sums call_seconds call_minutes events evaluations host";
+
+fn execute(data: &Path, sql: &str) -> Result<()> {
+    Ok(Connection::open(data.join("db/sre.duckdb"))?.execute_batch(sql)?)
+}
+
+/// Each service has two routes of ten buckets, one callee, one poll and four signals.
+fn add_hour(data: &Path, from: i64) -> Result<()> {
+    let sql = format!(
         "SELECT setseed(0.5);
-         CREATE TEMP VIEW grid AS SELECT to_timestamp({from} + range // {SERVICES} * {step}) AS time,
-             's' || range % {SERVICES} AS service FROM range({rows});
-         INSERT INTO request_{unit} SELECT time, service, 'GET', unnest(['/a', '/b/{{id}}']), 200, 'ok', 'http', NULL,
-             {rate}, {rate} * (5 + random()), list_transform(range(10), lambda i: exp((220 + 2 * i + epoch_ms(time) // 1000 % 7) / 26) / 1000),
-             list_transform(range(10), lambda i: {rate} // 10) FROM grid;
-         INSERT INTO service_{unit} SELECT time, service, {step}, 2 * {rate}, 0, 5 + random(), 5 + random(), 9 + random(),
+         CREATE TEMP VIEW grid AS SELECT to_timestamp({from} + range // {SERVICES}) AS time,
+             's' || range % {SERVICES} AS service FROM range({HOUR} * {SERVICES});
+         INSERT INTO request_seconds SELECT time, service, 'GET', unnest(['/a', '/b/{{id}}']), 200, 'ok', 'http', NULL,
+             50, 50 * (5 + random()), list_transform(range(10), lambda i: exp((220 + 2 * i + epoch_ms(time) // 1000 % 7) / 26) / 1000),
+             list_transform(range(10), lambda i: 5) FROM grid;
+         INSERT INTO service_seconds SELECT time, service, 1, 100, 0, 5 + random(), 5 + random(), 9 + random(),
              12 + random(), 2 + random(), 0, 9 + random(), 20 + random() FROM grid;
-         INSERT INTO call_{unit} SELECT time, service, 's0', false, {rate}, 0, {rate} * random() FROM grid;
-         INSERT INTO host SELECT to_timestamp(range), random(), 0, 0, 0.5, 0 FROM range({from}, {to});",
-        rows = (to - from) / step * i64::from(SERVICES),
-    ))?;
-    if step == 1 {
-        connection.execute_batch(
-            "INSERT INTO events SELECT time, service, hex(hash(time, service)), '/health', random(), 200, 0, false, NULL, 'poller', '1' FROM grid;
-             INSERT INTO evaluations SELECT time, service, unnest(['latency', 'errors', 'waiting', 'surge']), random(), 0.5, 0.1, random(), true, 60 FROM grid",
-        )?;
-    }
-    Ok(())
+         INSERT INTO call_seconds SELECT time, service, 's0', false, 50, 0, 50 * random() FROM grid;
+         INSERT INTO host SELECT to_timestamp(range), random(), 0, 0, 0.5, 0 FROM range({from}, {from} + {HOUR});
+         INSERT INTO events SELECT time, service, hex(hash(time, service)), '/health', random(), 200, 0, false, NULL, 'poller', '1' FROM grid;
+         INSERT INTO evaluations SELECT time, service, unnest(['latency', 'errors', 'waiting', 'surge']), random(), 0.5, 0.1, random(), true, 60 FROM grid"
+    );
+    execute(data, &sql)
+}
+
+/// Copies the real incident in the tests' data folder into the period that starts at `from`.
+fn add_incident(data: &Path, real: &Path, from: i64) -> Result<()> {
+    let sql = format!(
+        "ATTACH '{}/data/db/sre.duckdb' AS real (READ_ONLY);
+         INSERT INTO incident_records SELECT * REPLACE ({from} // {PERIOD} AS id, 's7' AS root_cause,
+             to_timestamp({from} + 1800) AS opened_at, to_timestamp({from} + 1860) AS closed_at,
+             to_json(['s7', 's8', 's9']) AS affected) FROM real.incident_records",
+        real.display()
+    );
+    execute(data, &sql)
+}
+
+fn repeat_period_before(data: &Path, from: i64) -> Result<()> {
+    let copies = SERIES.split_whitespace().map(|table| {
+        format!(
+            "INSERT INTO {table} SELECT * REPLACE (to_timestamp(epoch(time) + {PERIOD}) AS time)
+             FROM {table} WHERE time >= to_timestamp({from} - {PERIOD});"
+        )
+    });
+    let rolled =
+        format!("INSERT OR REPLACE INTO daemon_state VALUES ('rolled_until', {from} + {PERIOD})");
+    execute(data, &(copies.collect::<String>() + &rolled))
 }
 
 /// The file keeps most freed blocks for reuse, so its size alone hides the trend.
@@ -99,33 +125,44 @@ fn start_up(folder: &Path) -> Result<Duration> {
 fn main() -> Result<()> {
     let (folder, settings) = (tempfile::tempdir()?, Storage::default());
     let data = folder.path().join("data");
-    let now = Timestamp::now();
-    let end = now.as_second() / 60 * 60;
-    let (first_hour, kept) = (
-        end - HOURS_ROLLED * HOUR,
+    let real = tempfile::tempdir()?;
+    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/schemas/1.tar.gz");
+    let mut unpack = Command::new("tar");
+    unpack.args(["-xf", archive]).current_dir(&real);
+    anyhow::ensure!(unpack.status()?.success(), "cannot unpack {archive}");
+
+    let tidy = |now| Store::open(&data, &settings)?.tidy(Timestamp::from_second(now)?);
+    let (end, kept) = (
+        Timestamp::now().as_second() / HOUR * HOUR,
         settings.keep_seconds.as_secs() as i64,
     );
+    let first_second = end - HOURS_ROLLED * HOUR;
+    let start = first_second - DAYS * DAY;
     Store::open(&data, &settings)?;
-    let first_second = first_hour - kept;
-    Connection::open(data.join("db/sre.duckdb"))?.execute(
-        "INSERT INTO daemon_state VALUES ('rolled_until', ?)",
-        [first_second.to_string()],
-    )?;
-    for day in 1..=DAYS {
-        let until = first_second - (DAYS - day) * DAY;
-        generate(&data, until - DAY, until, 60)?;
-        Store::open(&data, &settings)?.tidy(Timestamp::from_second(until)?)?;
-        if day % 5 == 0 {
-            println!("day {day}: {}", disk_use(&data)?);
+    for from in (start..first_second).step_by(PERIOD as usize) {
+        add_incident(&data, real.path(), from)?;
+        if from == start {
+            (0..PERIOD / HOUR).try_for_each(|hour| add_hour(&data, from + hour * HOUR))?;
+            tidy(from + PERIOD + kept)?;
+        } else {
+            repeat_period_before(&data, from)?;
+        }
+        let age = from + PERIOD - start;
+        if age % DAY == 0 {
+            tidy(from + PERIOD)?;
+        }
+        if age % (5 * DAY) == 0 {
+            println!("day {}: {}", age / DAY, disk_use(&data)?);
         }
     }
-    generate(&data, first_second, first_hour, 1)?;
-
     for hour in 1..=HOURS_ROLLED {
-        let until = first_hour + hour * HOUR;
-        generate(&data, until - HOUR, until, 1)?;
+        let from = first_second + (hour - 1) * HOUR;
+        if (from - start) % PERIOD == 0 {
+            add_incident(&data, real.path(), from)?;
+        }
+        add_hour(&data, from)?;
         let started = Instant::now();
-        Store::open(&data, &settings)?.tidy(Timestamp::from_second(until)?)?;
+        tidy(from + HOUR)?;
         let elapsed = started.elapsed();
         println!(
             "hour {hour}: {}, rolled up in {elapsed:.1?}",
@@ -138,20 +175,25 @@ fn main() -> Result<()> {
     for (range, seconds) in [
         ("15 minutes", 900),
         ("6 hours", 6 * HOUR),
+        ("15 hours", 15 * HOUR),
         ("1 day", DAY),
         ("7 days", 7 * DAY),
         ("30 days", 30 * DAY),
     ] {
-        let from = Timestamp::from_second(end - seconds)?;
+        let (from, to) = (
+            Timestamp::from_second(end - seconds)?,
+            Timestamp::from_second(end)?,
+        );
         let (series, routes) = (
-            median_ms(|| store.series("s7", from, now))?,
-            median_ms(|| store.routes("s7", from, now))?,
+            median_ms(|| store.series("s7", from, to))?,
+            median_ms(|| store.routes("s7", from, to))?,
         );
         println!("{range}: series {series} ms, routes {routes} ms");
     }
     println!(
-        "incidents: {} ms",
-        median_ms(|| store.incidents(&IncidentFilter::default(), 200))?
+        "incidents {} ms, recurrences {} ms",
+        median_ms(|| store.incidents(&IncidentFilter::default(), 200))?,
+        median_ms(|| store.recurrences())?
     );
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The daemon's own queries.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use duckdb::{Params, params};
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sre_core::{BASELINE_VALUES, Signal};
 
-use super::retention::HOUR;
+use super::retention::{REQUEST_SUMS, SERVICE_SUMS};
 use super::{Rows, Store, literal, time_literal};
 use crate::api::model::{IncidentFilter, KChange, Recurrence, RouteFigures, Series};
 use crate::incident::Incident;
@@ -136,20 +137,30 @@ impl Store {
 
     pub fn series(&self, service: &str, from: Timestamp, to: Timestamp) -> anyhow::Result<Series> {
         let mut step = (to.as_second() - from.as_second()) / (MAX_POINTS + 1) + 1;
-        if step > 60
-            || Timestamp::now().duration_since(from).unsigned_abs() > self.settings.keep_seconds
+        let mut source = "service_series".to_owned();
+        if step > 60 {
+            let period = SERVICE_SUMS.period;
+            step = (step + period - 1) / period * period;
+            if let Some(Range { start, end }) = self.summed_within(&SERVICE_SUMS, from, to)? {
+                source = format!(
+                    "(FROM service_series WHERE time < to_timestamp({start})
+                      UNION ALL FROM service_sums WHERE time >= to_timestamp({start}) AND time < to_timestamp({end})
+                      UNION ALL FROM service_series WHERE time >= to_timestamp({end}))"
+                );
+            }
+        } else if Timestamp::now().duration_since(from).unsigned_abs() > self.settings.keep_seconds
         {
-            step = (step + 59) / 60 * 60;
+            step = 60;
         }
         let points = self.rows(
             &format!(
                 "SELECT epoch_ms(time) // {step}000 * {step} AS time,
                      sum(requests) / sum(seconds) AS requests_per_second,
                      sum(coalesce(errors, 0)) / nullif(sum(requests), 0) AS error_rate,
-                     weighted_avg(mean_ms, requests) AS mean_ms, weighted_avg(own_ms, requests) AS own_ms,
+                     mean_by(mean_ms, requests) AS mean_ms, mean_by(own_ms, requests) AS own_ms,
                      max(p50_ms) AS p50_ms, max(p95_ms) AS p95_ms, max(p99_ms) AS p99_ms, max(waiting) AS waiting,
-                     avg(baseline_ms) AS baseline_ms, avg(band_ms) AS band_ms
-                 FROM service_series WHERE service = {} AND time BETWEEN {} AND {} GROUP BY 1 ORDER BY 1",
+                     mean_by(baseline_ms, seconds) AS baseline_ms, mean_by(band_ms, seconds) AS band_ms
+                 FROM {source} WHERE service = {} AND time BETWEEN {} AND {} GROUP BY 1 ORDER BY 1",
                 literal(service),
                 time_literal(from),
                 time_literal(to),
@@ -177,14 +188,9 @@ impl Store {
         to: Timestamp,
     ) -> anyhow::Result<Vec<RouteFigures>> {
         let mut range = format!("{}, {}", time_literal(from), time_literal(to));
-        if let Some(summed) = self.summed_hours()? {
-            let first = summed.start.max((from.as_second() / HOUR + 1) * HOUR);
-            let end = summed.end.min(to.as_second() / HOUR * HOUR);
-            if first < end {
-                range += &format!(
-                    ", hours_from := to_timestamp({first}), hours_to := to_timestamp({end})"
-                );
-            }
+        if let Some(Range { start, end }) = self.summed_within(&REQUEST_SUMS, from, to)? {
+            range +=
+                &format!(", hours_from := to_timestamp({start}), hours_to := to_timestamp({end})");
         }
         self.rows(
             &format!(

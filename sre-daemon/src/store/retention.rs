@@ -10,35 +10,78 @@ use super::{Store, time_literal};
 
 /// Each transaction covers this much, so that none holds much memory.
 const CHUNK_SECONDS: i64 = 600;
-pub const HOUR: i64 = 3600;
+const HOUR: i64 = 3600;
 /// Longer than a second can wait for the disk.
 const SETTLING_SECONDS: i64 = 300;
 
+/// A coarser copy of a series, so that long ranges are quick. It grows by whole hours.
+pub(super) struct Sums {
+    table: &'static str,
+    series: &'static str,
+    /// The seconds that one row covers. They divide an hour.
+    pub period: i64,
+    merged: fn(period: i64, source: &str) -> String,
+}
+
+pub(super) const REQUEST_SUMS: Sums = Sums {
+    table: "request_hours",
+    series: "request_series",
+    period: HOUR,
+    merged: merged_requests,
+};
+pub(super) const SERVICE_SUMS: Sums = Sums {
+    table: "service_sums",
+    series: "service_series",
+    period: 300,
+    merged: merged_services,
+};
+
 impl Store {
-    /// The Unix seconds that `request_hours` covers.
-    pub(super) fn summed_hours(&self) -> anyhow::Result<Option<Range<i64>>> {
-        let sql = "SELECT epoch(min(time))::BIGINT, epoch(max(time))::BIGINT FROM request_hours";
+    /// The Unix seconds that the table covers.
+    fn summed(&self, sums: &Sums) -> anyhow::Result<Option<Range<i64>>> {
+        let sql = format!(
+            "SELECT epoch(min(time))::BIGINT, epoch(max(time))::BIGINT FROM {}",
+            sums.table
+        );
         let (first, last): (Option<i64>, Option<i64>) =
             self.connection()?
-                .query_row(sql, [], |row| row.try_into())?;
-        Ok(first.zip(last).map(|(first, last)| first..last + HOUR))
+                .query_row(&sql, [], |row| row.try_into())?;
+        Ok(first
+            .zip(last)
+            .map(|(first, last)| first..(last / HOUR + 1) * HOUR))
     }
 
-    fn sum_hours(&self, now: Timestamp) -> anyhow::Result<()> {
-        let summed_until = self.summed_hours()?.map_or(0, |summed| summed.end);
-        let connection = self.connection()?;
+    /// The Unix seconds of the summed periods that lie wholly within a range.
+    pub(super) fn summed_within(
+        &self,
+        sums: &Sums,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> anyhow::Result<Option<Range<i64>>> {
+        let within = self.summed(sums)?.map(|summed| {
+            summed
+                .start
+                .max((from.as_second() / sums.period + 1) * sums.period)
+                ..summed.end.min(to.as_second() / sums.period * sums.period)
+        });
+        Ok(within.filter(|within| !within.is_empty()))
+    }
+
+    fn sum(&self, sums: &Sums, now: Timestamp) -> anyhow::Result<()> {
+        let summed_until = self.summed(sums)?.map_or(0, |summed| summed.end);
+        let (table, series, connection) = (sums.table, sums.series, self.connection()?);
         let mut unsummed = connection.prepare(&format!(
-            "SELECT DISTINCT epoch_ms(time) // {HOUR}000 * {HOUR} AS hour FROM request_series
+            "SELECT DISTINCT epoch_ms(time) // {HOUR}000 * {HOUR} AS hour FROM {series}
              WHERE time >= to_timestamp({summed_until}) AND hour + {HOUR} + {SETTLING_SECONDS} <= ? ORDER BY hour"
         ))?;
         for hour in unsummed.query_map([now.as_second()], |row| row.get::<_, i64>(0))? {
             let hour = hour?;
             let source = format!(
-                "request_series WHERE time >= to_timestamp({hour}) AND time < to_timestamp({hour} + {HOUR})"
+                "{series} WHERE time >= to_timestamp({hour}) AND time < to_timestamp({hour} + {HOUR})"
             );
             connection.execute_batch(&format!(
-                "INSERT INTO request_hours {}",
-                merged_requests(HOUR, &source)
+                "INSERT INTO {table} {}",
+                (sums.merged)(sums.period, &source)
             ))?;
         }
         Ok(())
@@ -46,7 +89,8 @@ impl Store {
 
     pub fn tidy(&self, now: Timestamp) -> anyhow::Result<()> {
         self.archive()?;
-        self.sum_hours(now)?;
+        self.sum(&REQUEST_SUMS, now)?;
+        self.sum(&SERVICE_SUMS, now)?;
         let whole_minute_before =
             |age: Duration| (now.as_second() - age.as_secs() as i64) / 60 * 60;
         let cutoff = whole_minute_before(self.settings.keep_seconds);
@@ -74,6 +118,7 @@ impl Store {
             "request_hours",
             "service_seconds",
             "service_minutes",
+            "service_sums",
             "call_seconds",
             "call_minutes",
             "events",
@@ -107,16 +152,13 @@ fn roll_up(connection: &Connection, from: i64, to: i64) -> anyhow::Result<()> {
     let (by_service, by_caller) = (due("service"), due("caller"));
     let minute = start_of(60);
     let requests = merged_requests(60, &format!("request_seconds WHERE {by_service}"));
+    let services = merged_services(60, &format!("service_seconds WHERE {by_service}"));
     let transaction = connection.unchecked_transaction()?;
     transaction.execute_batch(&format!(
         "INSERT INTO request_minutes {requests};
          DELETE FROM request_seconds WHERE {by_service};
 
-         INSERT INTO service_minutes
-         SELECT {minute}, service, sum(seconds), sum(requests), sum(errors), weighted_avg(mean_ms, requests),
-             max(p50_ms), max(p95_ms), max(p99_ms), weighted_avg(own_ms, requests), max(waiting),
-             avg(baseline_ms), avg(band_ms)
-         FROM service_seconds WHERE {by_service} GROUP BY 1, 2 ORDER BY 1, 2;
+         INSERT INTO service_minutes {services};
          DELETE FROM service_seconds WHERE {by_service};
 
          INSERT INTO call_minutes
@@ -151,5 +193,16 @@ fn merged_requests(period: i64, source: &str) -> String {
          ),
          buckets AS (SELECT * EXCLUDE (ms, n), list(ms), list(n) FROM merged GROUP BY ALL)
          SELECT * REPLACE (nullif(error, '') AS error) FROM totals JOIN buckets USING ({key}) ORDER BY time, service"
+    )
+}
+
+/// The services of `source`, with one row for each period. A percentile is its worst second's.
+fn merged_services(period: i64, source: &str) -> String {
+    format!(
+        "SELECT {}, service, sum(seconds), sum(requests), sum(errors), mean_by(mean_ms, requests),
+             max(p50_ms), max(p95_ms), max(p99_ms), mean_by(own_ms, requests), max(waiting),
+             mean_by(baseline_ms, seconds), mean_by(band_ms, seconds)
+         FROM {source} GROUP BY 1, 2 ORDER BY 1, 2",
+        start_of(period)
     )
 }

@@ -4,7 +4,10 @@ use anyhow::ensure;
 use duckdb::Connection;
 
 /// A released migration never changes. Add one, and a file of the old schema to `tests/it/schemas`.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+];
 
 pub fn version(connection: &Connection) -> anyhow::Result<usize> {
     let version: usize = connection.query_row(

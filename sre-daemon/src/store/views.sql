@@ -12,6 +12,9 @@ CREATE OR REPLACE VIEW latency_buckets AS
 SELECT time, service, method, route, unnest(bucket_ms) AS ms, unnest(bucket_count) AS count
 FROM request_series;
 
+-- `weighted_avg` makes NaN of weights that are all zero, and one NaN spoils every later mean.
+CREATE OR REPLACE MACRO mean_by(value, weight) AS weighted_avg(value, nullif(weight, 0));
+
 -- Nearest-rank percentiles of merged buckets: `ms` rising, and `seen` the running count.
 CREATE OR REPLACE MACRO bucket_quantile(ms, seen, total, quantile) AS
     min(ms) FILTER (WHERE seen >= quantile * total);

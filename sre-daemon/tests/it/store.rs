@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sre_capture::{RouteTraffic, Traffic};
 use sre_core::{Figures, Latency, Sample};
+use sre_daemon::api::model::Point;
 use sre_daemon::config::Storage;
 use sre_daemon::store::{QUERY_DEADLINE, Record, Second, Store, Writer};
 use sre_wire::{Outcome, Spoken};
@@ -138,6 +139,68 @@ async fn rolling_up_keeps_totals_percentiles_and_the_seconds_around_an_incident(
         ),
         json!([{"a": 0, "b": 1}])
     );
+}
+
+#[tokio::test]
+async fn a_days_series_is_the_same_once_it_is_summed() {
+    let (folder, settings) = (tempfile::tempdir().unwrap(), Storage::default());
+    let (store, _) = an_hour(folder.path(), &settings).await;
+    let day = |from: i64| {
+        let [from, to] = [from, from + 86_400].map(|at| Timestamp::from_second(at).unwrap());
+        let series = store.series("web", from, to).unwrap();
+        assert_eq!(series.step_seconds, 300);
+        let figures = |point: &Point| {
+            // Sums are stored in single precision.
+            let mean = format!("{:.2}", point.mean_ms.unwrap());
+            (point.time, point.requests_per_second, mean, point.p99_ms)
+        };
+        series.points.iter().map(figures).collect::<Vec<_>>()
+    };
+    // Around the data, and with either end inside a period.
+    let starts = [START - 9000, START + 660, START + 3060 - 86_400 - 1];
+    let before = starts.map(day);
+    assert_eq!(before.each_ref().map(Vec::len), [12, 10, 11]);
+
+    let later = Timestamp::from_second(START + 3600).unwrap() + settings.keep_seconds;
+    for (now, periods) in [
+        (Timestamp::from_second(START + 3600).unwrap(), 12),
+        (later, 24),
+    ] {
+        store.tidy(now).unwrap();
+        let summed = rows(&store, "SELECT count(*) AS n FROM service_sums");
+        assert_eq!(summed, json!([{"n": periods}]));
+        assert_eq!(starts.map(day), before);
+    }
+}
+
+#[tokio::test]
+async fn a_minute_without_replies_spoils_no_mean() {
+    let (folder, settings) = (tempfile::tempdir().unwrap(), Storage::default());
+    let store = Store::open(folder.path(), &settings).unwrap();
+    let writer = Writer::start(&store).unwrap();
+    let at = |offset| Timestamp::from_second(START + offset).unwrap();
+    for (offset, requests, own_ms) in [(0, 0.0, 900.0), (60, 10.0, 4.0)] {
+        let mut second = Second {
+            time: at(offset),
+            seconds: 1.0,
+            ks: vec![3.0],
+            ..Second::default()
+        };
+        let sample = second.tick.services.entry("web".into()).or_default();
+        (sample.figures.requests, sample.own_ms) = (Some(requests), Some(own_ms));
+        writer.second(second);
+    }
+    assert!(writer.sync().await);
+    store.tidy(at(120) + settings.keep_seconds).unwrap();
+    assert_eq!(
+        rows(
+            &store,
+            "SELECT count(*) AS n, avg(own_ms) AS ms FROM service_minutes"
+        ),
+        json!([{"n": 2, "ms": 4.0}])
+    );
+    let series = store.series("web", at(0), at(500_000)).unwrap();
+    assert_eq!(series.points[0].own_ms, Some(4.0));
 }
 
 #[tokio::test]
@@ -377,5 +440,13 @@ async fn the_data_of_every_released_schema_opens_whole() {
             ["restart inventory succeeded"]
         );
         assert_eq!(daemon.get("/services").await[0]["k"], 2.9);
+
+        daemon.stop().await;
+        let store = Store::open(&daemon.path("data"), &Storage::default()).unwrap();
+        let opened_at = store.incident(1).unwrap().unwrap().opened_at;
+        store.tidy(opened_at + Duration::from_secs(86_400)).unwrap();
+        let summed = "SELECT sum(requests) > 0 AND sum(requests) = (SELECT sum(requests) FROM service_series) AS whole
+            FROM service_sums";
+        assert_eq!(rows(&store, summed), json!([{"whole": true}]));
     }
 }
