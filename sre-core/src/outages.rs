@@ -132,7 +132,11 @@ impl Outages {
             }
         }
         for open in self.open.values_mut() {
-            if let Some(cause) = scene.host_cause(&open.culprit, &ranking) {
+            let unrefuted = || {
+                (open.lasting_host_cause(&ranking, scene.now))
+                    .filter(|_| open.members.iter().any(|it| scene.hides_its_witnesses(it)))
+            };
+            if let Some(cause) = scene.host_cause(&open.culprit, &ranking).or_else(unrefuted) {
                 open.host_cause = Some((scene.now, cause));
             }
         }

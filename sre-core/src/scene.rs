@@ -91,6 +91,16 @@ impl<'a> Scene<'a> {
             .is_some_and(|case| case.is_slow() && !case.down && (case.surge.is_some() || shares()))
     }
 
+    /// A starved caller may stop calling. Its idle callees then can't show whether the host is to blame.
+    pub fn hides_its_witnesses(&self, name: &str) -> bool {
+        let below = self.graph.below(name);
+        let is_idle = |callee: &&str| self.is(callee, |callee| callee.was_idle_at(self.now));
+        self.machine.is_strained()
+            && self.is(name, Service::is_unwell)
+            && !below.is_empty()
+            && below.iter().all(is_idle)
+    }
+
     pub fn host_cause(&self, name: &str, ranking: &Ranking) -> Option<String> {
         let cases = ranking.cases();
         (self.machine).cause(cases.get(name)?, cases, |name| ranking.is_origin(name))

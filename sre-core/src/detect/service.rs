@@ -234,6 +234,10 @@ impl Service {
         self.tracks().any(|track| track.bad_at() == Some(moment))
     }
 
+    pub fn was_idle_at(&self, moment: Moment) -> bool {
+        self.recent.iter().all(|(at, _)| *at != moment)
+    }
+
     /// Failing, or bad in one of the last two ticks.
     pub fn is_troubled(&self, now: Moment) -> bool {
         self.tracks()

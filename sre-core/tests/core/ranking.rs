@@ -253,6 +253,27 @@ fn a_host_that_was_always_saturated_explains_slowness_steadily_and_not_for_ever(
 }
 
 #[test]
+fn a_starved_caller_that_stops_calling_is_blamed_only_once_the_pressure_ends() {
+    let names = ["front", "a", "b"];
+    let mut watch = warmed_up(&names, &[("front", "a"), ("front", "b")]);
+    watch.host.cpu_pressure = Some(0.9);
+    watch.every(1.0, 5, &names.map(|name| (name, own(400.0, taking(400.0)))));
+    let alone = [
+        ("front", own(5000.0, taking(5000.0))),
+        ("a", polled(Poll::Healthy)),
+        ("b", polled(Poll::Healthy)),
+    ];
+    let last_calls = [("a", well()), ("b", well()), alone[0].clone()];
+    watch.every(1.0, 3, &last_calls);
+    watch.every(1.0, 60, &alone);
+    assert_eq!(watch.supported, []);
+
+    watch.host.cpu_pressure = Some(0.1);
+    watch.every(1.0, 15, &alone);
+    assert_eq!(watch.ever_supported(), ["front"].into());
+}
+
+#[test]
 fn a_full_disk_explains_errors_and_an_oom_kill_explains_a_death() {
     let full = Host {
         disk_used: Some(1.0),

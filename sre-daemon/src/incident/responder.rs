@@ -163,7 +163,7 @@ impl Responder {
         self.track(scene);
         for event in events {
             match event {
-                Event::Opened(outage) => self.open(&outage, scene),
+                Event::Opened(outage) => self.outage_began(&outage, scene),
                 Event::Recovered(outage) => self.outage_ended(outage, None, scene),
                 Event::LevelAccepted { outage, triggers } => {
                     self.outage_ended(outage, Some(&triggers), scene)
@@ -272,6 +272,36 @@ impl Responder {
         }
         self.incidents.insert(id, incident);
         Some(result)
+    }
+
+    /// Blame may leave an incident's root cause and come back as a new outage. The incident goes
+    /// with it, or the old outage's end would pass for a cure and renew the attempts.
+    fn outage_began(&mut self, outage: &Outage, scene: Scene) {
+        let culprit = outage.suspects.first().map(|suspect| &suspect.service);
+        let open = self.active.iter_mut().filter(|(id, active)| {
+            !active.recovered && self.incidents.get(id).map(|open| &open.root_cause) == culprit
+        });
+        let given_up = (self.standing.lingering.iter_mut())
+            .filter(|lingering| Some(&lingering.root_cause) == culprit)
+            .filter_map(|lingering| lingering.outage.as_mut());
+        let mut unhealed = open.map(|(_, active)| &mut active.outage).chain(given_up);
+        let Some(followed) = unhealed.next() else {
+            return self.open(outage, scene);
+        };
+        let left = std::mem::replace(followed, outage.id);
+        if let Some(left) = scene.monitor.outage(left) {
+            self.open_if_unattended(&left, scene);
+        }
+    }
+
+    pub(super) fn open_if_unattended(&mut self, outage: &Outage, scene: Scene) {
+        let culprit = outage.suspects.first().map(|suspect| &suspect.service);
+        let given_up = self.standing.lingering.iter().any(|lingering| {
+            lingering.outage == Some(outage.id) && Some(&lingering.root_cause) == culprit
+        });
+        if !given_up && self.active.values().all(|it| it.outage != outage.id) {
+            self.open(outage, scene);
+        }
     }
 
     fn outage_ended(&mut self, outage: OutageId, new_level: Option<&[Trigger]>, scene: Scene) {

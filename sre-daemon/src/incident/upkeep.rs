@@ -195,7 +195,7 @@ impl Responder {
         self.effects.push(Effect::SaveStanding);
     }
 
-    /// Once its own culprit is well, whatever keeps an outage going is another fault.
+    /// Another culprit is another fault, whether or not the one that was given up on is well.
     pub(super) fn review_lingering(&mut self, scene: Scene) {
         for lingering in self.standing.lingering.clone() {
             let Some(id) = lingering.outage else { continue };
@@ -204,13 +204,14 @@ impl Responder {
                 .as_ref()
                 .and_then(|outage| outage.suspects.first())
                 .is_some_and(|suspect| {
-                    suspect.supported
-                        && suspect.service != lingering.root_cause
-                        && scene.monitor.health(&lingering.root_cause) != Health::Failing
+                    suspect.supported && suspect.service != lingering.root_cause
                 });
-            if outage.is_none() || other_culprit {
+            let is_well = scene.monitor.health(&lingering.root_cause) != Health::Failing;
+            if outage.is_none() || other_culprit && is_well {
                 self.lingering_ended(id, false, scene);
-                outage.inspect(|outage| self.open(outage, scene));
+            }
+            if let Some(outage) = outage.filter(|_| other_culprit) {
+                self.open_if_unattended(&outage, scene);
             }
         }
     }

@@ -22,6 +22,14 @@ fn replicas(extra: &str) -> World {
     ))
 }
 
+fn caller_and_callee() -> World {
+    World::new(&format!(
+        "mode = 'auto'\n{}{}",
+        services(&["db"], ""),
+        services(&["web"], "depends_on = ['db']")
+    ))
+}
+
 const SHIFT: &str = "shift = { away = ['true'], back = ['true'] }";
 
 #[test]
@@ -244,16 +252,45 @@ fn the_daemons_own_restart_is_no_deploy() {
 
 #[test]
 fn a_caller_is_never_restarted_for_its_callee() {
-    let mut world = World::new(&format!(
-        "mode = 'auto'\n{}{}",
-        services(&["db"], ""),
-        services(&["web"], "depends_on = ['db']")
-    ));
+    let mut world = caller_and_callee();
     world.suffer("db", Fault::Persistent, 300);
     assert_eq!(
         (world.done(), world.responder.incidents.len()),
         (vec!["restart db".into(); 3], 1)
     );
+}
+
+#[test]
+fn a_callees_passing_trouble_credits_no_restart_and_renews_no_attempts() {
+    let mut world = caller_and_callee();
+    world.suffer("web", Fault::Persistent, 4);
+    assert_eq!(world.done(), ["restart web"]);
+    world.suffer("db", Fault::Errors, 3);
+    world.faults.remove("db");
+    world.pass(300);
+    assert_eq!(world.done(), ["restart web"; 3]);
+    assert_eq!(world.responder.incidents.len(), 1);
+    assert_eq!(world.incident().state, State::Unresolved);
+}
+
+#[test]
+fn a_callee_gets_its_own_attempts_while_its_caller_stays_given_up_on() {
+    for (fault, restarts, state) in [
+        (Fault::Errors, 1, State::Resolved),
+        (Fault::Persistent, 3, State::Unresolved),
+    ] {
+        let mut world = caller_and_callee();
+        world.suffer("web", Fault::Persistent, 300);
+        world.suffer("db", fault, 300);
+        assert_eq!(world.done()[3..], vec!["restart db"; restarts]);
+        assert_eq!(world.incident().state, state);
+        assert!(!world.told.contains(&Occasion::Cleared));
+
+        world.faults.clear();
+        world.pass(30);
+        assert_eq!(world.responder.incidents.len(), 2);
+        assert!(world.responder.standing.lingering.is_empty());
+    }
 }
 
 #[test]
