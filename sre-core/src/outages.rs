@@ -57,6 +57,8 @@ pub struct Outages {
     open: BTreeMap<OutageId, Open>,
     /// The outage that each suffering service is put down to at present.
     owners: BTreeMap<String, OutageId>,
+    /// Services that last failed while the host explained it. An idle one can't clear itself.
+    excused: BTreeSet<String>,
     issued: u64,
 }
 
@@ -122,7 +124,7 @@ impl Outages {
             }
         });
         let first_new = OutageId(self.issued + 1);
-        for (name, service) in failed {
+        for &(name, service) in &failed {
             if let Some(id) = self.place(name, service, &ranking, scene) {
                 self.admit(id, name, service.triggers());
                 let origin = ranking.origin_of(name);
@@ -139,6 +141,13 @@ impl Outages {
             if let Some(cause) = scene.host_cause(&open.culprit, &ranking).or_else(unrefuted) {
                 open.host_cause = Some((scene.now, cause));
             }
+        }
+        for (name, _) in failed {
+            let open = self.owners.get(name).and_then(|id| self.open.get(id));
+            match open.and_then(|open| open.lasting_host_cause(&ranking, scene.now)) {
+                Some(_) => self.excused.insert(name.to_owned()),
+                None => self.excused.remove(name),
+            };
         }
         let new = self.open.range(first_new..);
         new.filter_map(|(&id, _)| self.describe(id, scene).map(Event::Opened))
@@ -230,6 +239,7 @@ impl Outages {
     /// Ends the outages that are over, and learns afresh where a new level is accepted.
     pub fn close(&mut self, services: &mut BTreeMap<String, Service>, now: Moment) -> Vec<Event> {
         (self.owners).retain(|name, _| services.get(name).is_some_and(|it| it.is_troubled(now)));
+        self.excused.retain(|name| self.owners.contains_key(name));
         let mut events: Vec<Event> = Vec::new();
         self.open.retain(|&id, open| {
             let suffering = |name: &String, service: &Service| {
@@ -280,9 +290,10 @@ impl Outages {
         first.score = first.score.max(others.first().map_or(0.0, |it| it.score));
         first.evidence.extend(scene.machine.evidence());
         let case = ranking.cases().get(culprit);
+        let excused = host_cause.is_some() || self.excused.contains(culprit);
         first.supported = scene.is(culprit, |it| it.watched && it.is_unwell())
             && ranking.is_origin(culprit)
-            && case.is_some_and(|case| case.down || !case.only_waits() && host_cause.is_none())
+            && case.is_some_and(|case| case.down || !case.only_waits() && !excused)
             && scene.unsettled_below(culprit, &ranking).is_empty();
 
         Some(Outage {

@@ -274,6 +274,22 @@ fn a_starved_caller_that_stops_calling_is_blamed_only_once_the_pressure_ends() {
 }
 
 #[test]
+fn a_callee_that_was_starved_and_then_idle_is_blamed_only_if_it_fails_again() {
+    let names = ["front", "a", "b"];
+    let mut watch = warmed_up(&names, &[("front", "a"), ("front", "b")]);
+    let slow = names.map(|name| (name, own(400.0, taking(400.0))));
+    watch.host.cpu_pressure = Some(0.9);
+    watch.every(1.0, 5, &slow);
+    watch.host.cpu_pressure = Some(0.1);
+    watch.every(1.0, 120, &names.map(|name| (name, polled(Poll::Healthy))));
+    assert_eq!(watch.supported, []);
+
+    let only_a = [("front", taking(400.0)), slow[1].clone(), ("b", well())];
+    watch.every(1.0, 15, &only_a);
+    assert_eq!(watch.ever_supported(), ["a"].into());
+}
+
+#[test]
 fn a_full_disk_explains_errors_and_an_oom_kill_explains_a_death() {
     let full = Host {
         disk_used: Some(1.0),
