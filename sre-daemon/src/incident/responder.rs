@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_core::{Event, Monitor, Outage, OutageId, Trigger};
+use sre_core::{Event, Health, Monitor, Outage, OutageId, Trigger};
 
 use super::verify::Verification;
 use super::{ActionOutcome, DiagnosedBy, Incident, Stage, State, postmortem};
@@ -314,6 +314,10 @@ impl Responder {
             return self.lingering_ended(outage, new_level.is_some(), scene);
         };
         self.with_open(id, |this, incident, active| match new_level {
+            None if scene.monitor.health(&incident.root_cause) == Health::Failing => {
+                let text = format!("{} still fails, in another outage", incident.root_cause);
+                this.close(incident, Ending::Unwatched(text), scene);
+            }
             None => active.recovered = true,
             Some(triggers) => {
                 let text = format!(

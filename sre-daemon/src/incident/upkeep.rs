@@ -170,12 +170,11 @@ impl Responder {
     }
 
     pub(super) fn lingering_ended(&mut self, outage: OutageId, level_accepted: bool, scene: Scene) {
-        let Some(at) = self
-            .standing
-            .lingering
-            .iter()
-            .position(|lingering| lingering.outage == Some(outage))
-        else {
+        // A root cause that has passed into a callee's outage is not cured by the end of its own.
+        let Some(at) = self.standing.lingering.iter().position(|lingering| {
+            lingering.outage == Some(outage)
+                && scene.monitor.health(&lingering.root_cause) != Health::Failing
+        }) else {
             return;
         };
         let id = self.standing.lingering.remove(at).incident;
@@ -206,8 +205,7 @@ impl Responder {
                 .is_some_and(|suspect| {
                     suspect.supported && suspect.service != lingering.root_cause
                 });
-            let is_well = scene.monitor.health(&lingering.root_cause) != Health::Failing;
-            if outage.is_none() || other_culprit && is_well {
+            if outage.is_none() || other_culprit {
                 self.lingering_ended(id, false, scene);
             }
             if let Some(outage) = outage.filter(|_| other_culprit) {

@@ -294,6 +294,28 @@ fn a_callee_gets_its_own_attempts_while_its_caller_stays_given_up_on() {
 }
 
 #[test]
+fn a_root_cause_that_passes_into_another_outage_is_not_called_cured() {
+    for seconds in [4, 300] {
+        let mut world = World::new(&format!(
+            "mode = 'auto'\n[[service]]\nname = 'cache'\n[[service]]\nname = 'db'\n{}",
+            services(&["web"], "depends_on = ['cache', 'db']")
+        ));
+        world.suffer("web", Fault::Persistent, seconds);
+        world.suffer("db", Fault::Errors, 2);
+        world.suffer("cache", Fault::Errors, 2);
+        world.faults.remove("db");
+        world.pass(30);
+        assert_eq!(world.responder.incidents[&1].state, State::Unresolved);
+        assert!(!world.told.contains(&Occasion::Cleared));
+
+        world.faults.clear();
+        world.pass(30);
+        assert_eq!(world.responder.open_incidents().count(), 0);
+        assert!(world.responder.standing.lingering.is_empty());
+    }
+}
+
+#[test]
 fn a_drained_replica_with_no_checks_is_proven_by_real_traffic() {
     let mut world = replicas(SHIFT);
     world.suffer("a", Fault::Errors, 30);
