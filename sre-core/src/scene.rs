@@ -87,8 +87,10 @@ impl<'a> Scene<'a> {
         let shares = || {
             self.is(name, Service::is_busier) && self.graph.reach(surging, |_| true).contains(name)
         };
-        (ranking.cases().get(name))
-            .is_some_and(|case| case.is_slow() && !case.down && (case.surge.is_some() || shares()))
+        (ranking.cases().get(name)).is_some_and(|case| {
+            let surged = case.surge.is_some() || self.is(name, Service::is_swamped);
+            case.is_slow() && !case.down && (surged || shares())
+        })
     }
 
     /// A starved caller may stop calling. Its idle callees then can't show whether the host is to blame.

@@ -1,6 +1,7 @@
 //! How much traffic a service gets. A surge is evidence, and never trouble in itself.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::Context;
 use super::gauge::{Gauge, Reading};
@@ -14,6 +15,8 @@ const SURGE_RATIO: f64 = 2.5;
 const SURGE_OVER_BURSTS: f64 = 1.5;
 /// Traffic at this multiple of its median takes part in a surge that a caller shows.
 const BUSIER: f64 = 1.5;
+/// Traffic below this multiple of its median may be held back by the service itself.
+const HELD_BACK: f64 = 0.5;
 
 #[derive(Debug)]
 pub struct Arrivals {
@@ -21,6 +24,8 @@ pub struct Arrivals {
     last_waiting: u32,
     /// The last two rates, in requests a second.
     latest: VecDeque<f64>,
+    /// A surge came during the present trouble, and the usual traffic has not been seen since.
+    pub swamped: bool,
 }
 
 impl Default for Arrivals {
@@ -29,6 +34,7 @@ impl Default for Arrivals {
             gauge: Gauge::new(Signal::Surge),
             last_waiting: 0,
             latest: VecDeque::new(),
+            swamped: false,
         }
     }
 }
@@ -55,12 +61,23 @@ impl Arrivals {
         (requests > 0.0).then(|| self.gauge.surge(reading, context))
     }
 
+    /// A jammed service holds its clients back, so few arrivals don't show that a surge is over.
+    pub fn follow_surge(&mut self, troubled: bool, settings: &Settings) {
+        self.swamped = troubled
+            && (self.surge(settings).is_some()
+                || self.swamped && !self.is_within(HELD_BACK..BUSIER, settings));
+    }
+
     pub fn is_busier(&self, settings: &Settings) -> bool {
+        self.is_within(BUSIER..f64::INFINITY, settings)
+    }
+
+    /// Whether the latest rates are these multiples of the median.
+    fn is_within(&self, multiples: Range<f64>, settings: &Settings) -> bool {
         let level = self.gauge.baseline.level(Signal::Surge, settings);
         level.is_some_and(|level| {
-            self.latest
-                .iter()
-                .all(|&rate| rate >= BUSIER * level.median)
+            let rates = multiples.start * level.median..multiples.end * level.median;
+            self.latest.iter().all(|rate| rates.contains(rate))
         })
     }
 

@@ -102,6 +102,7 @@ impl Service {
         }
         context.frozen |= bad;
         evaluations.extend(self.arrivals.observe(sample, context));
+        self.arrivals.follow_surge(self.is_troubled(now), &settings);
         self.remember(sample, context);
         evaluations
     }
@@ -251,6 +252,10 @@ impl Service {
 
     pub fn surges(&self) -> bool {
         self.arrivals.surge(&self.settings).is_some()
+    }
+
+    pub fn is_swamped(&self) -> bool {
+        self.arrivals.swamped
     }
 
     pub fn is_busier(&self) -> bool {

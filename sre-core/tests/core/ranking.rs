@@ -2,7 +2,7 @@
 
 use sre_core::{Call, Host, Poll, Sample, Tick, diagnose};
 
-use crate::series::{Watch, failing, polled, taking, traffic, well};
+use crate::series::{Watch, failing, idle, polled, taking, traffic, well};
 
 fn warmed_up(names: &[&str], calls: &[(&str, &str)]) -> Watch {
     let mut watch = Watch::default();
@@ -287,6 +287,32 @@ fn a_callee_that_was_starved_and_then_idle_is_blamed_only_if_it_fails_again() {
     let only_a = [("front", taking(400.0)), slow[1].clone(), ("b", well())];
     watch.every(1.0, 15, &only_a);
     assert_eq!(watch.ever_supported(), ["a"].into());
+}
+
+#[test]
+fn an_overload_that_holds_its_clients_back_lasts_until_the_usual_traffic_is_seen() {
+    let is_overloaded = |watch: &Watch| {
+        let (_, latest) = watch.opened.last().unwrap();
+        watch.monitor.outage(latest.id).unwrap().overloaded
+    };
+    for jammed in [traffic(20.0, 0.0, 4000.0), idle()] {
+        let mut watch = Watch::warmed_up();
+        watch.api(4, traffic(400.0, 0.0, 2000.0));
+        watch.api(1, taking(3000.0));
+        watch.api(30, jammed);
+        assert!(is_overloaded(&watch));
+
+        watch.api(2, taking(4000.0));
+        assert!(!is_overloaded(&watch));
+    }
+
+    // A surge that it recovered from explains nothing later.
+    let mut watch = Watch::warmed_up();
+    watch.api(4, traffic(400.0, 0.0, 2000.0));
+    watch.api(10, traffic(20.0, 0.0, 10.0));
+    watch.api(4, traffic(20.0, 0.0, 4000.0));
+    assert_eq!(watch.opened.len(), 2);
+    assert!(!is_overloaded(&watch));
 }
 
 #[test]
