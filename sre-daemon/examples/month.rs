@@ -149,7 +149,8 @@ fn main() -> Result<()> {
         }
         let age = from + PERIOD - start;
         if age % DAY == 0 {
-            tidy(from + PERIOD)?;
+            // An hour later, when all of the period has settled.
+            tidy(from + PERIOD + HOUR)?;
         }
         if age % (5 * DAY) == 0 {
             println!("day {}: {}", age / DAY, disk_use(&data)?);

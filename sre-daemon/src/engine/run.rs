@@ -13,10 +13,9 @@ use super::Daemon;
 use super::setup::next_at;
 use crate::api::{self, Tokens};
 use crate::config::{self, Config};
-use crate::store::{Contact, Store};
+use crate::store::{Contact, Store, TIDY_EVERY};
 use crate::{blocking, random_token};
 
-const TIDY_EVERY: Duration = Duration::from_mins(10);
 /// How long open requests and the last write may hold up a stop.
 const STOP_TIME: Duration = Duration::from_secs(5);
 

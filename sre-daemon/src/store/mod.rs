@@ -19,6 +19,7 @@ use jiff::Timestamp;
 
 pub use folder::{Contact, DataFolder};
 pub use read::Letter;
+pub use retention::TIDY_EVERY;
 pub use sandbox::{QUERY_DEADLINE, QueryError, Rows};
 pub use series::Second;
 pub use writer::{Record, Writer};

@@ -11,8 +11,9 @@ use super::{Store, time_literal};
 /// Each transaction covers this much, so that none holds much memory.
 const CHUNK_SECONDS: i64 = 600;
 const HOUR: i64 = 3600;
-/// Longer than a second can wait for the disk.
-const SETTLING_SECONDS: i64 = 300;
+pub const TIDY_EVERY: Duration = Duration::from_mins(10);
+/// Longer than a second can wait for the disk, and than a step of the clock goes unnoticed here.
+const SETTLING_SECONDS: i64 = TIDY_EVERY.as_secs() as i64 + 300;
 
 /// A coarser copy of a series, so that long ranges are quick. It grows by whole hours.
 pub(super) struct Sums {
@@ -68,13 +69,18 @@ impl Store {
     }
 
     fn sum(&self, sums: &Sums, now: Timestamp) -> anyhow::Result<()> {
-        let summed_until = self.summed(sums)?.map_or(0, |summed| summed.end);
         let (table, series, connection) = (sums.table, sums.series, self.connection()?);
+        let settled_until = (now.as_second() - SETTLING_SECONDS) / HOUR * HOUR;
+        // A clock that was set back adds rows to hours that are already summed.
+        connection.execute_batch(&format!(
+            "DELETE FROM {table} WHERE time >= to_timestamp({settled_until})"
+        ))?;
+        let summed_until = self.summed(sums)?.map_or(0, |summed| summed.end);
         let mut unsummed = connection.prepare(&format!(
             "SELECT DISTINCT epoch_ms(time) // {HOUR}000 * {HOUR} AS hour FROM {series}
-             WHERE time >= to_timestamp({summed_until}) AND hour + {HOUR} + {SETTLING_SECONDS} <= ? ORDER BY hour"
+             WHERE time >= to_timestamp({summed_until}) AND time < to_timestamp({settled_until}) ORDER BY hour"
         ))?;
-        for hour in unsummed.query_map([now.as_second()], |row| row.get::<_, i64>(0))? {
+        for hour in unsummed.query_map([], |row| row.get::<_, i64>(0))? {
             let hour = hour?;
             let source = format!(
                 "{series} WHERE time >= to_timestamp({hour}) AND time < to_timestamp({hour} + {HOUR})"
@@ -94,8 +100,12 @@ impl Store {
         let whole_minute_before =
             |age: Duration| (now.as_second() - age.as_secs() as i64) / 60 * 60;
         let cutoff = whole_minute_before(self.settings.keep_seconds);
-        let mut rolled_until: i64 = self.state("rolled_until")?.unwrap_or(0);
         let connection = self.connection()?;
+        // After the clock was set back, the same minutes must be rolled up again.
+        connection.execute_batch(&format!(
+            "UPDATE daemon_state SET value = '{cutoff}' WHERE key = 'rolled_until' AND try_cast(value AS BIGINT) > {cutoff}"
+        ))?;
+        let mut rolled_until: i64 = self.state("rolled_until")?.unwrap_or(0);
         loop {
             let next: Option<i64> = connection.query_row(
                 "SELECT epoch_ms(min(time)) // 60000 * 60 FROM host WHERE time >= to_timestamp(?)",

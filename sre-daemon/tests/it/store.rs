@@ -12,7 +12,7 @@ use sre_capture::{RouteTraffic, Traffic};
 use sre_core::{Figures, Latency, Sample};
 use sre_daemon::api::model::Point;
 use sre_daemon::config::Storage;
-use sre_daemon::store::{QUERY_DEADLINE, Record, Second, Store, Writer};
+use sre_daemon::store::{QUERY_DEADLINE, Record, Second, Store, TIDY_EVERY, Writer};
 use sre_wire::{Outcome, Spoken};
 
 use crate::fixture::{Daemon, Patient, TOKEN, actions, checkout, until};
@@ -29,10 +29,16 @@ fn rows(store: &Store, sql: &str) -> Value {
         .into()
 }
 
-/// An hour of `db` and `web`, with ten requests a second of seeded, skewed durations.
 async fn an_hour(folder: &Path, settings: &Storage) -> (Arc<Store>, Writer) {
     let store = Store::open(folder, settings).unwrap();
-    let (writer, mut random) = (Writer::start(&store).unwrap(), fastrand::Rng::with_seed(7));
+    let writer = Writer::start(&store).unwrap();
+    write_an_hour(&writer).await;
+    (store, writer)
+}
+
+/// An hour of `db` and `web`, with ten requests a second of seeded, skewed durations.
+async fn write_an_hour(writer: &Writer) {
+    let mut random = fastrand::Rng::with_seed(7);
     for offset in 0..3600 {
         let mut second = Second {
             time: Timestamp::from_second(START + offset).unwrap(),
@@ -74,7 +80,6 @@ async fn an_hour(folder: &Path, settings: &Storage) -> (Arc<Store>, Writer) {
             assert!(writer.sync().await);
         }
     }
-    (store, writer)
 }
 
 #[tokio::test]
@@ -170,6 +175,29 @@ async fn a_days_series_is_the_same_once_it_is_summed() {
         let summed = rows(&store, "SELECT count(*) AS n FROM service_sums");
         assert_eq!(summed, json!([{"n": periods}]));
         assert_eq!(starts.map(day), before);
+    }
+}
+
+#[tokio::test]
+async fn an_hour_that_the_clock_repeats_is_summed_and_rolled_up_both_times() {
+    let (folder, settings) = (tempfile::tempdir().unwrap(), Storage::default());
+    let store = Store::open(folder.path(), &settings).unwrap();
+    let writer = Writer::start(&store).unwrap();
+    let at = |offset| Timestamp::from_second(START + offset).unwrap();
+    for times in [1, 2] {
+        write_an_hour(&writer).await;
+        for now in [at(0) + TIDY_EVERY, at(3600) + settings.keep_seconds] {
+            store.tidy(now).unwrap();
+            let (from, to) = (at(-86_400), at(86_400));
+            let route = store.routes("web", from, to).unwrap().remove(0);
+            assert_eq!(route.requests, times * 36_000);
+        }
+        let left = "SELECT (SELECT count(*) FROM request_seconds) AS seconds,
+            (SELECT sum(requests)::BIGINT FROM service_sums WHERE service = 'web') AS summed";
+        assert_eq!(
+            rows(&store, left),
+            json!([{"seconds": 0, "summed": times * 36_000}])
+        );
     }
 }
 
