@@ -1,7 +1,9 @@
 //! The life of an incident, as a state machine with no I/O and no clock.
 
 mod attempts;
+mod closing;
 mod diagnosis;
+mod opening;
 mod operator;
 pub mod postmortem;
 mod record;

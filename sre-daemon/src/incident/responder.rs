@@ -1,15 +1,15 @@
-//! Opens and closes incidents, and collects what the outside world must do for them.
+//! Holds the incidents from tick to tick, and collects what the outside world must do for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_core::{Event, Health, Monitor, Outage, OutageId, Trigger};
+use sre_core::{Event, Monitor, OutageId, Trigger};
 
 use super::verify::Verification;
-use super::{ActionOutcome, DiagnosedBy, Incident, Stage, State, postmortem};
-use crate::clock::{Now, between};
-use crate::learn::{Case, Memory, tuning};
+use super::{ActionOutcome, Incident, Stage, State};
+use crate::clock::Now;
+use crate::learn::{Case, Memory};
 use crate::notify::Occasion;
 use crate::remediate::policy::Advice;
 use crate::remediate::{Ledger, Order, Scene};
@@ -102,7 +102,7 @@ pub struct Responder {
     pub(super) bad_since: BTreeMap<String, Timestamp>,
     /// Each service's requests per tick: smoothed, and in the latest.
     pub(super) load: BTreeMap<String, (f64, f64)>,
-    last_id: u64,
+    pub(super) last_id: u64,
 }
 
 impl Responder {
@@ -177,62 +177,6 @@ impl Responder {
         self.review_mitigations(scene);
     }
 
-    pub(super) fn open(&mut self, outage: &Outage, scene: Scene) {
-        let Some(culprit) = outage
-            .suspects
-            .first()
-            .map(|suspect| suspect.service.clone())
-        else {
-            return;
-        };
-        let now = scene.now;
-        self.last_id += 1;
-        let first_sign = outage
-            .members
-            .iter()
-            .filter_map(|member| self.bad_since.get(member))
-            .min();
-        let mut incident = Incident {
-            id: self.last_id,
-            service: culprit.clone(),
-            root_cause: culprit,
-            state: State::Diagnosing,
-            opened_at: now.wall,
-            closed_at: None,
-            detect_seconds: first_sign.map(|&at| now.since(at).as_secs_f64()),
-            diagnosed_by: DiagnosedBy::Evidence,
-            status: "Diagnosing".into(),
-            affected: outage.members.clone(),
-            triggers: outage.triggers.clone(),
-            suspects: outage.suspects.clone(),
-            overloaded: outage.overloaded,
-            host_cause: outage.host_cause.clone(),
-            after_deploy: false,
-            model: None,
-            similar_cases: Vec::new(),
-            actions: Vec::new(),
-            timeline: Vec::new(),
-            impact: BTreeMap::new(),
-            load_fell: false,
-            verdict: None,
-            corrected: false,
-            announced: false,
-            narrative: None,
-            postmortem: None,
-        };
-        self.name_deploy(&mut incident, scene);
-        incident.note(
-            now.wall,
-            Stage::Detected,
-            format!("Detected: {}", postmortem::describe_first(&outage.triggers)),
-        );
-        let mut active = Active::new(outage.id, Phase::Diagnosing, self.load_on(&incident), now);
-        self.diagnose(&mut incident, &mut active, outage, scene);
-        self.effects.push(Effect::Save(incident.id));
-        self.active.insert(incident.id, active);
-        self.incidents.insert(incident.id, incident);
-    }
-
     /// The smoothed load lags after a restart, and the latest may be a lull, so the higher one counts.
     pub(super) fn load_on(&self, incident: &Incident) -> f64 {
         incident
@@ -274,125 +218,6 @@ impl Responder {
         Some(result)
     }
 
-    /// Blame may leave an incident's root cause and come back as a new outage. The incident goes
-    /// with it, or the old outage's end would pass for a cure and renew the attempts.
-    fn outage_began(&mut self, outage: &Outage, scene: Scene) {
-        let culprit = outage.suspects.first().map(|suspect| &suspect.service);
-        let open = self.active.iter_mut().filter(|(id, active)| {
-            !active.recovered && self.incidents.get(id).map(|open| &open.root_cause) == culprit
-        });
-        let given_up = (self.standing.lingering.iter_mut())
-            .filter(|lingering| Some(&lingering.root_cause) == culprit)
-            .filter_map(|lingering| lingering.outage.as_mut());
-        let mut unhealed = open.map(|(_, active)| &mut active.outage).chain(given_up);
-        let Some(followed) = unhealed.next() else {
-            return self.open(outage, scene);
-        };
-        let left = std::mem::replace(followed, outage.id);
-        if let Some(left) = scene.monitor.outage(left) {
-            self.open_if_unattended(&left, scene);
-        }
-    }
-
-    pub(super) fn open_if_unattended(&mut self, outage: &Outage, scene: Scene) {
-        let culprit = outage.suspects.first().map(|suspect| &suspect.service);
-        let given_up = self.standing.lingering.iter().any(|lingering| {
-            lingering.outage == Some(outage.id) && Some(&lingering.root_cause) == culprit
-        });
-        if !given_up && self.active.values().all(|it| it.outage != outage.id) {
-            self.open(outage, scene);
-        }
-    }
-
-    fn outage_ended(&mut self, outage: OutageId, new_level: Option<&[Trigger]>, scene: Scene) {
-        let open = self
-            .active
-            .iter()
-            .find(|(_, active)| active.outage == outage)
-            .map(|(&id, _)| id);
-        let Some(id) = open else {
-            return self.lingering_ended(outage, new_level.is_some(), scene);
-        };
-        self.with_open(id, |this, incident, active| match new_level {
-            None if scene.monitor.health(&incident.root_cause) == Health::Failing => {
-                let text = format!("{} still fails, in another outage", incident.root_cause);
-                this.close(incident, Ending::Unwatched(text), scene);
-            }
-            None => active.recovered = true,
-            Some(triggers) => {
-                let text = format!(
-                    "a lasting new level is now the baseline: {}",
-                    postmortem::describe_first(triggers)
-                );
-                this.close(incident, Ending::LevelAccepted(text), scene);
-            }
-        });
-    }
-
-    pub(super) fn close(&mut self, incident: &mut Incident, ending: Ending, scene: Scene) {
-        let now = scene.now.wall;
-        let healed = matches!(ending, Ending::Recovered);
-        for attempt in &mut incident.actions {
-            attempt.outcome = match attempt.outcome {
-                ActionOutcome::Proposed => ActionOutcome::Skipped,
-                ActionOutcome::Running | ActionOutcome::Verifying if healed => {
-                    ActionOutcome::Succeeded
-                }
-                ActionOutcome::Running | ActionOutcome::Verifying => ActionOutcome::Failed,
-                settled => settled,
-            };
-        }
-        let seconds = between(incident.opened_at, now).as_secs_f64();
-        (incident.state, incident.status) = match &ending {
-            Ending::Recovered => {
-                let how = match incident.remedies().last() {
-                    Some(last) => {
-                        format!("following a {} of {}", last.action.in_words(), last.service)
-                    }
-                    None => "with no action of the daemon's".into(),
-                };
-                (
-                    State::Resolved,
-                    format!("Resolved after {seconds:.1} s, {how}"),
-                )
-            }
-            Ending::LevelAccepted(why) | Ending::GaveUp(why) | Ending::Unwatched(why) => {
-                (State::Unresolved, format!("Unresolved: {why}"))
-            }
-        };
-        if healed {
-            incident.note(now, Stage::Verified, "Two healthy evaluations in a row");
-        }
-        incident.closed_at = Some(now);
-        incident.note(now, Stage::Closed, incident.status.clone());
-        if !matches!(ending, Ending::Unwatched(_)) {
-            incident.verdict =
-                tuning::verdict(incident, matches!(ending, Ending::LevelAccepted(_)));
-        }
-        incident.postmortem = Some(postmortem::write(incident));
-        self.memory.keep(Case::of(incident));
-        if let Some(verdict) = &incident.verdict {
-            let reason = crate::name_of(verdict).replace('_', " ");
-            self.effects.push(Effect::Retune {
-                service: incident.root_cause.clone(),
-                incident: incident.id,
-                reason,
-            });
-        }
-        if incident.announced {
-            let fault_remains = matches!(ending, Ending::GaveUp(_));
-            self.effects.push(Effect::Tell(
-                incident.id,
-                if fault_remains {
-                    Occasion::GaveUp
-                } else {
-                    Occasion::Closed
-                },
-            ));
-        }
-        self.effects.push(Effect::Closed(incident.id));
-    }
-
     /// The services on which an action is running or being verified.
     pub(super) fn busy(&self) -> BTreeSet<String> {
         let acting = self
@@ -417,16 +242,8 @@ impl Responder {
     }
 }
 
-pub(super) enum Ending {
-    Recovered,
-    LevelAccepted(String),
-    GaveUp(String),
-    /// The detector no longer follows its outage.
-    Unwatched(String),
-}
-
 impl Active {
-    fn new(outage: OutageId, phase: Phase, load: f64, now: Now) -> Self {
+    pub fn new(outage: OutageId, phase: Phase, load: f64, now: Now) -> Self {
         Self {
             outage,
             sure_at: now.steady,

@@ -2,7 +2,8 @@
 
 use sre_core::{Outage, Signal};
 
-use super::responder::{Active, Effect, Ending, Phase, Responder};
+use super::closing::Ending;
+use super::responder::{Active, Effect, Phase, Responder};
 use super::verify::Finding;
 use super::{Action, ActionOutcome, Incident, Stage};
 

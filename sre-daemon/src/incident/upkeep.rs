@@ -2,7 +2,8 @@
 
 use sre_core::{Health, OutageId, POLL_ROUTE, Trigger};
 
-use super::responder::{Effect, Ending, Lingering, Phase, Responder};
+use super::closing::Ending;
+use super::responder::{Effect, Lingering, Phase, Responder};
 use super::{Incident, Stage, postmortem};
 use crate::notify::Occasion;
 use crate::remediate::mitigation::{Change, Standing};
