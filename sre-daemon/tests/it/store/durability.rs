@@ -1,0 +1,110 @@
+//! Data outlasts a full disk and an upgrade.
+
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::json;
+use sre_daemon::config::Storage;
+use sre_daemon::store::Store;
+
+use super::rows;
+use crate::fixture::{Daemon, Patient, actions, checkout, until};
+
+struct SmallDisk(tempfile::TempDir);
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        Command::new("umount")
+            .arg("--lazy")
+            .arg(self.0.path())
+            .status()
+            .unwrap();
+    }
+}
+
+#[tokio::test]
+async fn on_a_full_disk_detection_goes_on_and_no_incident_is_lost() {
+    let (disk, patient) = (
+        SmallDisk(tempfile::tempdir().unwrap()),
+        Patient::start().await,
+    );
+    assert!(
+        Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=16m", "none"])
+            .arg(disk.0.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut daemon = Daemon::prepare(&format!("mode = 'auto'\n{}", patient.curable()));
+    std::os::unix::fs::symlink(disk.0.path(), daemon.path("data")).unwrap();
+    daemon.launch().await;
+    assert!(fs::write(disk.0.path().join("ballast"), vec![1; 16 << 20]).is_err());
+    until("the report", async || {
+        daemon.get("/health").await["store_error"]
+            .as_str()
+            .map(drop)
+    })
+    .await;
+
+    patient.fall_ill();
+    until("an alert", async || {
+        daemon
+            .get("/incidents")
+            .await
+            .get(0)
+            .filter(|one| actions(one).contains(&"alert web done".into()))
+            .cloned()
+    })
+    .await;
+    assert!(
+        patient.fault().exists(),
+        "it acted without writing that down"
+    );
+    fs::remove_file(disk.0.path().join("ballast")).unwrap();
+    daemon.incident_in("resolved").await;
+    daemon.stop().await;
+    assert_eq!(
+        daemon.sql("SELECT id, state FROM incidents").await,
+        json!([{"id": 1, "state": "resolved"}])
+    );
+}
+
+/// Each archive is the data folder that a daemon of that schema left after healing one fault.
+#[tokio::test]
+async fn the_data_of_every_released_schema_opens_whole() {
+    let totals = "SELECT (SELECT sum(count) FROM requests) AS requests, (SELECT count(*) FROM timeline) AS moments,
+        (SELECT count(*) FROM polls) AS polls";
+    let released = [(1, json!([{"requests": 8805, "moments": 6, "polls": 136}]))];
+    for (schema, expected) in released {
+        let mut daemon = Daemon::prepare(
+            "[store]\nkeep_seconds = '99y'\nkeep_minutes = '99y'\n[[service]]\nname = 'inventory'",
+        );
+        let archive = checkout().join(format!("sre-daemon/tests/it/schemas/{schema}.tar.gz"));
+        assert!(
+            Command::new("tar")
+                .arg("-xf")
+                .arg(archive)
+                .current_dir(daemon.folder.path())
+                .status()
+                .unwrap()
+                .success()
+        );
+        daemon.launch().await;
+        assert_eq!(daemon.sql(totals).await, expected);
+        assert_eq!(
+            actions(&daemon.get("/incidents/1").await),
+            ["restart inventory succeeded"]
+        );
+        assert_eq!(daemon.get("/services").await[0]["k"], 2.9);
+
+        daemon.stop().await;
+        let store = Store::open(&daemon.path("data"), &Storage::default()).unwrap();
+        let opened_at = store.incident(1).unwrap().unwrap().opened_at;
+        store.tidy(opened_at + Duration::from_secs(86_400)).unwrap();
+        let summed = "SELECT sum(requests) > 0 AND sum(requests) = (SELECT sum(requests) FROM service_series) AS whole
+            FROM service_sums";
+        assert_eq!(rows(&store, summed), json!([{"whole": true}]));
+    }
+}
