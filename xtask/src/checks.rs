@@ -29,7 +29,7 @@ enum Step {
     Vm,
 }
 
-const FUZZERS: &str = "fuzz/Cargo.toml";
+const FUZZERS: &str = "crates/wire/fuzz/Cargo.toml";
 
 pub fn run(selection: &Selection) -> Result<()> {
     setup::for_testing()?;

@@ -18,8 +18,8 @@ const SHARED: [(&str, &str); 5] = [
     ("LICENSE", "doc/sre-daemon"),
     ("packaging/config.example.toml", "doc/sre-daemon"),
     ("packaging/sys-admin.conf", "sre-daemon"),
-    ("monitoring/alerts.yml", "sre-daemon"),
-    ("monitoring/grafana.json", "sre-daemon"),
+    ("packaging/monitoring/alerts.yml", "sre-daemon"),
+    ("packaging/monitoring/grafana.json", "sre-daemon"),
 ];
 /// The daemon's arguments, and where under `/usr/share` its output goes.
 const GENERATED: [(&str, &str); 4] = [

@@ -51,7 +51,7 @@ async fn has_figures(prometheus: SocketAddr, expression: &str) {
 
 #[test]
 fn each_alert_fires_on_its_trouble_alone() {
-    promtool(&["test", "rules", "monitoring/alerts.test.yml"]);
+    promtool(&["test", "rules", "packaging/monitoring/alerts.test.yml"]);
 }
 
 #[tokio::test]
@@ -68,7 +68,7 @@ async fn prometheus_gathers_two_daemons() {
     let programs = Programs::beside(env!("CARGO_BIN_EXE_sre-daemon"));
     let shop = Stack::start(&programs, Options::default()).await.unwrap();
 
-    let rules = checkout().join("monitoring/alerts.yml");
+    let rules = checkout().join("packaging/monitoring/alerts.yml");
     let settings = json!({
         "global": { "scrape_interval": "2s", "evaluation_interval": "2s" },
         "rule_files": [rules],
@@ -104,7 +104,7 @@ async fn prometheus_gathers_two_daemons() {
     )
     .await;
 
-    let dashboard = fs::read(checkout().join("monitoring/grafana.json")).unwrap();
+    let dashboard = fs::read(checkout().join("packaging/monitoring/grafana.json")).unwrap();
     let dashboard: Value = serde_json::from_slice(&dashboard).unwrap();
     let panels = dashboard["panels"].as_array().unwrap();
     assert!(!panels.is_empty());

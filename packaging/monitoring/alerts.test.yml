@@ -1,4 +1,4 @@
-# promtool test rules monitoring/alerts.test.yml
+# promtool test rules packaging/monitoring/alerts.test.yml
 rule_files: [alerts.yml]
 tests:
   - name: a healthy daemon, and a short gap, fire nothing

@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 const TARGET: &str = "bpfel-unknown-none";
 
 fn main() -> ExitCode {
-    println!("cargo::rerun-if-changed=../sre-ebpf");
+    println!("cargo::rerun-if-changed=../../sre-ebpf");
     match build() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
