@@ -21,6 +21,7 @@ const TEST_PACKAGES: &[Package] = &[
     ("nghttp2-client", "h2load"),
     ("nginx-light", "nginx"),
     ("openssl", "openssl"),
+    ("pgbouncer", "/usr/sbin/pgbouncer"),
     ("postgresql", "initdb"),
     ("prometheus", "prometheus"),
     ("prometheus-alertmanager", "prometheus-alertmanager"),

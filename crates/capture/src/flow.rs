@@ -5,7 +5,7 @@ use sre_wire::{Outcome, Protocol};
 
 use crate::host::{MILLISECOND, SECOND};
 use crate::plaintext::Plaintext;
-use crate::stream::{Outlet, Stream, is_opening};
+use crate::stream::{Outlet, Review, Stream, is_opening};
 use crate::tally::Role;
 
 /// A connect that is given up sooner is the caller's choice, as when it races two addresses.
@@ -77,6 +77,11 @@ impl Flow {
             None if event.flags & flag::PLAINTEXT != 0 => {}
             None => self.stream.push(event, payload, outlet, self.role),
         }
+        if let Role::Server { client, .. } = &mut self.role
+            && let Some(named) = self.stream.proxied_client()
+        {
+            *client = named;
+        }
     }
 
     fn follow_handshake(&mut self, event: &Event, outlet: &mut Outlet) {
@@ -131,7 +136,13 @@ impl Flow {
     }
 
     /// Reports what is waiting. Returns whether the flow is worth keeping.
-    pub fn review(&mut self, review: &Review, queue_full: bool, outlet: &mut Outlet) -> bool {
+    pub fn review(
+        &mut self,
+        review: &Review,
+        queue_full: bool,
+        is_drained: impl FnOnce() -> Option<bool>,
+        outlet: &mut Outlet,
+    ) -> bool {
         if self.gone_ns.is_some() {
             return true;
         }
@@ -174,6 +185,13 @@ impl Flow {
             for request in stream.waiting() {
                 outlet.tally.note_waiting(self.role, &request, now_ns);
             }
+            let bodies = match &mut self.plaintext {
+                Some(plaintext) => plaintext.bodies(),
+                None => Some(&mut self.stream),
+            };
+            if let Some(stream) = bodies {
+                stream.review_stalls(self.role, review, is_drained, &mut outlet.tally);
+            }
         }
         true
     }
@@ -194,9 +212,4 @@ impl Flow {
     pub fn is_stale_syn(&self, now_ns: u64) -> bool {
         !self.established && now_ns.saturating_sub(self.active_ns) > SECOND
     }
-}
-
-pub struct Review {
-    pub now_ns: u64,
-    pub last_loss_ns: u64,
 }

@@ -10,14 +10,16 @@ use sre_ebpf::{Event, FlowKey, flag};
 use sre_wire::{Outcome, Protocol};
 
 use crate::callers::Callers;
-use crate::flow::{Flow, Review};
+use crate::flow::Flow;
 use crate::host::{MILLISECOND, SECOND};
-use crate::stream::{Outlet, is_opening};
+use crate::stream::{Outlet, Review, is_opening};
 use crate::tally::{Callee, Edge, Role};
 use crate::topology::{ServiceId, Topology, local_address, remote_address};
 
 const MAX_FLOWS: usize = 1 << 16;
 const MAX_ALIASES: usize = 1024;
+/// Sockets asked about in one review. The others keep their last answer.
+const MAX_INQUIRIES: usize = 1024;
 /// A SYN crosses the machine in microseconds.
 const DIAL_NS: u64 = SECOND;
 /// How long a socket that is gone may still send its RST.
@@ -129,6 +131,7 @@ impl FlowTable {
         let role = Role::Server {
             service,
             from_daemon,
+            client: remote_address(key).ip(),
         };
         Some(Flow::new(role, Some(protocol), event, &self.outlet))
     }
@@ -201,10 +204,12 @@ impl FlowTable {
         let full = self.topology.sites.iter().filter(|site| site.queue_full);
         let full: HashSet<ServiceId> = full.map(|site| site.id).collect();
         let crowded = self.flows.len() > MAX_FLOWS / 2;
-        self.flows.retain(|_, flow| {
+        let mut inquiries = 0..MAX_INQUIRIES;
+        self.flows.retain(|key, flow| {
+            let is_drained = || inquiries.next().and_then(|_| self.topology.is_drained(key));
             let queue_full =
                 matches!(flow.role, Role::Server { service, .. } if full.contains(&service));
-            flow.review(review, queue_full, &mut self.outlet)
+            flow.review(review, queue_full, is_drained, &mut self.outlet)
                 && !(crowded && flow.is_stale_syn(now_ns))
         });
         self.dials

@@ -35,7 +35,7 @@ impl Habit {
     /// Notes a successful reply. `lively` tells that a quick one was given meanwhile.
     pub fn observe(&mut self, from_ns: u64, to_ns: u64, lively: bool) {
         let wait_ns = to_ns.saturating_sub(from_ns);
-        if self.quick >= ORDINARY_AFTER {
+        if self.is_ordinary() {
             return;
         }
         if wait_ns < HELD_NS {
@@ -56,6 +56,10 @@ impl Habit {
         self.service_was_lively |= lively;
         self.judged |= self.held >= STEADY_HOLDS
             && to_ns.saturating_sub(self.first_held_from_ns) >= 2 * self.longest_ns;
+    }
+
+    pub fn is_ordinary(&self) -> bool {
+        self.quick >= ORDINARY_AFTER
     }
 
     fn is_long_poll(&self) -> bool {

@@ -6,13 +6,11 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::thread;
 
-use netlink_packet_core::{
-    NLM_F_DUMP, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload,
-};
 use netlink_packet_sock_diag::SockDiagMessage;
-use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
+use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, TCP_LISTEN};
 use netlink_packet_sock_diag::inet::nlas::Nla;
 use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
@@ -20,6 +18,10 @@ use netlink_packet_sock_diag::inet::{
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use nix::libc;
 use nix::sched::{CloneFlags, setns};
+
+use crate::netlink::{Extent, ask};
+
+const ANY_COOKIE: [u8; 8] = [0xff; 8];
 
 #[derive(Clone, Debug)]
 pub struct TcpSocket {
@@ -45,6 +47,7 @@ impl TcpSocket {
 
 pub struct Namespace {
     pub cookie: u64,
+    pub inquirer: Arc<Inquirer>,
     inode: u64,
     netlink: netlink_sys::Socket,
 }
@@ -52,8 +55,9 @@ pub struct Namespace {
 impl Namespace {
     /// Opens the namespace behind a file such as `/run/netns/shop`, or our own.
     pub fn open(path: Option<&Path>) -> io::Result<Self> {
-        let connect = || netlink_sys::Socket::new(NETLINK_SOCK_DIAG);
-        let (inode, netlink) = match path {
+        let socket = || netlink_sys::Socket::new(NETLINK_SOCK_DIAG);
+        let connect = move || io::Result::Ok((socket()?, socket()?));
+        let (inode, (netlink, second)) = match path {
             None => (0, connect()?),
             Some(path) => {
                 let file = File::open(path)?;
@@ -69,6 +73,7 @@ impl Namespace {
         };
         Ok(Self {
             cookie: namespace_cookie(&netlink)?,
+            inquirer: Arc::new(Inquirer(second)),
             inode,
             netlink,
         })
@@ -94,50 +99,63 @@ impl Namespace {
             (AF_INET, SocketId::new_v4()),
             (AF_INET6, SocketId::new_v6()),
         ] {
-            let mut header = NetlinkHeader::default();
-            header.flags = NLM_F_REQUEST | NLM_F_DUMP;
-            let request = SockDiagMessage::InetRequest(InetRequest {
-                family,
-                protocol: IPPROTO_TCP,
-                extensions: ExtensionFlags::empty(),
-                states: states.clone(),
-                socket_id,
-            });
-            let mut message = NetlinkMessage::new(header, request.into());
-            message.finalize();
-            let mut bytes = vec![0; message.buffer_len()];
-            message.serialize(&mut bytes);
-            self.netlink.send(&bytes, 0)?;
-            self.receive_dump(&mut sockets)?;
+            let request = tcp_request(family, states.clone(), socket_id);
+            ask(&self.netlink, request, Extent::All, |answer| {
+                if let SockDiagMessage::InetResponse(response) = answer {
+                    sockets.push(describe(&response));
+                }
+            })?;
         }
         Ok(sockets)
     }
+}
 
-    fn receive_dump(&self, sockets: &mut Vec<TcpSocket>) -> io::Result<()> {
-        // The kernel fills no datagram beyond 32 KB.
-        let mut datagram: Vec<u8> = Vec::with_capacity(32 << 10);
-        loop {
-            datagram.clear();
-            self.netlink.recv(&mut datagram, 0)?;
-            let mut rest = datagram.as_slice();
-            while !rest.is_empty() {
-                let message = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
-                let length = (message.header.length as usize).next_multiple_of(4);
-                rest = rest.get(length..).unwrap_or_default();
-                match message.payload {
-                    NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
-                        sockets.push(describe(&response));
-                    }
-                    NetlinkPayload::Done(done) if done.code < 0 => {
-                        return Err(io::Error::from_raw_os_error(-done.code));
-                    }
-                    NetlinkPayload::Done(_) => return Ok(()),
-                    NetlinkPayload::Error(error) => return Err(error.to_io()),
-                    _ => {}
-                }
+/// Asks about single connections, on a socket of its own, so that it waits for no listing.
+#[derive(Debug)]
+pub struct Inquirer(netlink_sys::Socket);
+
+pub struct Queues {
+    pub unread: u32,
+    /// Written, and not yet acknowledged.
+    pub unsent: u32,
+}
+
+impl Inquirer {
+    /// None if the connection is gone.
+    pub fn queues(&self, local: SocketAddr, remote: SocketAddr) -> Option<Queues> {
+        let id = SocketId {
+            source_port: local.port(),
+            destination_port: remote.port(),
+            source_address: local.ip(),
+            destination_address: remote.ip(),
+            interface_id: 0,
+            cookie: ANY_COOKIE,
+        };
+        let family = if local.is_ipv4() { AF_INET } else { AF_INET6 };
+        let request = tcp_request(family, StateFlags::all(), id);
+        let mut queues = None;
+        ask(&self.0, request, Extent::One, |answer| {
+            // The kernel falls back on the listener.
+            if let SockDiagMessage::InetResponse(response) = answer
+                && response.header.state != TCP_LISTEN
+            {
+                let (unread, unsent) = (response.header.recv_queue, response.header.send_queue);
+                queues = Some(Queues { unread, unsent });
             }
-        }
+        })
+        .ok()?;
+        queues
     }
+}
+
+fn tcp_request(family: u8, states: StateFlags, socket_id: SocketId) -> SockDiagMessage {
+    SockDiagMessage::InetRequest(InetRequest {
+        family,
+        protocol: IPPROTO_TCP,
+        extensions: ExtensionFlags::empty(),
+        states,
+        socket_id,
+    })
 }
 
 fn describe(response: &InetResponse) -> TcpSocket {

@@ -14,6 +14,8 @@ pub struct Plaintext {
     reading: Reading,
     /// When ciphertext last arrived.
     arrived_ns: u64,
+    /// Ciphertext has left since the last plaintext, as with `SSL_sendfile` or a slow client.
+    sending_unseen: bool,
     /// By direction.
     next_seq: [u32; 2],
     /// The client's FIN, if it overtook bytes that the server has yet to read.
@@ -49,6 +51,7 @@ impl Plaintext {
                 given_up: false,
             },
             arrived_ns: 0,
+            sending_unseen: false,
             next_seq: [1; 2],
             held_fin: None,
         }
@@ -69,6 +72,7 @@ impl Plaintext {
         if inbound && event.len > 0 {
             self.arrived_ns = event.time_ns;
         }
+        self.sending_unseen |= !inbound && event.len > 0;
         if event.flags & (flag::FIN | flag::RST) == 0 {
             return;
         }
@@ -90,6 +94,7 @@ impl Plaintext {
             // The time that it spent in the socket's queue is part of its latency.
             event.time_ns = self.arrived_ns;
         } else {
+            self.sending_unseen = false;
             self.release_fin(outlet);
         }
         self.next_seq[direction as usize] = event.seq.wrapping_add(event.len);
@@ -106,6 +111,9 @@ impl Plaintext {
     }
 
     fn pass_ending(&mut self, event: &Event, outlet: &mut Outlet) {
+        if self.sending_unseen {
+            self.stream.note_drained(false, event.time_ns);
+        }
         let ending = Event {
             seq: self.next_seq[direction(event) as usize],
             len: 0,
@@ -125,6 +133,11 @@ impl Plaintext {
         } else {
             &self.stream
         }
+    }
+
+    /// The stream that knows how far a body has come, if any does.
+    pub fn bodies(&mut self) -> Option<&mut Stream> {
+        (!self.sending_unseen).then_some(&mut self.stream)
     }
 
     pub fn expire(&mut self, now_ns: u64, cipher: &mut Stream, outlet: &mut Outlet) {

@@ -7,12 +7,11 @@ use aya::maps::{MapData, RingBuf};
 use sre_ebpf::{Event, Losses, flag};
 
 use crate::callers::Callers;
-use crate::flow::Review;
 use crate::flow_table::FlowTable;
 use crate::host::now_ns;
 use crate::kernel::Kernel;
 use crate::probe::{Probe, ProbeLog};
-use crate::stream::Outlet;
+use crate::stream::{Outlet, Review};
 use crate::tally::Tally;
 use crate::{Error, Traffic};
 

@@ -1,17 +1,25 @@
 //! Names the routes of one server, and knows which of them are meant to wait.
 
 use foldhash::HashMap;
-use sre_wire::{Exchange, Outcome, RouteId, Routes, Waiting};
+use sre_wire::{Exchange, Outcome, RouteId, Routes, Stall, Waiting};
 
 use crate::Target;
 use crate::long_poll::{HELD_NS, Habit};
 
 const EXTERNAL_ROUTES: usize = 32;
 
+#[derive(Default)]
+struct Habits {
+    head: Habit,
+    body: Habit,
+    /// When the latest reply that ended promptly had begun.
+    last_prompt_ns: u64,
+}
+
 pub struct RouteBook {
     routes: Routes,
     configured_long_polls: Vec<String>,
-    habits: HashMap<RouteId, Habit>,
+    habits: HashMap<RouteId, Habits>,
     /// When the latest request that got a quick reply had arrived.
     last_quick_ns: u64,
 }
@@ -35,14 +43,23 @@ impl RouteBook {
         self.routes.name(route)
     }
 
-    /// Returns the exchange's route, and whether its wait was meant.
-    pub fn enter(&mut self, exchange: &Exchange<'_>) -> (RouteId, bool) {
+    /// Returns the exchange's route, and whether its wait was meant. A reply that was given up
+    /// while it owed its body becomes unanswered.
+    pub fn enter(&mut self, exchange: &mut Exchange<'_>) -> (RouteId, bool) {
         // A scanner's guesses must not use up the routes.
         let route = match (exchange.outcome, exchange.status) {
             (Outcome::Unknown, _) => self.routes.lookup(exchange.path),
             (_, 400 | 404 | 405) => self.routes.template_missing(exchange.path),
             _ => self.routes.template(exchange.path),
         };
+        if let Some(stall) = exchange.stall
+            && exchange.outcome == Outcome::Ok
+            && self.owes_body(route, stall, exchange.ended_ns)
+        {
+            (exchange.outcome, exchange.status) = (Outcome::Unanswered, 0);
+            exchange.first_byte_ns = None;
+            return (route, false);
+        }
         let from_ns = exchange.received_ns;
         let to_ns = exchange.first_byte_ns.unwrap_or(exchange.ended_ns);
         let wait_ns = to_ns.saturating_sub(from_ns);
@@ -52,15 +69,17 @@ impl RouteBook {
             _ => self.excuses(route, wait_ns, lively),
         };
 
-        if exchange.outcome == Outcome::Ok && exchange.status < 400 {
+        if exchange.outcome == Outcome::Ok && exchange.status < 400 && exchange.stall.is_none() {
             if wait_ns < HELD_NS {
                 self.last_quick_ns = self.last_quick_ns.max(from_ns);
             }
             if route != RouteId::OTHER {
-                self.habits
-                    .entry(route)
-                    .or_default()
-                    .observe(from_ns, to_ns, lively);
+                let habits = self.habits.entry(route).or_default();
+                habits.head.observe(from_ns, to_ns, lively);
+                habits.body.observe(to_ns, exchange.ended_ns, lively);
+                if exchange.ended_ns - to_ns < HELD_NS {
+                    habits.last_prompt_ns = to_ns;
+                }
             }
         }
         // A blocking command's wait is meant. So is a stream's, but not the wait for its head.
@@ -68,14 +87,32 @@ impl RouteBook {
     }
 
     pub fn is_meant_to_wait(&self, request: &Waiting<'_>, now_ns: u64) -> bool {
+        let route = self.routes.lookup(request.path);
+        if let Some(stall) = request.stall {
+            return !self.owes_body(route, stall, now_ns);
+        }
         let wait_ns = now_ns.saturating_sub(request.received_ns);
         let lively = self.last_quick_ns > request.received_ns;
-        self.excuses(self.routes.lookup(request.path), wait_ns, lively)
+        self.excuses(route, wait_ns, lively)
+    }
+
+    /// A body of no declared length may be a feed. It is owed only on a route whose replies have
+    /// always ended promptly, and no longer do.
+    fn owes_body(&self, route: RouteId, stall: Stall, now_ns: u64) -> bool {
+        let unseen = Habits::default();
+        let habits = self.habits.get(&route).unwrap_or(&unseen);
+        let owed = if stall.declared {
+            let lively = self.last_quick_ns > stall.since_ns;
+            !(habits.body).excuses(now_ns.saturating_sub(stall.since_ns), lively)
+        } else {
+            habits.body.is_ordinary() && habits.last_prompt_ns < stall.since_ns
+        };
+        owed && !self.is_configured_long_poll(route)
     }
 
     fn excuses(&self, route: RouteId, wait_ns: u64, lively: bool) -> bool {
         let unseen = Habit::default();
-        let habit = self.habits.get(&route).unwrap_or(&unseen);
+        let habit = (self.habits.get(&route)).map_or(&unseen, |habits| &habits.head);
         self.is_configured_long_poll(route) || habit.excuses(wait_ns, lively)
     }
 

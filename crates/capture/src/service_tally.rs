@@ -1,11 +1,13 @@
 //! Sums one service's requests over an interval.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use sre_core::Latency;
 use sre_wire::{Exchange, Outcome, RouteId, Spoken, Waiting};
 
+use crate::client_tally::ClientTally;
 use crate::own_time::OwnTime;
 use crate::route_book::RouteBook;
 use crate::topology::Site;
@@ -19,6 +21,7 @@ struct Kind {
     spoken: Spoken,
     method: &'static str,
     error: &'static str,
+    intended: bool,
 }
 
 #[derive(Default)]
@@ -45,10 +48,15 @@ pub fn between(from_ns: u64, to_ns: u64) -> Duration {
     Duration::from_nanos(to_ns.saturating_sub(from_ns))
 }
 
+pub fn is_timed(exchange: &Exchange<'_>) -> bool {
+    exchange.outcome != Outcome::Unknown || exchange.first_byte_ns.is_some()
+}
+
 pub struct ServiceTally {
     pub target: Target,
     pub own_time: OwnTime,
-    book: RouteBook,
+    pub book: RouteBook,
+    clients: ClientTally,
     sums: HashMap<Kind, Times>,
     /// Sums whose routes have been named.
     rows: Vec<RouteTraffic>,
@@ -63,6 +71,7 @@ impl ServiceTally {
             target: target.clone(),
             own_time: OwnTime::default(),
             book: RouteBook::new(Some(target)),
+            clients: ClientTally::default(),
             sums: HashMap::default(),
             rows: Vec::new(),
             waiting: 0,
@@ -77,7 +86,7 @@ impl ServiceTally {
         self.target = target.clone();
     }
 
-    pub fn record(&mut self, exchange: &Exchange<'_>) {
+    pub fn record(&mut self, client: IpAddr, exchange: &mut Exchange<'_>) {
         let (route, meant_to_wait) = self.book.enter(exchange);
         let kind = Kind {
             route,
@@ -86,28 +95,33 @@ impl ServiceTally {
             spoken: exchange.spoken,
             method: exchange.method,
             error: exchange.error,
+            intended: exchange.intended,
         };
+        let client = self.clients.of(client);
+        client.requests += 1;
+        client.errors += u64::from(matches!(kind.outcome, Outcome::Error | Outcome::Dropped));
         let times = self.sums.entry(kind).or_default();
         times
             .duration
             .record(between(exchange.started_ns, exchange.ended_ns));
-        if meant_to_wait || exchange.outcome == Outcome::Unknown {
+        if meant_to_wait || !is_timed(exchange) {
             return;
         }
         if let Some(first_byte_ns) = exchange.first_byte_ns {
-            times
-                .first_byte
-                .record(between(exchange.received_ns, first_byte_ns));
+            let waited = between(exchange.received_ns, first_byte_ns);
+            times.first_byte.record(waited);
+            client.first_byte_ms += waited.as_secs_f64() * 1e3;
         }
         let until_ns = exchange.first_byte_ns.unwrap_or(exchange.ended_ns);
         self.own_time.request_ended(exchange.received_ns, until_ns);
     }
 
-    pub fn note_waiting(&mut self, request: &Waiting<'_>, now_ns: u64) {
+    pub fn note_waiting(&mut self, client: IpAddr, request: &Waiting<'_>, now_ns: u64) {
         if !self.book.is_meant_to_wait(request, now_ns) {
             self.waiting += 1;
-            self.oldest.note(request.received_ns, now_ns);
-            self.own_time.request_open(request.received_ns, now_ns);
+            self.clients.of(client).waiting += 1;
+            self.oldest.note(request.since_ns(), now_ns);
+            self.own_time.request_open(request.since_ns(), now_ns);
         }
     }
 
@@ -120,17 +134,20 @@ impl ServiceTally {
         self.name_routes();
         rows.append(&mut self.rows);
         let listening = site.listening;
+        let pids = match listening {
+            Some(true) => site.owners.clone(),
+            _ => Vec::new(),
+        };
         ServiceLoad {
+            unread: false,
             service: self.target.name.clone(),
             waiting: std::mem::take(&mut self.waiting),
             unanswered_syns: std::mem::take(&mut self.unanswered_syns),
             oldest_wait_ms: self.oldest.take_ms(),
             own_ms: self.own_time.end_window(now_ns),
-            listener_pid: site
-                .owners
-                .first()
-                .copied()
-                .filter(|_| listening == Some(true)),
+            listener_pid: pids.first().copied(),
+            pids,
+            clients: self.clients.take(),
             listening,
         }
     }
@@ -145,6 +162,7 @@ impl ServiceTally {
                 status: kind.status,
                 outcome: kind.outcome,
                 error: kind.error,
+                intended: kind.intended,
                 duration: times.duration,
                 first_byte: times.first_byte,
             }));

@@ -1,5 +1,6 @@
 //! Feeds events to a protocol's framer, and tells the probe which bytes it can do without.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use sre_ebpf::{Event, flag};
@@ -16,6 +17,11 @@ pub struct Outlet {
     pub tally: Tally,
     pub kernel: Kernel,
     pub poll_mark: Arc<str>,
+}
+
+pub struct Review {
+    pub now_ns: u64,
+    pub last_loss_ns: u64,
 }
 
 /// Says whose figures an exchange belongs in, if anyone's.
@@ -37,12 +43,16 @@ impl Outlet {
             let Some(role) = claim.claim(&exchange) else {
                 return;
             };
-            if matches!(exchange.outcome, Outcome::Unanswered | Outcome::Dropped)
+            let unanswered = matches!(exchange.outcome, Outcome::Unanswered | Outcome::Dropped);
+            if (unanswered || exchange.stall.is_some())
                 && self.kernel.losses().last_ring_full_ns >= exchange.started_ns
             {
-                exchange.outcome = Outcome::Unknown;
+                exchange.stall = None;
+                if unanswered {
+                    exchange.outcome = Outcome::Unknown;
+                }
             }
-            self.tally.record(role, &exchange);
+            self.tally.record(role, &mut exchange);
         }
     }
 }
@@ -153,6 +163,37 @@ impl Stream {
 
     pub fn waiting(&self) -> impl Iterator<Item = Waiting<'_>> {
         self.connection.waiting()
+    }
+
+    /// Reports the replies that have stalled. `is_drained` asks the socket, which costs a call.
+    pub fn review_stalls(
+        &mut self,
+        role: Role,
+        review: &Review,
+        is_drained: impl FnOnce() -> Option<bool>,
+        tally: &mut Tally,
+    ) {
+        let now_ns = review.now_ns;
+        let is_owed = |reply: Waiting<'_>| !tally.is_meant_to_wait(role, &reply, now_ns);
+        if !self.connection.paused(now_ns).any(is_owed) {
+            return;
+        }
+        if let Some(drained) = is_drained() {
+            self.note_drained(drained, now_ns);
+        }
+        for reply in self.connection.stalled(now_ns) {
+            if reply.since_ns() > review.last_loss_ns {
+                tally.note_waiting(role, &reply, now_ns);
+            }
+        }
+    }
+
+    pub fn note_drained(&mut self, drained: bool, now_ns: u64) {
+        self.connection.note_drained(drained, now_ns);
+    }
+
+    pub fn proxied_client(&self) -> Option<IpAddr> {
+        self.connection.client()
     }
 
     pub fn is_closed(&self) -> bool {

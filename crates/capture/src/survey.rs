@@ -91,7 +91,8 @@ impl Survey {
         let owners_changed = self.inspect_listeners(&listeners);
 
         let sites = self.watched.iter().map(|watched| watched.site.clone());
-        let topology = Topology::new(sites.collect());
+        let inquirers = (self.namespaces.values()).map(|n| (n.cookie, n.inquirer.clone()));
+        let topology = Topology::new(sites.collect(), inquirers.collect());
         if has_new_ports || owners_changed || self.seeded_at.elapsed() > PRUNE_SEEDS {
             self.seed(&topology, has_new_ports)?;
         }

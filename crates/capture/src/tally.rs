@@ -1,14 +1,14 @@
 //! Sums requests by service and calls by edge, between one `take` and the next.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use foldhash::HashMap;
 use sre_wire::{Exchange, Outcome, Spoken, Waiting};
 
 use crate::host::SECOND;
 use crate::route_book::RouteBook;
-use crate::service_tally::{Oldest, ServiceTally, between};
+use crate::service_tally::{Oldest, ServiceTally, between, is_timed};
 use crate::topology::{ServiceId, Topology};
 use crate::{EdgeTraffic, Traffic};
 
@@ -37,6 +37,7 @@ pub enum Role {
     Server {
         service: ServiceId,
         from_daemon: bool,
+        client: IpAddr,
     },
     Client(Edge),
 }
@@ -92,16 +93,17 @@ impl Tally {
         }
     }
 
-    pub fn record(&mut self, role: Role, exchange: &Exchange<'_>) {
+    pub fn record(&mut self, role: Role, exchange: &mut Exchange<'_>) {
         match role {
             Role::Server {
                 service,
                 from_daemon,
+                client,
             } => {
                 // Only HTTP can carry the poll mark.
                 let is_poll = exchange.own_poll || from_daemon && exchange.spoken != Spoken::Http;
                 if !is_poll && let Some(tally) = self.services.get_mut(&service) {
-                    tally.record(exchange);
+                    tally.record(client, exchange);
                 }
             }
             Role::Client(edge) if !exchange.own_poll => self.record_call(edge, exchange),
@@ -109,7 +111,7 @@ impl Tally {
         }
     }
 
-    fn record_call(&mut self, edge: Edge, exchange: &Exchange<'_>) {
+    fn record_call(&mut self, edge: Edge, exchange: &mut Exchange<'_>) {
         let Some(tally) = self.edge(edge, exchange.ended_ns) else {
             return;
         };
@@ -121,7 +123,7 @@ impl Tally {
         };
         tally.sums.calls += 1;
         tally.sums.errors += u64::from(failed);
-        if !meant_to_wait && exchange.outcome != Outcome::Unknown {
+        if !meant_to_wait && is_timed(exchange) {
             tally
                 .sums
                 .latency
@@ -145,21 +147,30 @@ impl Tally {
         }
     }
 
+    pub fn is_meant_to_wait(&self, role: Role, request: &Waiting<'_>, now_ns: u64) -> bool {
+        let book = match role {
+            Role::Server { service, .. } => self.services.get(&service).map(|tally| &tally.book),
+            Role::Client(edge) => self.edges.get(&edge).map(|tally| &tally.book),
+        };
+        book.is_some_and(|book| book.is_meant_to_wait(request, now_ns))
+    }
+
     pub fn note_waiting(&mut self, role: Role, request: &Waiting<'_>, now_ns: u64) {
         match role {
             _ if request.own_poll => {}
             Role::Server {
                 service,
                 from_daemon,
+                client,
             } => {
                 if !from_daemon && let Some(tally) = self.services.get_mut(&service) {
-                    tally.note_waiting(request, now_ns);
+                    tally.note_waiting(client, request, now_ns);
                 }
             }
             Role::Client(edge) => {
                 let tally = self.edge(edge, now_ns);
                 if tally.is_some_and(|tally| !tally.book.is_meant_to_wait(request, now_ns)) {
-                    self.note_connecting(role, request.received_ns, now_ns);
+                    self.note_connecting(role, request.since_ns(), now_ns);
                 }
             }
         }
@@ -171,6 +182,7 @@ impl Tally {
             Role::Server {
                 service,
                 from_daemon,
+                ..
             } => {
                 if !from_daemon && let Some(tally) = self.services.get_mut(&service) {
                     tally.note_unanswered_syn(since_ns, now_ns);

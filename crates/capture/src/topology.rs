@@ -1,10 +1,12 @@
 //! Where the targets listen and which processes serve them, as last surveyed.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use sre_ebpf::FlowKey;
 
+use crate::namespace::Inquirer;
 use crate::{Target, processes};
 
 /// Stays the same across reloads, while the target's name, place and protocol do.
@@ -46,12 +48,14 @@ impl Site {
 #[derive(Debug, Default)]
 pub struct Topology {
     pub sites: Vec<Site>,
+    /// By the namespace's cookie.
+    inquirers: HashMap<u64, Arc<Inquirer>>,
     by_port: HashMap<u16, Vec<usize>>,
     by_owner: HashMap<u32, Vec<ServiceId>>,
 }
 
 impl Topology {
-    pub fn new(sites: Vec<Site>) -> Self {
+    pub fn new(sites: Vec<Site>, inquirers: HashMap<u64, Arc<Inquirer>>) -> Self {
         let mut topology = Self::default();
         for (index, site) in sites.iter().enumerate() {
             let port = site.target.address.port();
@@ -63,7 +67,11 @@ impl Topology {
                 }
             }
         }
-        Self { sites, ..topology }
+        Self {
+            sites,
+            inquirers,
+            ..topology
+        }
     }
 
     fn on_port(&self, port: u16) -> impl Iterator<Item = &Site> {
@@ -99,6 +107,20 @@ impl Topology {
     pub fn services_of(&self, pid: u32) -> Vec<ServiceId> {
         let services = processes::lineage(pid).find_map(|pid| self.by_owner.get(&pid));
         services.cloned().unwrap_or_default()
+    }
+
+    /// Whether the client has taken all that the server sent, as this end's queue shows.
+    pub fn is_drained(&self, flow: &FlowKey) -> Option<bool> {
+        let inquirer = self.inquirers.get(&flow.netns)?;
+        let queues = inquirer.queues(local_address(flow), remote_address(flow))?;
+        let is_client = flow.caller != 0;
+        Some(
+            if is_client {
+                queues.unread
+            } else {
+                queues.unsent
+            } == 0,
+        )
     }
 
     pub fn has_same_owners(&self, other: &Self) -> bool {

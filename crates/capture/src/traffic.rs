@@ -1,5 +1,7 @@
 //! What the probe saw in one interval, without the daemon's own polls.
 
+use std::net::IpAddr;
+
 use sre_core::Latency;
 use sre_wire::{Outcome, Spoken};
 
@@ -29,10 +31,13 @@ pub struct RouteTraffic {
     pub outcome: Outcome,
     /// A gRPC code, an SQLSTATE class or a Redis error's prefix. Otherwise empty.
     pub error: &'static str,
+    /// The reply was a 5xx or a 429 that carried `Retry-After`.
+    pub intended: bool,
     /// From the request's first byte to the reply's last. Its count is the number of requests.
     pub duration: Latency,
     /// From the request's last byte to the reply's first, which no slow client or long
-    /// download stretches. Detection uses this. It leaves out long polls.
+    /// download stretches. Detection uses this. It leaves out long polls. It includes
+    /// unknown outcomes that were answered, with a status that could not be read.
     pub first_byte: Latency,
 }
 
@@ -42,6 +47,8 @@ pub struct EdgeTraffic {
     /// A target's name, or `ip:port` for an external node.
     pub callee: String,
     pub external: bool,
+    /// Its requests are not read, as on a Unix socket, so `calls` is no count of them.
+    pub unread: bool,
     pub calls: u64,
     /// Error replies, refused connections, and calls left unanswered.
     pub errors: u64,
@@ -53,7 +60,9 @@ pub struct EdgeTraffic {
 #[derive(Clone, Debug, Default)]
 pub struct ServiceLoad {
     pub service: String,
-    /// Whole requests with no reply begun, apart from streams and long polls.
+    /// Its requests are not read, as on a Unix socket, so their absence says nothing.
+    pub unread: bool,
+    /// Whole requests whose reply has not begun or has stalled, apart from streams and long polls.
     pub waiting: u32,
     pub unanswered_syns: u32,
     /// The age of the oldest of both.
@@ -62,6 +71,22 @@ pub struct ServiceLoad {
     pub own_ms: Option<f64>,
     /// The oldest process that holds the listener, if one was found.
     pub listener_pid: Option<u32>,
+    /// The processes that hold the listener, oldest first.
+    pub pids: Vec<u32>,
+    /// The 16 addresses that stand out most, and one row for the rest.
+    pub clients: Vec<ClientTraffic>,
     /// Whether anything listens on the address. None until it has been checked.
     pub listening: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClientTraffic {
+    /// The peer, or the client that its PROXY header named. None is all the others.
+    pub address: Option<IpAddr>,
+    pub requests: u64,
+    /// Requests that ended as `Error` or `Dropped`.
+    pub errors: u64,
+    /// The total of its times to first byte.
+    pub first_byte_ms: f64,
+    pub waiting: u32,
 }

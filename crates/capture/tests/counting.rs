@@ -258,3 +258,37 @@ fn the_daemons_polls_are_left_out() {
     pair.exchange(poll("a guess"), OK);
     stage.watch.expect(&[("web GET /health 200", 1)]);
 }
+
+#[test]
+fn clients_are_told_apart_and_a_proxy_header_names_the_real_one() {
+    let mut stage = Stage::new();
+    let (direct, proxied) = (stage.connect(), stage.connect());
+    let busy = "HTTP/1.1 503 Busy\r\nRetry-After: 5\r\ncontent-length: 0\r\n\r\n";
+    direct.exchange(GET, OK);
+    direct.exchange(
+        format!("GET / HTTP/1.1\r\nx-sre-poll: {POLL_MARK}\r\n\r\n"),
+        busy,
+    );
+    proxied.exchange(
+        format!("PROXY TCP4 192.0.2.7 127.0.0.1 9 80\r\n{GET}"),
+        busy,
+    );
+    proxied.request(GET);
+
+    let seen = stage.watch.take();
+    assert_eq!(seen.count(|row| row.intended), 1);
+    let load = seen.load("web");
+    let clients: Vec<String> = (load.clients.iter())
+        .map(|c| {
+            format!(
+                "{} {} {} {}",
+                c.address.unwrap(),
+                c.requests,
+                c.errors,
+                c.waiting
+            )
+        })
+        .collect();
+    assert_eq!(clients, ["192.0.2.7 1 1 1", "127.0.0.1 1 0 0"]);
+    assert!(load.pids.contains(&std::process::id()));
+}

@@ -178,3 +178,42 @@ fn the_daemons_own_requests_never_wait_and_make_no_edge() {
             .is_empty()
     );
 }
+
+const HEAD_ALONE: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n";
+const CHUNKED_HEAD: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+
+#[test]
+fn a_body_that_is_owed_waits_and_a_feed_or_a_slow_client_does_not() {
+    let mut stage = Stage::new();
+    let [declared, chunked, feed, slow] = [(); 4].map(|()| stage.connect());
+    for path in ["/declared", "/chunked", "/slow"] {
+        (0..20).for_each(|_| declared.exchange(get(path), OK));
+    }
+    feed.exchange(get("/feed"), CHUNKED_HEAD);
+    slow.exchange(
+        get("/slow"),
+        "HTTP/1.1 200 OK\r\ncontent-length: 999999999\r\n\r\n",
+    );
+    slow.server.set_nonblocking(true).unwrap();
+    while (&slow.server).write(&[0; 1 << 16]).is_ok() {}
+    sleep(Duration::from_millis(1500));
+    assert_eq!(stage.watch.take().load("web").waiting, 0);
+
+    declared.exchange(get("/declared"), HEAD_ALONE);
+    chunked.exchange(get("/chunked"), CHUNKED_HEAD);
+    let load = (stage.watch.until(|seen| seen.load("web").waiting >= 2)).load("web");
+    assert_eq!((load.waiting, load.clients[0].waiting), (2, 2));
+    assert!(load.oldest_wait_ms.unwrap() >= 1000.0);
+
+    reset(chunked.client);
+    drop((declared.client, feed.client, slow.client));
+    let seen = stage.watch.expect(&[
+        ("web GET /declared 200", 20),
+        ("web GET /declared Unanswered", 1),
+        ("web GET /chunked 200", 20),
+        ("web GET /chunked Unanswered", 1),
+        ("web GET /slow 200", 21),
+        ("web GET /feed 200", 1),
+    ]);
+    assert_eq!(seen.load("web").waiting, 0);
+}

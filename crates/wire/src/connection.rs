@@ -1,10 +1,12 @@
 //! The life of one TCP connection, whatever it speaks.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::framer::{End, Framer};
 use crate::http1::Http1;
 use crate::postgres::Postgres;
+use crate::proxy_header::ProxyHeader;
 use crate::reassembly::{Piece, Reassembly};
 use crate::redis::Redis;
 use crate::report::{Record, Report};
@@ -28,6 +30,8 @@ pub struct Connection {
 struct Reader {
     /// None once no more replies can come.
     framer: Option<Box<dyn Framer>>,
+    proxy_header: ProxyHeader,
+    client: Option<IpAddr>,
     record: Record,
     poll_mark: Arc<str>,
     latest_ns: u64,
@@ -59,6 +63,8 @@ impl Connection {
             reassembly: Reassembly::default(),
             reader: Reader {
                 framer: Some(framer),
+                proxy_header: ProxyHeader::default(),
+                client: None,
                 record: Record::default(),
                 poll_mark,
                 latest_ns: 0,
@@ -139,6 +145,30 @@ impl Connection {
         framer.into_iter().flat_map(|framer| framer.waiting())
     }
 
+    /// Requests whose reply's body has stopped. The segments do not show who is holding it up.
+    pub fn paused(&self, now_ns: u64) -> impl Iterator<Item = Waiting<'_>> {
+        let framer = self.reader.framer.as_ref();
+        let framer = framer.filter(|_| !self.reassembly.is_blocked());
+        (framer.into_iter()).flat_map(move |framer| framer.paused(now_ns))
+    }
+
+    /// Tells what the socket's queue shows: whether the client has taken all that was sent.
+    pub fn note_drained(&mut self, drained: bool, now_ns: u64) {
+        self.reader.record.drained = (now_ns, drained);
+    }
+
+    /// The paused replies that the server is known to be holding up.
+    pub fn stalled(&self, now_ns: u64) -> impl Iterator<Item = Waiting<'_>> {
+        let record = &self.reader.record;
+        self.paused(now_ns)
+            .filter(|request| request.stall.is_some_and(|s| record.blames_server(&s)))
+    }
+
+    /// The client that a PROXY header named.
+    pub fn client(&self) -> Option<IpAddr> {
+        self.reader.client
+    }
+
     /// How often framing was lost, to garbage or a gap, since the last call.
     pub fn take_losses(&mut self) -> u32 {
         std::mem::take(&mut self.reader.record.losses)
@@ -185,7 +215,27 @@ impl Reader {
         (&mut self.framer, report)
     }
 
-    fn read(&mut self, piece: Piece<'_>, sink: Sink<'_>) {
+    fn read(&mut self, mut piece: Piece<'_>, sink: Sink<'_>) {
+        if !self.proxy_header.is_over() && piece.direction == Direction::ToServer {
+            let mut held = self.proxy_header.strip(&mut piece.bytes, &mut self.client);
+            if piece.gap > 0 || piece.fin {
+                held.append(&mut self.proxy_header.give_up());
+            }
+            let (bytes, gap, fin) = (held.as_slice(), 0, false);
+            self.frame(
+                Piece {
+                    bytes,
+                    gap,
+                    fin,
+                    ..piece
+                },
+                sink,
+            );
+        }
+        self.frame(piece, sink);
+    }
+
+    fn frame(&mut self, piece: Piece<'_>, sink: Sink<'_>) {
         self.latest_ns = self.latest_ns.max(piece.time_ns);
         let (Some(framer), mut report) = self.parts(piece.time_ns, sink) else {
             return;
@@ -202,8 +252,17 @@ impl Reader {
         }
         match (piece.fin, piece.direction) {
             (false, _) => {}
-            (true, Direction::ToServer) => self.record.client_fin_ns = Some(piece.time_ns),
+            (true, Direction::ToServer) => self.client_closed(piece.time_ns, sink),
             (true, Direction::ToClient) => self.server_closed(piece.time_ns, sink),
+        }
+    }
+
+    fn client_closed(&mut self, now_ns: u64, sink: Sink<'_>) {
+        self.record.client_fin_ns = Some(now_ns);
+        // A half-close comes with the request. One that comes in a pause is a client giving up.
+        let framer = self.framer.as_ref();
+        if framer.is_some_and(|framer| framer.paused(now_ns).next().is_some()) {
+            self.end(End::ClientLeft, now_ns, sink);
         }
     }
 

@@ -64,7 +64,7 @@ pub struct Exchange<'a> {
     pub started_ns: u64,
     /// The request's last byte, or the reply's first if that came earlier.
     pub received_ns: u64,
-    /// The reply's first byte.
+    /// The reply's first byte. An unknown outcome has one if only the status was unreadable.
     pub first_byte_ns: Option<u64>,
     /// The reply's last byte, or the end of the connection.
     pub ended_ns: u64,
@@ -72,9 +72,22 @@ pub struct Exchange<'a> {
     pub lasting: bool,
     /// It carried the daemon's poll mark.
     pub own_poll: bool,
+    /// A 5xx or a 429 that carried `Retry-After`.
+    pub intended: bool,
+    /// Set if the client left while the server was holding back the reply's body.
+    pub stall: Option<Stall>,
 }
 
-/// A whole request whose reply has not begun.
+/// A reply's body has stopped coming. Whether the route owes one is for the caller to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stall {
+    /// The reply's latest byte.
+    pub since_ns: u64,
+    /// The head declared a length. A body without one may be a feed that is idle.
+    pub declared: bool,
+}
+
+/// A whole request whose reply has not begun, or has stalled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Waiting<'a> {
     pub method: &'static str,
@@ -82,4 +95,12 @@ pub struct Waiting<'a> {
     pub started_ns: u64,
     pub received_ns: u64,
     pub own_poll: bool,
+    pub stall: Option<Stall>,
+}
+
+impl Waiting<'_> {
+    /// When the client began to wait.
+    pub fn since_ns(&self) -> u64 {
+        self.stall.map_or(self.received_ns, |stall| stall.since_ns)
+    }
 }

@@ -65,6 +65,11 @@ pub trait Framer: Send + Sync {
     fn replying(&self) -> bool;
 
     fn waiting(&self) -> Waiters<'_>;
+
+    /// Requests whose reply's body has stopped, whoever is holding it up.
+    fn paused(&self, _now_ns: u64) -> Waiters<'_> {
+        Box::new(std::iter::empty())
+    }
 }
 
 /// Drops up to `left` bytes from the front, and counts them off.

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use crate::framer::Waiters;
 use crate::report::Report;
 use crate::request::Request;
-use crate::{Exchange, Outcome, Spoken};
+use crate::{Exchange, Outcome, Spoken, Stall, Waiting};
 
 const MAX_OPEN: usize = 16_384;
 const MAX_PATH_BYTES: usize = 256 << 10;
@@ -98,18 +98,30 @@ impl<T> Ledger<T> {
     pub fn answer(
         &mut self,
         spoken: Spoken,
+        outcome: Outcome,
+        error: &'static str,
+        report: &mut Report,
+    ) {
+        self.answer_stalled(spoken, outcome, error, None, report);
+    }
+
+    pub fn answer_stalled(
+        &mut self,
+        spoken: Spoken,
         mut outcome: Outcome,
         mut error: &'static str,
+        mut stall: Option<Stall>,
         report: &mut Report,
     ) {
         let Some((entry, path)) = self.entries.front().zip(self.oldest_path()) else {
             return;
         };
         if self.ambiguous {
-            (outcome, error) = (Outcome::Unknown, "");
+            (outcome, error, stall) = (Outcome::Unknown, "", None);
         }
         let exchange = Exchange {
             error,
+            stall,
             ..entry.request.ended(spoken, path, outcome, report.now_ns)
         };
         if self.trust == Trust::Full || exchange.first_byte_ns.is_none() {
@@ -176,6 +188,12 @@ impl<T> Ledger<T> {
             (path, paths) = paths.split_at(entry.path_len.into());
             entry.request.waiting(path)
         }))
+    }
+
+    /// The oldest request, as one whose reply has stalled.
+    pub fn stalled(&self, stall: Stall) -> Option<Waiting<'_>> {
+        let request = &self.entries.front()?.request;
+        request.held_up(self.oldest_path()?, Some(stall))
     }
 
     pub fn oldest_path(&self) -> Option<&str> {

@@ -12,6 +12,8 @@ mod ledger;
 mod lines;
 mod opaque;
 mod postgres;
+mod progress;
+mod proxy_header;
 mod reassembly;
 mod redis;
 mod report;
@@ -21,7 +23,7 @@ mod segment;
 mod turns;
 
 pub use connection::Connection;
-pub use exchange::{Exchange, Outcome, Protocol, Spoken, Waiting};
+pub use exchange::{Exchange, Outcome, Protocol, Spoken, Stall, Waiting};
 pub use routes::{RouteId, Routes};
 pub use segment::{Direction, Segment};
 

@@ -2,7 +2,7 @@
 //! parked here for a moment.
 
 use crate::request::{OTHER, Request};
-use crate::{Exchange, MILLISECOND_NS, Outcome, Spoken};
+use crate::{Exchange, MILLISECOND_NS, Outcome, Spoken, Stall};
 
 /// Longer than a round trip, so that a reset or a surplus reply has had time to arrive.
 const PARKED_NS: u64 = 250 * MILLISECOND_NS;
@@ -18,12 +18,22 @@ struct Parked {
 pub struct Record {
     pub losses: u32,
     pub client_fin_ns: Option<u64>,
+    /// When the socket was last looked at, and whether the client had taken all that was sent.
+    pub drained: (u64, bool),
     parked: Vec<Parked>,
 }
 
 impl Record {
     pub fn is_settled(&self) -> bool {
         self.parked.is_empty()
+    }
+
+    /// A client that closes with bytes unread sends a reset, so a FIN shows that it kept up.
+    pub fn blames_server(&self, stall: &Stall) -> bool {
+        match self.drained {
+            (seen_ns, drained) if seen_ns > stall.since_ns => drained,
+            _ => (self.client_fin_ns).is_some_and(|fin_ns| fin_ns > stall.since_ns),
+        }
     }
 }
 
@@ -104,6 +114,7 @@ impl Report<'_> {
                 exchange.status = 0;
                 exchange.error = "";
                 exchange.first_byte_ns = None;
+                (exchange.intended, exchange.stall) = (false, None);
             }
             (self.sink)(Exchange {
                 path: &path,

@@ -1,4 +1,4 @@
-use crate::{Exchange, Outcome, Spoken, Waiting};
+use crate::{Exchange, Outcome, Spoken, Stall, Waiting};
 
 /// The method of a request that was not read, or is not in the known set.
 pub const OTHER: &str = "_OTHER";
@@ -13,6 +13,8 @@ pub struct Request {
     pub first_byte_ns: Option<u64>,
     pub lasting: bool,
     pub own_poll: bool,
+    /// The reply carried `Retry-After`.
+    pub retry_after: bool,
 }
 
 impl Request {
@@ -25,6 +27,7 @@ impl Request {
             first_byte_ns: None,
             lasting: false,
             own_poll: false,
+            retry_after: false,
         }
     }
 
@@ -54,6 +57,8 @@ impl Request {
             ended_ns,
             lasting: self.lasting,
             own_poll: self.own_poll,
+            intended: answered && self.retry_after && matches!(self.status, 429 | 500..),
+            stall: None,
         }
     }
 
@@ -61,7 +66,13 @@ impl Request {
         if self.lasting || self.first_byte_ns.is_some() {
             return None;
         }
+        self.held_up(path, None)
+    }
+
+    /// None while the server may still be waiting for the rest of the request.
+    pub fn held_up<'a>(&self, path: &'a str, stall: Option<Stall>) -> Option<Waiting<'a>> {
         Some(Waiting {
+            stall,
             method: self.method,
             path,
             started_ns: self.started_ns,

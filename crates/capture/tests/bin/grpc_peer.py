@@ -1,4 +1,4 @@
-"""Both ends of a gRPC service whose messages are plain bytes: `serve ADDRESS` or `call ADDRESS`."""
+"""Both ends of a gRPC service whose messages are plain bytes: `serve|call|linger ADDRESS`."""
 
 import sys
 import time
@@ -52,4 +52,17 @@ def call(address: str) -> None:
     echoes(b"after the cancellation")
 
 
-{"serve": serve, "call": call}[sys.argv[1]](sys.argv[2])
+def linger(address: str) -> None:
+    channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+    echoes = channel.unary_unary("/shop.Cart/Echo")
+    echoes(b"before")
+    print("connected", flush=True)
+    sys.stdin.readline()
+    for _ in range(20):
+        echoes(b"after")
+    for _ in range(5):
+        channel.unary_unary("/shop.Cart/Fail").future(b"INTERNAL").code()
+    print("done", flush=True)
+
+
+{"serve": serve, "call": call, "linger": linger}[sys.argv[1]](sys.argv[2])

@@ -18,12 +18,14 @@ pub struct Head {
     pub event_stream: bool,
     pub upgrades_to_h2c: bool,
     pub own_poll: bool,
+    pub retry_after: bool,
 }
 
 impl Head {
     fn read(&mut self, line: &[u8], poll_mark: &str) -> Option<()> {
         // Most headers are passed over by their first letter.
         if !matches!(line[0] | 0x20, b'c' | b't' | b'e' | b'u' | b'x') {
+            self.retry_after |= line[0] | 0x20 == b'r' && value_of(line, b"retry-after").is_some();
             return Some(());
         }
         if let Some(value) = value_of(line, b"content-length") {

@@ -8,9 +8,10 @@ use crate::http::{outcome_of, outcome_when_cut};
 use crate::http2::{Http2, PREFACE, holds_request};
 use crate::ledger::Ledger;
 use crate::opaque::Opaque;
+use crate::progress::Progress;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
-use crate::{Direction, Outcome, Spoken};
+use crate::{Direction, Outcome, Spoken, Waiting};
 use message::{Event, Messages, State};
 pub use start_line::starts_like_request;
 use start_line::{may_become_request, may_become_status, request_line, status_line};
@@ -32,6 +33,7 @@ pub struct Http1 {
     streaming: bool,
     /// The status of the reply in hand, which may be an interim one.
     status: u16,
+    body: Progress,
     request_started_ns: u64,
 }
 
@@ -104,6 +106,7 @@ impl Http1 {
 
     fn read_replies(&mut self, mut bytes: &[u8], report: &mut Report) -> Option<Handover> {
         self.clients_turn = false;
+        self.body.advance(report.now_ns);
         // An HTTP/2 server may send its settings before it has read the client's preface.
         if self.untouched && bytes.starts_with(&[0]) {
             let read = self.requests.lines.partial();
@@ -171,7 +174,8 @@ impl Http1 {
             let path = self.ledger.oldest_path()?.into();
             return Some(Box::new(Http2::upgraded(request, path)));
         }
-        request.status = status;
+        (request.status, request.retry_after) = (status, head.retry_after);
+        self.body = Progress::starting(report.now_ns);
         if status == 101 || (request.method == "CONNECT" && status < 300) {
             request.lasting = true;
             self.reply_ended(report);
@@ -206,6 +210,15 @@ impl Http1 {
             self.requests = Messages::default();
             (self.in_step, self.body_withheld) = (false, false);
         }
+    }
+
+    fn paused_reply(&self, now_ns: u64) -> Option<Waiting<'_>> {
+        let declared = match self.replies.state {
+            _ if self.streaming => return None,
+            State::StartLine | State::Headers => return None,
+            state => matches!(state, State::Body(_)),
+        };
+        self.ledger.stalled(self.body.stall(declared, now_ns)?)
     }
 
     fn surplus_reply(&mut self, report: &mut Report) {
@@ -274,6 +287,7 @@ impl Framer for Http1 {
         } else if self.ledger.is_empty() && self.replies.is_between_messages() {
             self.surplus_reply(report);
         } else {
+            self.body.advance(report.now_ns);
             match self.replies.gap(len) {
                 Event::Ended => self.reply_ended(report),
                 Event::Garbage => self.lose(report),
@@ -283,7 +297,14 @@ impl Framer for Http1 {
     }
 
     fn end(&mut self, end: End, report: &mut Report) {
-        if self.replies.state == State::UntilClose && !matches!(end, End::Forced(_)) {
+        let stall = self
+            .paused_reply(report.now_ns)
+            .and_then(|reply| reply.stall);
+        let stall = stall.filter(|s| end == End::ClientLeft && report.record.blames_server(s));
+        if stall.is_some() {
+            let outcome = outcome_of(self.status);
+            (self.ledger).answer_stalled(Spoken::Http, outcome, "", stall, report);
+        } else if self.replies.state == State::UntilClose && !matches!(end, End::Forced(_)) {
             self.reply_ended(report);
         }
         // Requests pipelined behind `Connection: close` are for the client to send again.
@@ -324,5 +345,12 @@ impl Framer for Http1 {
             return Box::new(std::iter::empty());
         }
         self.ledger.waiting()
+    }
+
+    fn paused(&self, now_ns: u64) -> Waiters<'_> {
+        match self.paused_reply(now_ns) {
+            Some(request) => Box::new(std::iter::once(request)),
+            None => Box::new(std::iter::empty()),
+        }
     }
 }

@@ -12,6 +12,8 @@ use crate::framer::decimal;
 use crate::http::{POLL_HEADER, has_prefix, is_event_stream, known_method, path_of};
 
 const MAX_TABLE: u32 = 64 << 10;
+/// No real field has an empty name.
+const UNSEEN_NAME: &[u8] = b"";
 
 #[derive(Default)]
 pub struct Fields {
@@ -22,6 +24,13 @@ pub struct Fields {
     pub grpc_status: Option<u64>,
     pub event_stream: bool,
     pub own_poll: bool,
+    pub retry_after: bool,
+    pub has_length: bool,
+    pub has_content_type: bool,
+    /// Some field referred to a part of the table that was never seen.
+    pub incomplete: bool,
+    /// The first small number under a name that was never seen, as `grpc-status` would be.
+    pub nameless_code: Option<u64>,
 }
 
 impl Fields {
@@ -37,13 +46,25 @@ impl Fields {
             b":status" => self.status = number().filter(|n| *n < 1000).map(|n| n as u16),
             b"grpc-status" => self.grpc_status = number(),
             b"content-type" => {
+                self.has_content_type = true;
                 // gRPC-Web carries its status in the body, so it stays plain HTTP.
                 self.grpc = has_prefix(value, b"application/grpc")
                     && !has_prefix(value, b"application/grpc-web");
                 self.event_stream = is_event_stream(value);
             }
             POLL_HEADER => self.own_poll = !value.is_empty() && value == poll_mark.as_bytes(),
-            _ => return 0,
+            UNSEEN_NAME => {
+                self.incomplete = true;
+                let Some(code) = number().filter(|_| value.len() <= 2) else {
+                    return 0;
+                };
+                self.nameless_code.get_or_insert(code);
+            }
+            _ => {
+                self.retry_after |= name == b"retry-after";
+                self.has_length |= name == b"content-length";
+                return 0;
+            }
         }
         value.len()
     }
@@ -53,14 +74,29 @@ impl Fields {
 #[derive(Default)]
 pub struct Decoder {
     table: Table<'static>,
+    partial: bool,
 }
 
 impl Decoder {
+    /// For blocks that follow unseen ones. Indexes count from the newest entry, so those that
+    /// are added from here on are found, and only older ones are missing.
+    pub fn partial() -> Self {
+        Self {
+            partial: true,
+            ..Self::default()
+        }
+    }
+
+    fn entry(&self, index: u32) -> Option<(&[u8], &[u8])> {
+        let unseen = (self.partial && index > 0).then_some((UNSEEN_NAME, &[][..]));
+        self.table.get(index).or(unseen)
+    }
+
     pub fn decode(&mut self, mut block: &[u8], poll_mark: &str) -> Option<Fields> {
         let mut fields = Fields::default();
         while let Some(&first) = block.first() {
             if first & 0x80 != 0 {
-                let (name, value) = self.table.get(integer(&mut block, 7)?)?;
+                let (name, value) = self.entry(integer(&mut block, 7)?)?;
                 fields.read(name, value, poll_mark);
             } else if first & 0xe0 == 0x20 {
                 let size = integer(&mut block, 5).filter(|size| *size <= MAX_TABLE)?;
@@ -69,7 +105,7 @@ impl Decoder {
                 let indexed = first & 0x40 != 0;
                 let name = match integer(&mut block, if indexed { 6 } else { 4 })? {
                     0 => string(&mut block)?,
-                    index => Cow::Borrowed(self.table.get(index)?.0),
+                    index => Cow::Borrowed(self.entry(index)?.0),
                 };
                 let value = string(&mut block)?;
                 let used = fields.read(&name, &value, poll_mark);

@@ -2,13 +2,15 @@ use crate::frames::{Shape, number_at};
 
 pub const HEADER_LEN: usize = 9;
 pub const MAX_HEADER_BLOCK: usize = 64 << 10;
+const MAX_SETTINGS: usize = 16 * 6;
 
 pub const DATA: u8 = 0;
 pub const HEADERS: u8 = 1;
 pub const RST_STREAM: u8 = 3;
-const SETTINGS: u8 = 4;
+pub const SETTINGS: u8 = 4;
 pub const PUSH_PROMISE: u8 = 5;
 pub const GOAWAY: u8 = 7;
+pub const WINDOW_UPDATE: u8 = 8;
 pub const CONTINUATION: u8 = 9;
 
 pub const END_STREAM: u8 = 0x01;
@@ -44,7 +46,8 @@ impl Header {
         let kept = match self.kind {
             HEADERS | PUSH_PROMISE | CONTINUATION if self.len > MAX_HEADER_BLOCK => return None,
             HEADERS | PUSH_PROMISE | CONTINUATION => self.len,
-            RST_STREAM | GOAWAY => 4,
+            RST_STREAM | GOAWAY | WINDOW_UPDATE => 4,
+            SETTINGS => MAX_SETTINGS,
             _ => 0,
         };
         let len = self.len as u64;
@@ -83,20 +86,32 @@ pub fn starts_with_settings(bytes: &[u8]) -> bool {
 }
 
 /// Whether the bytes are a run of a client's frames with the whole head of a request among them.
-pub fn holds_request(mut bytes: &[u8]) -> bool {
-    let mut found = false;
+pub fn holds_request(bytes: &[u8]) -> bool {
+    run_of_frames(bytes).is_some_and(|(longest_head, _)| longest_head >= 3)
+}
+
+/// Whether the bytes start where a frame does, on a connection that is known to be HTTP/2.
+pub fn starts_at_frame(bytes: &[u8]) -> bool {
+    run_of_frames(bytes).is_some_and(|(longest_head, left)| longest_head > 0 || left == 0)
+}
+
+/// The length of the longest whole head in a run of frames, and the bytes after the last frame.
+fn run_of_frames(mut bytes: &[u8]) -> Option<(usize, usize)> {
+    let mut longest_head = 0;
     while let Some(header) = Header::parse(bytes) {
         if header.kind > CONTINUATION || header.shape().is_none() {
-            return false;
+            return None;
         }
         let Some(rest) = bytes.get(HEADER_LEN + header.len..) else {
             break;
         };
-        found |= header.kind == HEADERS
-            && header.len >= 3
+        if header.kind == HEADERS
             && header.stream % 2 == 1
-            && header.flags & !(END_STREAM | PADDED | PRIORITY) == END_HEADERS;
+            && header.flags & !(END_STREAM | PADDED | PRIORITY) == END_HEADERS
+        {
+            longest_head = longest_head.max(header.len);
+        }
         bytes = rest;
     }
-    found
+    Some((longest_head, bytes.len()))
 }

@@ -1,22 +1,25 @@
 //! HTTP/2 in clear text, and gRPC.
 //!
-//! Each header block depends on all before it. So after a midway join or a loss, requests can
-//! still be counted but never again read.
+//! Each header block depends on all before it. So after a midway join or a loss, each direction
+//! is picked up at a frame's start, and only the fields that need no earlier block are read.
 
 mod fields;
 mod frame;
+mod stream;
 mod streams;
+mod windows;
 
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::frames::{Frames, Step, number_at};
 use crate::http1::{Http1, starts_like_request};
 use crate::report::Report;
 use crate::request::Request;
-use crate::{Direction, Outcome, Spoken};
+use crate::{Direction, Spoken};
 use fields::Decoder;
 use frame::{
     CONTINUATION, DATA, END_HEADERS, END_STREAM, GOAWAY, HEADER_LEN, HEADERS, Header,
-    MAX_HEADER_BLOCK, PUSH_PROMISE, RST_STREAM, STREAM_MASK,
+    MAX_HEADER_BLOCK, PUSH_PROMISE, RST_STREAM, SETTINGS, STREAM_MASK, WINDOW_UPDATE,
+    starts_at_frame,
 };
 pub use frame::{holds_request, starts_with_settings};
 use streams::Streams;
@@ -35,23 +38,24 @@ struct Side {
     frames: Frames,
     decoder: Decoder,
     block: Option<Block>,
+    /// Looking for a segment that starts with a frame.
+    searching: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Sight {
-    #[default]
-    Full,
-    /// Only the client's frames are followed.
-    Counting,
-    /// Looking for a segment that starts with the client's frames.
-    Searching,
+impl Side {
+    fn searching() -> Self {
+        Self {
+            decoder: Decoder::partial(),
+            searching: true,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Http2 {
     sides: [Side; 2],
     streams: Streams,
-    sight: Sight,
     /// What is still to come of the client's preface.
     preface: &'static [u8],
 }
@@ -73,7 +77,8 @@ impl Http2 {
 
     pub fn midway() -> Self {
         Self {
-            sight: Sight::Searching,
+            sides: [Side::searching(), Side::searching()],
+            streams: Streams::midway(),
             ..Self::default()
         }
     }
@@ -107,12 +112,6 @@ impl Http2 {
         let header = Header::parse(side.frames.frame())?;
         let payload = &side.frames.frame()[HEADER_LEN..];
         let from_client = direction == Direction::ToServer;
-        if self.sight != Sight::Full {
-            if header.kind == HEADERS && self.streams.claim(header.stream) {
-                report.emit_unknown(Spoken::Http);
-            }
-            return Some(());
-        }
         if side.block.is_some() != (header.kind == CONTINUATION) {
             return None;
         }
@@ -134,7 +133,18 @@ impl Http2 {
             DATA if header.has(END_STREAM) && from_client => {
                 self.streams.request_ended(header.stream, report.now_ns);
             }
-            DATA if header.has(END_STREAM) => self.streams.reply_ended(header.stream, None, report),
+            DATA if !from_client => {
+                self.streams
+                    .reply_data(header.stream, header.len, report.now_ns);
+                if header.has(END_STREAM) {
+                    self.streams.reply_ended(header.stream, None, report);
+                }
+            }
+            SETTINGS if from_client => self.streams.client_settings(payload),
+            WINDOW_UPDATE if from_client => {
+                let bytes = number_at(payload, 0)? & STREAM_MASK;
+                self.streams.grant(header.stream, bytes);
+            }
             RST_STREAM => {
                 let code = number_at(payload, 0)?;
                 self.streams.reset(header.stream, from_client, code, report);
@@ -164,7 +174,7 @@ impl Http2 {
             (HEADERS, Direction::ToClient) => {
                 self.streams.reply_head(id, &fields, started_ns, report);
                 if first.has(END_STREAM) {
-                    self.streams.reply_ended(id, fields.grpc_status, report);
+                    self.streams.reply_ended(id, Some(&fields), report);
                 }
             }
             _ => {}
@@ -174,50 +184,49 @@ impl Http2 {
 
     fn lose(&mut self, direction: Direction, report: &mut Report) {
         report.count_loss();
-        self.streams.end(End::Forced(Outcome::Unknown), report);
-        let client = &mut self.sides[Direction::ToServer as usize];
-        let unread = client.block.take().map(|block| block.first);
-        let unread = unread.or(Header::parse(client.frames.frame()));
-        if unread.is_some_and(|head| head.kind == HEADERS && self.streams.claim(head.stream)) {
-            report.emit_unknown(Spoken::Http);
-        }
-        self.sight = Sight::Counting;
+        self.streams.lose(report);
+        let side = std::mem::replace(&mut self.sides[direction as usize], Side::searching());
         if direction == Direction::ToServer {
-            (client.frames, self.preface, self.sight) = (Frames::default(), &[], Sight::Searching);
-        }
-    }
-
-    fn follows(&self, direction: Direction) -> bool {
-        match self.sight {
-            Sight::Full => true,
-            Sight::Counting => direction == Direction::ToServer,
-            Sight::Searching => false,
+            self.preface = &[];
+            let unread = side.block.map(|block| block.first);
+            let unread = unread.or(Header::parse(side.frames.frame()));
+            if unread.is_some_and(|head| head.kind == HEADERS && self.streams.claim(head.stream)) {
+                report.emit_unknown(Spoken::Http);
+            }
         }
     }
 }
 
 impl Framer for Http2 {
     fn data(&mut self, way: Direction, bytes: &[u8], report: &mut Report) -> Option<Handover> {
-        if self.sight == Sight::Searching && way == Direction::ToServer {
-            if holds_request(bytes) {
-                self.sight = Sight::Counting;
-            } else if starts_like_request(bytes) {
+        let side = &mut self.sides[way as usize];
+        if side.searching {
+            side.searching = match way {
+                Direction::ToServer => !holds_request(bytes),
+                Direction::ToClient => !starts_at_frame(bytes),
+            };
+        }
+        if side.searching {
+            // Replies may be among these bytes.
+            self.streams.lose(report);
+            if way == Direction::ToServer && starts_like_request(bytes) {
                 // It was an HTTP/1 upload that happened to look like frames.
                 return Handover::to(Http1::default(), bytes);
             }
-        }
-        if self.follows(way) && self.read(way, bytes, report).is_none() {
+        } else if self.read(way, bytes, report).is_none() {
             self.lose(way, report);
         }
         None
     }
 
     fn gap(&mut self, direction: Direction, len: u64, report: &mut Report) {
-        if self.follows(direction) {
-            let step = self.sides[direction as usize].frames.gap(len);
-            if self.take(step, direction, report).is_none() {
-                self.lose(direction, report);
-            }
+        let side = &mut self.sides[direction as usize];
+        if side.searching {
+            return self.streams.lose(report);
+        }
+        let step = side.frames.gap(len);
+        if self.take(step, direction, report).is_none() {
+            self.lose(direction, report);
         }
     }
 
@@ -230,9 +239,6 @@ impl Framer for Http2 {
     }
 
     fn skippable(&self, direction: Direction) -> u64 {
-        if !self.follows(direction) {
-            return 0;
-        }
         self.sides[direction as usize].frames.skippable()
     }
 
@@ -242,5 +248,9 @@ impl Framer for Http2 {
 
     fn waiting(&self) -> Waiters<'_> {
         self.streams.waiting()
+    }
+
+    fn paused(&self, now_ns: u64) -> Waiters<'_> {
+        self.streams.paused(now_ns)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
-use super::words::{judge_error, verb_of};
+use super::words::{is_fatal, judge_error, verb_of};
 use crate::framer::End;
 use crate::ledger::Ledger;
 use crate::report::Report;
@@ -165,12 +165,11 @@ impl Session {
     /// A Parse that was only flushed has failed, unless the server is ending an idle session.
     fn failed_unasked(&mut self, body: &[u8], report: &mut Report) {
         let error = judge_error(body);
-        let is_fatal = memchr::memmem::find(body, b"VFATAL\0").is_some();
         let note = Note {
             error: Some(error),
             ..Note::default()
         };
-        if !is_fatal && self.open("PREPARE", note, report).is_some() {
+        if !is_fatal(body) && self.open("PREPARE", note, report).is_some() {
             self.server_began(b'E', report.now_ns);
             self.finish(None, report);
             self.skipping = true;

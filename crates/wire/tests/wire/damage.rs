@@ -59,10 +59,12 @@ fn a_gap_anywhere_invents_no_result() {
                     .seen
                     .retain(|seen| seen.outcome != Outcome::Unknown);
                 for line in wire.lines() {
-                    // A prepared statement's verb may have been lost with the gap.
-                    let is_true = truth
-                        .iter()
-                        .any(|real| real.ends_with(line.trim_start_matches("_OTHER")));
+                    // A statement's verb or a request's path may have been lost with the gap.
+                    let is_true = truth.iter().any(|real| {
+                        let mut words = real.split(' ');
+                        let mut known = line.split(' ').filter(|&word| word != "_OTHER");
+                        known.all(|word| words.any(|other| other == word))
+                    });
                     assert!(
                         is_true,
                         "{line}, with a gap at byte {kept} of message {damaged}"

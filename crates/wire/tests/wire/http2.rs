@@ -234,17 +234,60 @@ fn an_upgrade_is_answered_on_stream_one() {
 }
 
 #[test]
-fn a_midway_join_counts_but_does_not_guess() {
+fn a_midway_join_reads_what_needs_no_earlier_block() {
     let (mut wire, mut asks, mut answers) = (Wire::midway(Http), Peer::default(), Peer::default());
-    for stream in [101, 103, 105] {
-        assert!(wire.client(asks.call(stream)).waiting().is_empty());
-        wire.server(answers.status(stream, "500"));
+    let _unseen = (asks.get(99, "/old"), answers.status(99, "502"));
+    let turns = [
+        ("/old", "200"),
+        ("/new", "503"),
+        ("/new", "503"),
+        ("/old", "502"),
+    ];
+    for (stream, (path, status)) in (101..).step_by(2).zip(turns) {
+        assert_eq!(wire.client(asks.get(stream, path)).waiting().len(), 1);
+        wire.after(7).server(answers.status(stream, status));
     }
-    assert_eq!(wire.lines(), ["_OTHER Unknown"; 3]);
+    let expected = [
+        "GET 200 Ok",
+        "GET /new 503 Error",
+        "GET /new 503 Error",
+        "GET Unknown",
+    ];
+    assert_eq!(wire.lines(), expected);
+    assert_eq!(wire.seen[3].first_byte_ns, Some(28 * MS));
 }
 
 #[test]
-fn a_gap_or_a_bad_block_ends_reading_but_not_counting() {
+fn a_midway_join_finds_grpc_codes_under_a_name_that_it_never_saw() {
+    let (mut wire, mut asks, mut answers) = (Wire::midway(Http), Peer::default(), Peer::default());
+    let mut call = |stream: u32, code: &str| {
+        let mut reply = Vec::new();
+        if code == "0" {
+            reply = answers.head(stream, 0, &[(":status", "200")]);
+            reply.extend(frame(0, 0, stream, b"message"));
+        }
+        let fields = [(":status", "200"), ("grpc-status", code)];
+        reply.extend(answers.head(stream, END_STREAM, &fields[usize::from(code == "0")..]));
+        (asks.call(stream), reply)
+    };
+    let _unseen = (call(1, "0"), call(3, "5"));
+    for (stream, code) in [(5, "5"), (7, "0"), (9, "14"), (11, "14"), (13, "5")] {
+        let (request, reply) = call(stream, code);
+        wire.client(request).server(reply);
+    }
+    let failed = "POST 200 Error UNAVAILABLE";
+    let expected = [
+        "POST Unknown",
+        "POST 200 Ok",
+        failed,
+        failed,
+        "POST Unknown",
+    ];
+    assert_eq!(wire.lines(), expected);
+}
+
+#[test]
+fn reading_goes_on_after_a_gap_or_a_bad_block() {
     for bad_block in [
         &[0x40][..],
         &[0xff, 0x80],
@@ -256,15 +299,37 @@ fn a_gap_or_a_bad_block_ends_reading_but_not_counting() {
         wire.client(asks.get(1, "/a"));
         if bad_block.is_empty() {
             wire.gap(ToClient, 5).client(asks.get(3, "/b"));
+            wire.server("the rest of a frame, and perhaps a reply");
         } else {
             wire.client(frame(1, END_HEADERS, 3, bad_block));
         }
         wire.client(asks.get(5, "/c"))
             .server(answers.status(5, "500"));
+        let lines = wire.lines();
         assert_eq!(
-            wire.lines(),
-            ["GET /a Unknown", "_OTHER Unknown", "_OTHER Unknown"]
+            [&lines[0], &lines[2]],
+            ["GET /a Unknown", "GET /c 500 Error"]
         );
+        assert!(lines.len() == 3 && lines[1].ends_with(" Unknown"));
         assert_eq!(wire.connection.take_losses(), 1);
     }
+}
+
+#[test]
+fn a_body_held_up_by_flow_control_is_no_stall() {
+    let (mut wire, mut asks, mut answers) = opened();
+    wire.client(frame(4, 0, 0, &[0, 4, 0, 0, 0, 3]));
+    wire.client(asks.get(1, "/a"));
+    wire.server(answers.head(1, 0, &[(":status", "200"), ("content-length", "9")]));
+    assert_eq!(wire.server(frame(0, 0, 1, b"abc")).after(2000).paused(), 0);
+    assert_eq!(wire.client(frame(8, 0, 1, &[0, 0, 0, 6])).paused(), 1);
+    wire.connection.note_drained(true, wire.now_ns);
+    assert!(wire.client(reset(1, 8)).seen[0].stall.unwrap().declared);
+}
+
+#[test]
+fn retry_after_is_read() {
+    let (mut wire, mut asks, mut answers) = opened();
+    let refusal = answers.head(1, END_STREAM, &[(":status", "503"), ("retry-after", "1")]);
+    assert!(wire.client(asks.get(1, "/a")).server(refusal).seen[0].intended);
 }

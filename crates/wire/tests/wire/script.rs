@@ -159,6 +159,10 @@ impl Wire {
             .collect()
     }
 
+    pub fn paused(&self) -> usize {
+        self.connection.paused(self.now_ns).count()
+    }
+
     /// Each exchange as a line such as `GET /a 200 Ok`, leaving out what is empty.
     pub fn lines(&self) -> Vec<String> {
         let line = |exchange: &Exchange<'_>| {

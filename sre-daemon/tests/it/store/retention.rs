@@ -63,6 +63,7 @@ async fn write_an_hour(writer: &Writer) {
                 status: 200,
                 outcome: Outcome::Ok,
                 error: "",
+                intended: false,
                 duration,
                 first_byte,
             }

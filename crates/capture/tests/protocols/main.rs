@@ -1,22 +1,21 @@
 //! Real clients and servers of each protocol, whose own counts the probe must match.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod postgres;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use common::*;
-use nix::unistd::User;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use sre_capture::Target;
-use sre_wire::{Protocol, Spoken};
+use sre_wire::{Outcome, Protocol, Spoken};
 use tempfile::TempDir;
 
 fn watch(cgroup: &Cgroup, name: &str, address: SocketAddr, protocol: Protocol) -> Watch {
@@ -71,24 +70,21 @@ fn http2_from_h2load_to_nginx() {
     ]);
 }
 
+fn grpc_peer(role: &str, address: SocketAddr) -> Command {
+    // Debian's own interpreter, for which python3-grpcio is installed.
+    let mut python = Command::new("/usr/bin/python3");
+    let script = include_str!("../bin/grpc_peer.py");
+    python.args(["-c", script, role, &address.to_string()]);
+    python
+}
+
 #[test]
 fn grpc_between_grpcio_peers() {
     let (cgroup, address) = (Cgroup::new(), free_address());
-    let peer = |role: &str| {
-        // Debian's own interpreter, for which python3-grpcio is installed.
-        let mut python = Command::new("/usr/bin/python3");
-        python.args([
-            "-c",
-            include_str!("bin/grpc_peer.py"),
-            role,
-            &address.to_string(),
-        ]);
-        python
-    };
-    let mut server = cgroup.spawn(&mut peer("serve"));
+    let mut server = cgroup.spawn(&mut grpc_peer("serve", address));
     assert_eq!(server.read_line(), "ready");
     let mut watch = watch(&cgroup, "cart", address, Protocol::Http);
-    assert!(finish(&mut peer("call")));
+    assert!(finish(&mut grpc_peer("call", address)));
     let seen = watch.expect(&[
         ("cart POST /shop.Cart/Echo 200", 153),
         ("cart POST /shop.Cart/Fail Rejected NOT_FOUND", 3),
@@ -98,91 +94,39 @@ fn grpc_between_grpcio_peers() {
     assert!(all_spoke(seen, Spoken::Grpc));
 }
 
-/// Debian keeps the server's programs off the PATH, in a folder for each version.
-fn postgres_program(name: &str) -> Command {
-    let versions = std::fs::read_dir("/usr/lib/postgresql").expect("install postgresql");
-    let programs = versions
-        .flatten()
-        .map(|version| version.path().join("bin").join(name));
-    let program: Option<PathBuf> = programs.filter(|program| program.exists()).max();
-    let owner = User::from_name("postgres").unwrap().unwrap();
-    let mut command = Command::new(program.expect("install postgresql"));
-    command
-        .uid(owner.uid.as_raw())
-        .gid(owner.gid.as_raw())
-        .current_dir("/");
-    command
+#[test]
+fn an_http2_connection_older_than_the_probe_shows_its_statuses() {
+    let (cgroup, address) = (Cgroup::new(), free_address());
+    let nginx = cgroup.nginx(&format!(
+        "server {{ listen {address} http2; access_log log; \
+         if (-f $document_root/broken) {{ return 503; }} return 200 ok; }}"
+    ));
+    let load = format!("h2load -c 1 --rps 50 --duration 120 http://{address}/a");
+    let _client = Process::spawn(&mut command(&load));
+    let log = nginx.folder.path().join("log");
+    assert!(eventually(
+        || std::fs::metadata(&log).is_ok_and(|log| log.len() > 0)
+    ));
+    let mut watch = watch(&cgroup, "web", address, Protocol::Http);
+    watch.until(|seen| seen.count(|row| row.status == 200) >= 10);
+    std::fs::write(nginx.folder.path().join("broken"), "").unwrap();
+    let seen = watch.until(|seen| seen.count(|row| row.status == 503) >= 10);
+    assert_eq!(seen.count(|row| row.status == 0), 0);
 }
 
 #[test]
-fn postgres_from_pgbench_and_psql() {
-    let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
-    let owner = User::from_name("postgres")
-        .unwrap()
-        .expect("install postgresql");
-    nix::unistd::chown(folder.path(), Some(owner.uid), None).unwrap();
-    let mut initdb = postgres_program("initdb");
-    assert!(finish(
-        initdb
-            .args(["--no-sync", "--auth=trust", "--no-locale"])
-            .arg(folder.path())
-    ));
-    let at = format!("-h {} -p {}", address.ip(), address.port());
-    let mut postgres = postgres_program("postgres");
-    postgres
-        .args(at.split(' '))
-        .args(["-F", "-k", "", "-D"])
-        .arg(folder.path());
-    // It is killed in the end, and would leave its segments in /dev/shm.
-    let _server = cgroup.spawn(postgres.args(["-c", "dynamic_shared_memory_type=mmap"]));
-    assert!(eventually(|| finish(&mut command(&format!(
-        "pg_isready {at} -U postgres"
-    )))));
-    let psql = |statement: &str| {
-        finish(command(&format!("psql -X {at} -U postgres -o /dev/null -c")).arg(statement))
-    };
-    assert!(psql(
-        "CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)"
-    ));
-    let script = folder.path().join("script.sql");
-    let pgbench = |mode: &str, statements: &str| {
-        std::fs::write(&script, statements).unwrap();
-        succeed(&format!(
-            "pgbench {at} -U postgres -n -c 2 -t 50 -M {mode} -f {} postgres",
-            script.display()
-        ));
-    };
-
-    let mut watch = watch(&cgroup, "db", address, Protocol::Postgres);
-    for mode in ["simple", "extended", "prepared"] {
-        pgbench(
-            mode,
-            "BEGIN;\nUPDATE t SET n = 1;\nSELECT * FROM t;\nCOMMIT;",
-        );
-    }
-    pgbench(
-        "extended",
-        "\\startpipeline\nSELECT 1;\nDELETE FROM t WHERE n = 2;\n\\endpipeline",
-    );
-    assert!(psql(
-        "SELECT repeat('x', 3000000) UNION ALL SELECT generate_series(1, 9999)::text"
-    ));
-    assert!(!psql("INSERT INTO t VALUES (1)"));
-    assert!(!psql("DO $$ BEGIN RAISE disk_full; END $$"));
-    assert!(!finish(&mut command(&format!(
-        "psql -X {at} -U nobody postgres"
-    ))));
-    let seen = watch.expect(&[
-        ("db BEGIN Ok", 300),
-        ("db UPDATE Ok", 300),
-        ("db SELECT Ok", 401),
-        ("db COMMIT Ok", 300),
-        ("db DELETE Ok", 100),
-        ("db INSERT Rejected 23", 1),
-        ("db DO Error 53", 1),
-        ("db CONNECT Rejected 28", 1),
-    ]);
-    assert!(all_spoke(seen, Spoken::Postgres));
+fn a_grpc_connection_older_than_the_probe_shows_its_failures() {
+    let (cgroup, address) = (Cgroup::new(), free_address());
+    let mut server = cgroup.spawn(&mut grpc_peer("serve", address));
+    assert_eq!(server.read_line(), "ready");
+    let mut client = Process::spawn(&mut grpc_peer("linger", address));
+    assert_eq!(client.read_line(), "connected");
+    let mut watch = watch(&cgroup, "cart", address, Protocol::Http);
+    assert_eq!(client.ask(), "done");
+    let seen = watch.until(|seen| seen.total() >= 25);
+    assert_eq!(seen.count(|row| row.outcome == Outcome::Ok), 20);
+    assert_eq!(seen.count(|row| row.error == "INTERNAL"), 5);
+    assert!(all_spoke(seen, Spoken::Grpc));
 }
 
 /// Returns the server, and the options by which its clients reach it.
