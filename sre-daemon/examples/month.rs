@@ -10,9 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use duckdb::Connection;
 use jiff::Timestamp;
-use sre_daemon::api::model::IncidentFilter;
-use sre_daemon::config::Storage;
-use sre_daemon::store::{Contact, Store};
+use sre_store::{Contact, IncidentFilter, Storage, Store};
 
 const SERVICES: u32 = 50;
 const HOUR: i64 = 3600;

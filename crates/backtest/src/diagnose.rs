@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use sre_core::{HINDSIGHT_TICKS, Suspect, Tick};
+use sre_detect::HINDSIGHT_TICKS;
+use sre_model::{Suspect, Tick};
 
 use crate::history::{History, Round};
 use crate::progress::Progress;
@@ -48,7 +49,7 @@ pub fn diagnose(args: DiagnoseArgs, parquet: Parquet, out: &mut dyn Write) -> Re
         rounds.iter().map(|&round| history.tick(round)).collect()
     };
     let usual = ticks(&before[before.len().saturating_sub(HINDSIGHT_TICKS)..]);
-    let suspects = sre_core::diagnose(&usual, &ticks(&during), &calls);
+    let suspects = sre_detect::diagnose(&usual, &ticks(&during), &calls);
 
     if args.json {
         serde_json::to_writer_pretty(&mut *out, &serde_json::json!({ "suspects": suspects }))?;

@@ -6,7 +6,8 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use sre_core::{Event, Monitor, Outage, OutageId, Settings, Suspect, Trigger};
+use sre_detect::{Monitor, Settings, Transition};
+use sre_model::{Outage, OutageId, Suspect, Trigger};
 
 use crate::history::History;
 use crate::progress::Progress;
@@ -109,12 +110,12 @@ fn run(history: &History, mut monitor: Monitor, progress: &mut Progress) -> Vec<
         let time = round.time();
         for event in monitor.observe(&history.tick(round)).events {
             let (id, state) = match event {
-                Event::Opened(outage) => {
+                Transition::Opened(outage) => {
                     open.insert(outage.id, Incident::new(outage, time));
                     continue;
                 }
-                Event::Recovered(id) => (id, State::Resolved),
-                Event::LevelAccepted { outage, .. } => (outage, State::Unresolved),
+                Transition::Recovered(id) => (id, State::Resolved),
+                Transition::LevelAccepted { outage, .. } => (outage, State::Unresolved),
             };
             incidents.extend(open.remove(&id).map(|incident| Incident {
                 state,

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use sre_core::Latency;
+use sre_model::Latency;
 use sre_wire::{Exchange, Outcome, RouteId, Spoken, Waiting};
 
 use crate::client_tally::ClientTally;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use sre_core::Latency;
+use sre_model::Latency;
 use sre_wire::{Outcome, Spoken};
 
 #[derive(Clone, Debug, Default)]

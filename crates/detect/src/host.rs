@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::finding::percent;
+use sre_model::{Host, Signal, Unit};
+
 use crate::rank::Case;
 use crate::statistics::{Sorted, push_bounded};
-use crate::{Host, Signal};
 
 const FULL_DISK: f64 = 0.995;
 /// An OOM kill takes a few polls to show.
@@ -73,7 +73,8 @@ impl Machine {
 
     fn full_disk(&self) -> Option<String> {
         let used = self.recent.back()?.disk_used?;
-        (used >= FULL_DISK).then(|| format!("a disk of the host is {} full", percent(used)))
+        (used >= FULL_DISK)
+            .then(|| format!("a disk of the host is {} full", Unit::Share.show(used)))
     }
 
     /// Each high pressure.
@@ -87,7 +88,7 @@ impl Machine {
                 format!(
                     "the host's {} pressure is {}",
                     pressure.resource,
-                    percent(now)
+                    Unit::Share.show(now)
                 )
             };
             (now >= pressure.high).then(|| Strain {

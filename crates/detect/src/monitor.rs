@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use sre_model::{Call, Figures, Health, Outage, OutageId, Sample, Signal, Tick, Trigger};
+
 use crate::clock::Clock;
 use crate::detect::Service;
 use crate::graph::Graph;
 use crate::host::Machine;
 use crate::outages::Outages;
 use crate::scene::Scene;
-use crate::{
-    Call, Figures, Health, Observation, Outage, OutageId, Sample, Settings, Signal, Tick, Trigger,
-};
+use crate::{Observation, Settings};
 
 /// Past this many services and outside callees together, further outside callees are ignored.
 const MAX_NODES: usize = 2000;

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use sre_model::{Evaluation, Outage, OutageId, Signal, Suspect, Trigger};
+
 use crate::clock::Moment;
 use crate::detect::Service;
 use crate::rank::Ranking;
 use crate::scene::{SETTLE, SETTLE_TICKS, Scene};
-use crate::{Event, Outage, OutageId, Signal, Suspect, Trigger};
 
 /// However long the interval, an outage freezes its members for this many ticks.
 const FREEZE_TICKS: u64 = 10;
@@ -106,7 +107,7 @@ impl Outages {
     }
 
     /// Puts each service that failed in this tick down to an outage, and reports the new ones.
-    pub fn assign(&mut self, scene: Scene) -> Vec<Event> {
+    pub fn assign(&mut self, scene: Scene) -> Vec<Transition> {
         let mut failed: Vec<(&str, &Service)> = (scene.services.iter())
             .filter(|(_, service)| service.last_failure == Some(scene.now))
             .map(|(name, service)| (name.as_str(), service))
@@ -150,7 +151,7 @@ impl Outages {
             };
         }
         let new = self.open.range(first_new..);
-        new.filter_map(|(&id, _)| self.describe(id, scene).map(Event::Opened))
+        new.filter_map(|(&id, _)| self.describe(id, scene).map(Transition::Opened))
             .collect()
     }
 
@@ -237,10 +238,14 @@ impl Outages {
     }
 
     /// Ends the outages that are over, and learns afresh where a new level is accepted.
-    pub fn close(&mut self, services: &mut BTreeMap<String, Service>, now: Moment) -> Vec<Event> {
+    pub fn close(
+        &mut self,
+        services: &mut BTreeMap<String, Service>,
+        now: Moment,
+    ) -> Vec<Transition> {
         (self.owners).retain(|name, _| services.get(name).is_some_and(|it| it.is_troubled(now)));
         self.excused.retain(|name| self.owners.contains_key(name));
-        let mut events: Vec<Event> = Vec::new();
+        let mut events: Vec<Transition> = Vec::new();
         self.open.retain(|&id, open| {
             let suffering = |name: &String, service: &Service| {
                 service.is_troubled(now)
@@ -252,10 +257,10 @@ impl Outages {
                 .collect();
             let lasting = |service: &&mut Service| service.could_be_normal(now);
             if left.is_empty() {
-                events.push(Event::Recovered(id));
+                events.push(Transition::Recovered(id));
             } else if left.iter().all(lasting) && left.iter().any(|it| it.is_unwell()) {
                 let triggers = left.iter().flat_map(|service| service.triggers());
-                events.push(Event::LevelAccepted {
+                events.push(Transition::LevelAccepted {
                     outage: id,
                     triggers: triggers.cloned().collect(),
                 });
@@ -305,4 +310,23 @@ impl Outages {
             host_cause,
         })
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transition {
+    Opened(Outage),
+    /// Every member had two healthy evaluations on the signals that failed.
+    Recovered(OutageId),
+    /// A lasting new level became the baseline. It ends the outage, and is no recovery.
+    LevelAccepted {
+        outage: OutageId,
+        triggers: Vec<Trigger>,
+    },
+}
+
+/// What one tick led to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub events: Vec<Transition>,
+    pub evaluations: Vec<Evaluation>,
 }

@@ -2,11 +2,6 @@
 
 use std::collections::VecDeque;
 
-use crate::Figures;
-
-/// How many requests an interval stands for when its source doesn't count them.
-const UNCOUNTED_REQUESTS: f64 = 100.0;
-
 /// The third quartile of the standard normal distribution.
 const NORMAL_QUARTILE: f64 = 0.6745;
 
@@ -47,56 +42,4 @@ impl Sorted {
 pub fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, capacity: usize) {
     queue.push_back(item);
     queue.drain(..queue.len().saturating_sub(capacity));
-}
-
-/// The mean of `(value, weight)` pairs.
-pub fn weighted_mean(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
-    let (sum, weights) = pairs.fold((0.0, 0.0), |(sum, weights), (value, weight)| {
-        (sum + value * weight, weights + weight)
-    });
-    (weights > 0.0).then(|| sum / weights)
-}
-
-impl Figures {
-    /// How many requests stand behind these figures.
-    pub(crate) fn weight(&self) -> f64 {
-        let says_something = self.error_rate.or(self.tail_ms()).is_some();
-        self.requests
-            .unwrap_or(f64::from(says_something) * UNCOUNTED_REQUESTS)
-    }
-
-    /// The p95, then what may stand in for it. A series keeps to one of them.
-    pub(crate) fn tails_ms(&self) -> [Option<f64>; 4] {
-        [self.p95_ms, self.p99_ms, self.mean_ms, self.p50_ms]
-    }
-
-    /// The place of the first of [`Self::tails_ms`] that is known.
-    pub(crate) fn best_tail(&self) -> Option<usize> {
-        self.tails_ms().iter().position(Option::is_some)
-    }
-
-    pub(crate) fn tail_ms(&self) -> Option<f64> {
-        self.tails_ms()[self.best_tail()?]
-    }
-
-    /// The median, or the nearest thing that the source has.
-    pub(crate) fn typical_ms(&self) -> Option<f64> {
-        self.p50_ms.or(self.mean_ms).or(self.tail_ms())
-    }
-
-    /// Several intervals as one. Percentiles can't be merged, so they are averaged by requests.
-    pub fn pooled<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let mean = |field: fn(&Self) -> Option<f64>| {
-            let known = parts.clone();
-            weighted_mean(known.filter_map(|part| Some((field(part)?, part.weight()))))
-        };
-        Self {
-            requests: (parts.clone().filter_map(|part| part.requests)).reduce(|a, b| a + b),
-            error_rate: mean(|part| part.error_rate),
-            mean_ms: mean(|part| part.mean_ms),
-            p50_ms: mean(|part| part.p50_ms),
-            p95_ms: mean(|part| part.p95_ms),
-            p99_ms: mean(|part| part.p99_ms),
-        }
-    }
 }

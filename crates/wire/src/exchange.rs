@@ -24,6 +24,18 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Outcome {
+    /// In the metrics and in SQL.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Rejected | Self::Error => "error",
+            Self::Unanswered | Self::Dropped => "unanswered",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 /// The protocol that a connection turned out to speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Spoken {

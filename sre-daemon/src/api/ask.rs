@@ -2,13 +2,13 @@
 
 use axum::Json;
 use axum::extract::State;
-use sre_core::Health;
 
 use super::Shared;
 use super::error::{Error, Result};
-use super::model::{IncidentFilter, Question, Reply, ServiceStatus};
-use crate::diagnose::{Purpose, prompt};
-use crate::incident::Incident;
+use super::model::{Question, Reply, ServiceStatus};
+use crate::llm::{Purpose, prompt};
+use sre_model::{Health, Incident};
+use sre_store::IncidentFilter;
 
 const INCIDENTS_SEARCHED: usize = 100;
 

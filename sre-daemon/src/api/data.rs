@@ -10,11 +10,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::error::{Error, Result};
-use super::model::{Ingested, Range, RouteFigures, Series, Snapshot, SqlFormat, SqlRequest};
+use super::model::{Ingested, Range, Snapshot, SqlFormat, SqlRequest};
 use super::{Api, Shared};
 use crate::blocking;
-use crate::observe::{Event, parse_events};
-use crate::store::{QUERY_DEADLINE, Store};
+use crate::sources::parse_events;
+use sre_model::Event;
+use sre_store::{QUERY_DEADLINE, RouteFigures, Series, Store};
 
 const DEFAULT_RANGE: Duration = Duration::from_mins(15);
 

@@ -1,10 +1,10 @@
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use sre_store::QueryError;
 
 use super::model::Refusal;
 use crate::incident::Refused;
-use crate::store::QueryError;
 
 pub struct Error(pub StatusCode, pub String);
 

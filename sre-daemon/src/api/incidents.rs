@@ -6,27 +6,13 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 
 use super::error::{Error, Result};
-use super::model::{IncidentFilter, LearningReport};
+use super::model::LearningReport;
 use super::{Api, Shared};
-use crate::incident::Incident;
-use crate::name_of;
+use sre_model::Incident;
+use sre_store::IncidentFilter;
 
 const DEFAULT_PAGE: usize = 200;
 const MAX_PAGE: usize = 1000;
-
-impl IncidentFilter {
-    fn admits(&self, incident: &Incident) -> bool {
-        self.before.is_none_or(|before| incident.id < before)
-            && self
-                .service
-                .as_ref()
-                .is_none_or(|service| incident.root_cause == *service)
-            && self.state.as_deref().is_none_or(|state| {
-                state == name_of(&incident.state)
-                    || (state == "open" && incident.closed_at.is_none())
-            })
-    }
-}
 
 impl Api {
     pub(super) async fn incident(&self, id: u64) -> Result<Incident> {

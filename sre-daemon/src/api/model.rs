@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_core::{Figures, Health, Host};
+use sre_model::{Figures, Health, Host, Incident, KChange, RemedyRecord, Silence, Verdict};
+use sre_store::Recurrence;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::config::{Mode, Protocol};
-use crate::incident::{Action, DiagnosedBy, Incident, State, Verdict};
-use crate::remediate::silence::Silence;
 
 /// All that changes from second to second.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -102,70 +101,6 @@ pub struct Range {
     pub to: Option<Timestamp>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Series {
-    pub step_seconds: i64,
-    /// A step with no data has no point.
-    pub points: Vec<Point>,
-    /// The latest 200 that overlap the range and touched the service.
-    pub incidents: Vec<Mark>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Mark {
-    pub id: u64,
-    pub root_cause: String,
-    #[schema(value_type = String)]
-    pub opened_at: Timestamp,
-    #[schema(value_type = Option<String>)]
-    pub closed_at: Option<Timestamp>,
-}
-
-/// In a step of more than a second, each percentile is that of the worst second.
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Point {
-    /// Unix seconds.
-    pub time: i64,
-    pub requests_per_second: Option<f64>,
-    pub error_rate: Option<f64>,
-    pub mean_ms: Option<f64>,
-    pub p50_ms: Option<f64>,
-    pub p95_ms: Option<f64>,
-    pub p99_ms: Option<f64>,
-    /// The part of `mean_ms` that was not spent waiting on calls.
-    pub own_ms: Option<f64>,
-    pub waiting: Option<f64>,
-    /// The usual latency, as the detector scores it.
-    pub baseline_ms: Option<f64>,
-    /// The latency at which the z-score reaches `k`.
-    pub band_ms: Option<f64>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct RouteFigures {
-    pub method: String,
-    pub route: String,
-    pub requests: u64,
-    pub errors: u64,
-    pub mean_ms: Option<f64>,
-    pub p50_ms: Option<f64>,
-    pub p95_ms: Option<f64>,
-    pub p99_ms: Option<f64>,
-}
-
-#[derive(Clone, Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct IncidentFilter {
-    /// At most 1,000. The default is 200.
-    pub limit: Option<usize>,
-    /// Only lower ids, for paging.
-    pub before: Option<u64>,
-    /// Only those with this root cause.
-    pub service: Option<String>,
-    /// A state, or `open`.
-    pub state: Option<String>,
-}
-
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Correction {
@@ -190,42 +125,6 @@ pub struct LearningReport {
     /// The latest 2,000, oldest first.
     pub k_history: Vec<KChange>,
     pub remedies: Vec<RemedyRecord>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Recurrence {
-    pub id: u64,
-    pub root_cause: String,
-    /// `slow`, `errors`, `unreachable`, `degraded`, `overload` or `rule`.
-    pub symptom: String,
-    /// 1 for the first incident with this root cause and symptom.
-    pub recurrence: u64,
-    #[schema(value_type = String)]
-    pub opened_at: Timestamp,
-    pub state: State,
-    pub diagnosed_by: DiagnosedBy,
-    pub detect_seconds: Option<f64>,
-    /// From opening to resolution. None if unresolved.
-    pub recover_seconds: Option<f64>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct KChange {
-    #[schema(value_type = String)]
-    pub time: Timestamp,
-    pub service: String,
-    pub old_k: f64,
-    pub k: f64,
-    pub incident: u64,
-    pub reason: String,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct RemedyRecord {
-    pub service: String,
-    pub action: Action,
-    pub tried: u64,
-    pub worked: u64,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

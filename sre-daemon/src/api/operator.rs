@@ -5,13 +5,13 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use sre_model::{Incident, Seen, Silence};
 
 use super::error::{Error, Result};
 use super::model::{Correction, NewSilence};
 use super::{Api, Shared};
-use crate::incident::{Incident, Refused, Responder, Seen};
-use crate::remediate::Scene;
-use crate::remediate::silence::Silence;
+use crate::executors::Scene;
+use crate::incident::{Refused, Responder};
 
 const LONGEST_SILENCE: Duration = Duration::from_hours(30 * 24);
 const MAX_REASON_BYTES: usize = 500;

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use nix::unistd::{AccessFlags, access};
+use sre_model::Action;
 
 use crate::config::{self, Config, Restart, Service};
-use crate::incident::Action;
-use crate::locate::Follower;
-use crate::observe::capture_settings;
+use crate::executors::owned::user_named;
+use crate::inventory::Follower;
 use crate::outbound;
-use crate::remediate::owned::user_named;
+use crate::sources::capture_settings;
 
 type Finding = (String, anyhow::Result<String>);
 

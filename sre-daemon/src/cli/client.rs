@@ -4,11 +4,11 @@ use anyhow::{anyhow, bail};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sre_store::Contact;
 
 use crate::api::model::Refusal;
 use crate::config::Config;
 use crate::outbound;
-use crate::store::Contact;
 
 pub struct Client {
     http: reqwest::Client,

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use backon::{ConstantBuilder, Retryable};
+use sre_store::{QUERY_DEADLINE, Rows, Store, path_literal};
 
 use super::client::Client;
 use crate::api::model::{Overview, Snapshot, SqlFormat, SqlRequest};
 use crate::config::Config;
-use crate::store::{QUERY_DEADLINE, Rows, Store, path_literal};
 
 #[derive(clap::Args)]
 pub struct SqlArgs {

@@ -88,7 +88,7 @@ pub fn main() -> ExitCode {
         Err(error) => {
             eprintln!(
                 "error: {}",
-                crate::store::output::printable(&format!("{error:#}"))
+                sre_store::output::printable(&format!("{error:#}"))
             );
             ExitCode::FAILURE
         }

@@ -5,13 +5,33 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::client::Client;
 use crate::api::model::{Correction, NewSilence, Question, Reply};
 use crate::config::Config;
-use crate::incident::{Incident, Seen, Verdict};
-use crate::remediate::silence::Silence;
-use crate::store::output::printable;
+use sre_model::{Action, Incident, Silence, Verdict};
+use sre_store::output::printable;
+
+#[derive(clap::Args, serde::Serialize)]
+pub struct SeenArgs {
+    /// Only if the proposal is this action
+    #[arg(long, value_parser = actions())]
+    action: Option<Action>,
+    /// Only if the proposal is for this service
+    #[arg(long)]
+    service: Option<String>,
+}
+
+fn actions() -> impl TypedValueParser<Value = Action> {
+    PossibleValuesParser::new(Action::ALL.map(Action::name))
+        .try_map(|name| serde_json::from_value(name.into()))
+}
+
+fn verdicts() -> impl TypedValueParser<Value = Verdict> {
+    PossibleValuesParser::new(["true-positive", "false-positive"])
+        .try_map(|name| serde_json::from_value(name.replace('-', "_").into()))
+}
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -19,20 +39,20 @@ pub enum Verb {
     Approve {
         id: u64,
         #[command(flatten)]
-        seen: Seen,
+        seen: SeenArgs,
     },
     /// Rule out the action that an incident proposes
     Reject {
         id: u64,
         #[command(flatten)]
-        seen: Seen,
+        seen: SeenArgs,
     },
     /// Try again on an unresolved incident whose fault is still there
     Retry { id: u64 },
     /// Correct a closed incident's verdict or root cause
     Correct {
         id: u64,
-        #[arg(long, required_unless_present = "root_cause")]
+        #[arg(long, required_unless_present = "root_cause", value_parser = verdicts())]
         verdict: Option<Verdict>,
         #[arg(long, value_name = "SERVICE")]
         root_cause: Option<String>,
@@ -73,7 +93,7 @@ pub async fn run(verb: Verb, config: &Config, out: &mut dyn Write) -> anyhow::Re
         let told = incident
             .timeline
             .iter()
-            .rfind(|moment| moment.stage == crate::incident::Stage::Operator);
+            .rfind(|moment| moment.stage == sre_model::Stage::Operator);
         anyhow::Ok(format!(
             "Incident {id}. {}.",
             told.map_or(&incident.status, |moment| &moment.text)

@@ -6,11 +6,12 @@ use anyhow::Context;
 
 use super::client::Client;
 use super::data::Source;
-use crate::api::model::{IncidentFilter, Overview, ServiceStatus};
+use crate::api::model::{Overview, ServiceStatus};
 use crate::config::Config;
-use crate::incident::{Incident, postmortem};
-use crate::name_of;
-use crate::store::output::{printable, table};
+use crate::incident::postmortem;
+use sre_model::{Incident, name_of};
+use sre_store::IncidentFilter;
+use sre_store::output::{printable, table};
 
 #[derive(clap::Args)]
 pub struct StatusArgs {

@@ -6,7 +6,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::Config;
-use crate::remediate::owned::Owned;
+use crate::executors::owned::Owned;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -40,7 +40,7 @@ pub fn gateway(settings: &str) -> anyhow::Result<()> {
 }
 
 pub async fn stop_owned(config: &Config) -> anyhow::Result<()> {
-    let stopped = crate::store::Store::open_stopped(&config.data_dir, &config.store)?;
+    let stopped = sre_store::Store::open_stopped(&config.data_dir, &config.store)?;
     anyhow::ensure!(
         stopped.is_some(),
         "the daemon is running, and would start them again; stop it first"

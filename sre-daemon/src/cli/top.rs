@@ -4,15 +4,15 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::ensure;
-use sre_core::Figures;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::client::Client;
 use super::report::figure;
-use crate::api::model::{Overview, RouteFigures, ServiceStatus};
+use crate::api::model::{Overview, ServiceStatus};
 use crate::config::Config;
-use crate::name_of;
-use crate::store::output::{printable, table};
+use sre_model::{Figures, name_of};
+use sre_store::RouteFigures;
+use sre_store::output::{printable, table};
 
 const REDRAW_EVERY: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use sre_core::Settings;
+use sre_detect::Settings;
 
 /// Changes to the detector's settings, for all services or for one.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -10,14 +10,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sre_model::Recurring;
+use sre_store::Storage;
 use utoipa::ToSchema;
 
 pub use detect::Detect;
 pub use service::{
     Chaos, Check, Content, Gateway, Protocol, Restart, Run, Scrape, Service, Shift, reachable,
 };
-
-use crate::remediate::silence::Recurring;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -91,10 +91,10 @@ impl Config {
             .unwrap_or(self.policy.grace)
     }
 
-    pub fn settings_of(&self, service: &Service) -> sre_core::Settings {
+    pub fn settings_of(&self, service: &Service) -> sre_detect::Settings {
         service
             .detect
-            .over(self.detect.over(sre_core::Settings::default()))
+            .over(self.detect.over(sre_detect::Settings::default()))
     }
 
     /// The built-in gateway that has `name` as an upstream.
@@ -256,32 +256,6 @@ pub struct Learning {
 impl Default for Learning {
     fn default() -> Self {
         Self { enabled: true }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Storage {
-    /// Older seconds are rolled up into minutes.
-    #[serde(with = "humantime_serde")]
-    pub keep_seconds: Duration,
-    #[serde(with = "humantime_serde")]
-    pub keep_minutes: Duration,
-    pub memory_mb: u32,
-    pub archive_dir: Option<PathBuf>,
-    /// This host's name in the archive. The default is the machine's.
-    pub archive_host: Option<String>,
-}
-
-impl Default for Storage {
-    fn default() -> Self {
-        Self {
-            keep_seconds: Duration::from_hours(6),
-            keep_minutes: Duration::from_hours(30 * 24),
-            memory_mb: 256,
-            archive_dir: None,
-            archive_host: None,
-        }
     }
 }
 

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sre_model::Action;
 use utoipa::ToSchema;
 
 use super::{Detect, Mode};
-use crate::incident::Action;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::setup::tuned_settings;
 use super::{Daemon, Engine};
-use crate::api::model::KChange;
-use crate::diagnose::{Purpose, prompt};
+use crate::executors::{Failure, Order};
 use crate::incident::Effect;
+use crate::llm::{Purpose, prompt};
 use crate::locked;
-use crate::remediate::{Failure, Order};
-use crate::store::Record;
+use sre_model::KChange;
+use sre_store::Record;
 
 pub const STANDING_KEY: &str = "standing";
 

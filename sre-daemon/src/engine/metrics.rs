@@ -12,16 +12,14 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::{MetricType, TypedMetric};
 use prometheus_client::registry::{Registry, Unit};
 use sre_capture::Traffic;
-use sre_core::{Health, Latency, STANDARD_BOUNDS_MS};
+use sre_model::{Health, Incident, Latency, STANDARD_BOUNDS_MS, State, name_of};
 
 use super::Daemon;
 use crate::api::model::ProbeState;
 use crate::config::{Config, Protocol};
-use crate::diagnose::Purpose;
-use crate::incident::{Incident, State};
-use crate::observe::outcome_name;
-use crate::remediate::{Failure, Order};
-use crate::{locked, name_of};
+use crate::executors::{Failure, Order};
+use crate::llm::Purpose;
+use crate::locked;
 
 /// The library writes label values as they are, and routes come from strangers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -143,7 +141,7 @@ impl Metrics {
                 }
                 spoken => spoken,
             };
-            let outcome = ("outcome", outcome_name(route.outcome));
+            let outcome = ("outcome", route.outcome.name());
             self.requests
                 .get_or_create(&labels([service, ("protocol", protocol), outcome]))
                 .inc_by(route.duration.count());

@@ -11,7 +11,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sre_core::{Monitor, Tick};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -21,14 +20,16 @@ pub use run::run;
 use crate::api::model::{ModelStatus, Overview};
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::diagnose::Model;
+use crate::executors::{Executor, Scene};
 use crate::incident::Responder;
-use crate::locate::Follower;
+use crate::inventory::Follower;
+use crate::llm::Model;
 use crate::locked;
-use crate::notify::Notifier;
-use crate::observe::{HostReader, Inbox, Listeners, Merger, Probe};
-use crate::remediate::{Executor, Scene};
-use crate::store::{Store, Writer};
+use crate::notices::Notifier;
+use crate::sources::{HostReader, Inbox, Listeners, Merger, Probe};
+use sre_detect::Monitor;
+use sre_model::Tick;
+use sre_store::{Store, Writer};
 
 /// With no tick for this long, the loop has stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(5);

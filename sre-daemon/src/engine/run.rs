@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use sd_notify::NotifyState;
+use sre_store::{Contact, Store, TIDY_EVERY, random_token};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::MissedTickBehavior;
@@ -12,9 +13,8 @@ use tokio::time::MissedTickBehavior;
 use super::Daemon;
 use super::setup::next_at;
 use crate::api::{self, Tokens};
+use crate::blocking;
 use crate::config::{self, Config};
-use crate::store::{Contact, Store, TIDY_EVERY};
-use crate::{blocking, random_token};
 
 /// How long open requests and the last write may hold up a stop.
 const STOP_TIME: Duration = Duration::from_secs(5);

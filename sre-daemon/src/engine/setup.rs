@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sre_core::{Monitor, Settings, Tick};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -13,16 +12,18 @@ use super::{Daemon, Engine, Metrics, View, Wiring};
 use crate::api::model::ModelStatus;
 use crate::clock::Clock;
 use crate::config::{Config, Service};
-use crate::diagnose::Model;
+use crate::executors::Executor;
+use crate::executors::owned::Owned;
 use crate::incident::{Responder, Standing};
+use crate::inventory::Follower;
 use crate::learn::{Memory, tuning};
-use crate::locate::Follower;
-use crate::notify::Notifier;
-use crate::observe::{HostReader, Inbox, Listeners, Merger, Probe, REMEMBERED_IDS, poller, rules};
-use crate::remediate::Executor;
-use crate::remediate::owned::Owned;
-use crate::store::{Store, Writer};
-use crate::{locked, random_token};
+use crate::llm::Model;
+use crate::locked;
+use crate::notices::Notifier;
+use crate::sources::{HostReader, Inbox, Listeners, Merger, Probe, REMEMBERED_IDS, poller, rules};
+use sre_detect::{Monitor, Settings};
+use sre_model::Tick;
+use sre_store::{Store, Writer, random_token};
 
 /// Ticks fall on the wall clock's whole seconds, and polls halfway between.
 pub fn next_at(millisecond: i16) -> Instant {

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sre_capture::Traffic;
-use sre_core::{Poll, Sample, Tick};
 
 use sre_wire::Outcome;
 
 use super::{Daemon, Engine};
-use crate::clock::Now;
 use crate::locked;
-use crate::observe::Received;
-use crate::store::Second;
+use crate::sources::Received;
+use sre_model::{Now, Poll, Sample, Tick};
+use sre_store::Second;
 
 impl Daemon {
     pub(super) fn tick(self: &Arc<Self>) {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use sre_model::Now;
+
 use super::{Daemon, Engine};
 use crate::api::model::{Overview, ServiceStatus};
-use crate::clock::Now;
 
 impl Daemon {
     pub(super) fn publish(&self, engine: &Engine) {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use sre_model::{Action, ActionOutcome, Incident, Stage, State};
+
 use super::responder::{Active, Effect, Phase, Responder};
 use super::verify::Verification;
-use super::{Action, ActionOutcome, Incident, Stage, State};
 use crate::config::Mode;
-use crate::notify::Occasion;
-use crate::remediate::mitigation::Mitigation;
-use crate::remediate::{Failure, Order, Scene};
+use crate::executors::mitigation::Mitigation;
+use crate::executors::{Failure, Order, Scene};
+use crate::notices::Occasion;
 
 /// The pause after the last check declined an action, as for a unit that is starting.
 const AFTER_DECLINE: Duration = Duration::from_secs(10);
@@ -17,7 +18,7 @@ impl Responder {
     /// People are told once for each kind of reason. The figures in one may change from tick to tick.
     pub(super) fn alert(&mut self, incident: &mut Incident, why: &str, scene: Scene) {
         let kind = |reason: &str| reason.split(':').next().map(String::from);
-        let told = |attempt: &super::Attempt| {
+        let told = |attempt: &sre_model::Attempt| {
             attempt.action == Action::Alert && attempt.detail.as_deref().and_then(kind) == kind(why)
         };
         let earlier = incident

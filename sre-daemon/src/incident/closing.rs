@@ -1,13 +1,12 @@
 //! Ends an incident, with its verdict, postmortem and case.
 
-use sre_core::{Health, OutageId, Trigger};
+use sre_model::{ActionOutcome, Case, Health, Incident, OutageId, Stage, State, Trigger, between};
 
+use super::postmortem;
 use super::responder::{Effect, Responder};
-use super::{ActionOutcome, Incident, Stage, State, postmortem};
-use crate::clock::between;
-use crate::learn::{Case, tuning};
-use crate::notify::Occasion;
-use crate::remediate::Scene;
+use crate::executors::Scene;
+use crate::learn::tuning;
+use crate::notices::Occasion;
 
 pub(super) enum Ending {
     Recovered,
@@ -91,7 +90,7 @@ impl Responder {
         incident.postmortem = Some(postmortem::write(incident));
         self.memory.keep(Case::of(incident));
         if let Some(verdict) = &incident.verdict {
-            let reason = crate::name_of(verdict).replace('_', " ");
+            let reason = sre_model::name_of(verdict).replace('_', " ");
             self.effects.push(Effect::Retune {
                 service: incident.root_cause.clone(),
                 incident: incident.id,

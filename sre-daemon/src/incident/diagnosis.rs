@@ -1,12 +1,12 @@
 //! Who names the root cause: the memory, the model or the evidence.
 
-use sre_core::Outage;
+use sre_model::{
+    Action, ActionOutcome, Consultation, DiagnosedBy, Incident, Outage, Stage, Symptoms, name_of,
+};
 
+use super::postmortem;
 use super::responder::{Active, Effect, Phase, Responder};
-use super::{Action, ActionOutcome, Consultation, DiagnosedBy, Incident, Stage, postmortem};
-use crate::learn::Symptoms;
-use crate::name_of;
-use crate::remediate::Scene;
+use crate::executors::Scene;
 
 /// Below this confidence, the daemon watches before it acts.
 const SURE: f64 = 0.5;

@@ -6,12 +6,10 @@ mod diagnosis;
 mod opening;
 mod operator;
 pub mod postmortem;
-mod record;
 mod responder;
 mod steps;
 mod upkeep;
 mod verify;
 
-pub use operator::{Refused, Seen};
-pub use record::*;
+pub use operator::Refused;
 pub use responder::{Effect, Responder, Standing};

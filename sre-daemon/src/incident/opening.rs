@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use sre_core::Outage;
+use sre_model::{DiagnosedBy, Incident, Outage, Stage, State};
 
+use super::postmortem;
 use super::responder::{Active, Effect, Phase, Responder};
-use super::{DiagnosedBy, Incident, Stage, State, postmortem};
-use crate::remediate::Scene;
+use crate::executors::Scene;
 
 impl Responder {
     /// Blame may leave an incident's root cause and come back as a new outage. The incident goes

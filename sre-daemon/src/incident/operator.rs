@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
+use sre_model::{ActionOutcome, Case, Incident, Seen, Silence, Stage, Verdict};
 
+use super::postmortem;
 use super::responder::{Effect, Phase, Responder};
-use super::{Action, ActionOutcome, Attempt, Incident, Stage, Verdict, postmortem};
-use crate::learn::Case;
-use crate::remediate::Scene;
-use crate::remediate::silence::Silence;
+use crate::executors::Scene;
 
 const MAX_SILENCES: usize = 1000;
 
@@ -17,26 +14,6 @@ const MAX_SILENCES: usize = 1000;
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Refused(pub String);
-
-/// The proposal that a person saw. Another may have taken its place by the time they answer.
-#[derive(Default, Serialize, Deserialize, IntoParams, clap::Args)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Seen {
-    /// Only if the proposal is this action
-    #[arg(long)]
-    pub action: Option<Action>,
-    /// Only if the proposal is for this service
-    #[arg(long)]
-    pub service: Option<String>,
-}
-
-impl Seen {
-    fn is(&self, proposal: &Attempt) -> bool {
-        self.action.is_none_or(|action| action == proposal.action)
-            && self.service.iter().all(|name| *name == proposal.service)
-    }
-}
 
 impl Responder {
     pub fn approve(&mut self, id: u64, seen: &Seen, scene: Scene) -> Result<(), Refused> {
@@ -123,7 +100,7 @@ impl Responder {
                 .for_each(|mitigation| mitigation.incident = successor);
         }
         self.effects.extend([
-            Effect::Tell(id, crate::notify::Occasion::Cleared),
+            Effect::Tell(id, crate::notices::Occasion::Cleared),
             Effect::SaveStanding,
         ]);
         Ok(())
@@ -148,7 +125,10 @@ impl Responder {
         let mut changes = Vec::new();
         if let Some(verdict) = verdict {
             incident.verdict = Some(verdict);
-            changes.push(format!("a {}", crate::name_of(&verdict).replace('_', " ")));
+            changes.push(format!(
+                "a {}",
+                sre_model::name_of(&verdict).replace('_', " ")
+            ));
         }
         if let Some(root_cause) = root_cause {
             changes.push(format!("the root cause is {root_cause}"));

@@ -1,9 +1,6 @@
 //! A closed incident as Markdown. Every figure comes from its record.
 
-use sre_core::Trigger;
-
-use super::{DiagnosedBy, Impact, Incident};
-use crate::name_of;
+use sre_model::{DiagnosedBy, Impact, Incident, Trigger, name_of};
 
 pub fn describe_first(triggers: &[Trigger]) -> String {
     triggers

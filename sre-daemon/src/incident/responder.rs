@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_core::{Event, Monitor, OutageId, Trigger};
+use sre_detect::{Monitor, Transition};
+use sre_model::{ActionOutcome, Case, Incident, Now, OutageId, Stage, State, Trigger};
 
 use super::verify::Verification;
-use super::{ActionOutcome, Incident, Stage, State};
-use crate::clock::Now;
-use crate::learn::{Case, Memory};
-use crate::notify::Occasion;
-use crate::remediate::policy::Advice;
-use crate::remediate::{Ledger, Order, Scene};
+use crate::executors::policy::Advice;
+use crate::executors::{Ledger, Order, Scene};
+use crate::learn::Memory;
+use crate::notices::Occasion;
 
 /// Closed incidents that stay in memory, so that they show even while the disk is full.
 const KEPT_CLOSED: usize = 50;
@@ -158,14 +157,14 @@ impl Responder {
             .filter_map(|id| self.incidents.get(id))
     }
 
-    pub fn step(&mut self, events: Vec<Event>, scene: Scene) {
+    pub fn step(&mut self, events: Vec<Transition>, scene: Scene) {
         self.forget_old();
         self.track(scene);
         for event in events {
             match event {
-                Event::Opened(outage) => self.outage_began(&outage, scene),
-                Event::Recovered(outage) => self.outage_ended(outage, None, scene),
-                Event::LevelAccepted { outage, triggers } => {
+                Transition::Opened(outage) => self.outage_began(&outage, scene),
+                Transition::Recovered(outage) => self.outage_ended(outage, None, scene),
+                Transition::LevelAccepted { outage, triggers } => {
                     self.outage_ended(outage, Some(&triggers), scene)
                 }
             }

@@ -1,16 +1,15 @@
 //! Moves an open incident on: decide, act, verify, and again.
 
-use sre_core::{Outage, Signal};
+use sre_model::{Action, ActionOutcome, Incident, Outage, Signal, Stage};
 
 use super::closing::Ending;
 use super::responder::{Active, Effect, Phase, Responder};
 use super::verify::Finding;
-use super::{Action, ActionOutcome, Incident, Stage};
 
-use crate::notify::Occasion;
-use crate::remediate::mitigation::Mitigation;
-use crate::remediate::policy::{Judge, Step};
-use crate::remediate::{Order, Scene};
+use crate::executors::mitigation::Mitigation;
+use crate::executors::policy::{Judge, Step};
+use crate::executors::{Order, Scene};
+use crate::notices::Occasion;
 
 /// Below this many requests a second, a fall by half is chance.
 const TELLING_LOAD: f64 = 10.0;
@@ -294,7 +293,7 @@ fn absorb(incident: &mut Incident, outage: &Outage) {
         return;
     }
     for trigger in &outage.triggers {
-        let same = |known: &sre_core::Trigger| {
+        let same = |known: &sre_model::Trigger| {
             (
                 &known.service,
                 &known.route,

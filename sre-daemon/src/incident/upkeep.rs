@@ -1,13 +1,13 @@
 //! What goes on beside open incidents: deploys, faults that linger, and mitigations.
 
-use sre_core::{Health, OutageId, POLL_ROUTE, Trigger};
+use sre_model::{Health, Incident, OutageId, POLL_ROUTE, Stage, Trigger};
 
 use super::closing::Ending;
+use super::postmortem;
 use super::responder::{Effect, Lingering, Phase, Responder};
-use super::{Incident, Stage, postmortem};
-use crate::notify::Occasion;
-use crate::remediate::mitigation::{Change, Standing};
-use crate::remediate::{Failure, Order, Scene};
+use crate::executors::mitigation::{Change, Standing};
+use crate::executors::{Failure, Order, Scene};
+use crate::notices::Occasion;
 
 /// The weight of the latest tick in a service's smoothed load.
 const LOAD_WEIGHT: f64 = 0.3;
@@ -148,7 +148,7 @@ impl Responder {
     }
 
     /// The daemon started it at its own start-up, so it gets a grace period but was not deployed.
-    pub fn launched(&mut self, service: &str, now: crate::clock::Now) {
+    pub fn launched(&mut self, service: &str, now: sre_model::Now) {
         let history = self.standing.ledger.history(service);
         (history.launch, history.starting) = (Some(now.steady), true);
     }

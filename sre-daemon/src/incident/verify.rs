@@ -1,11 +1,9 @@
 //! Whether an action has had its chance. Only the detector can say that it worked.
 
 use jiff::Timestamp;
-use sre_core::Outage;
+use sre_model::{Action, Attempt, Now, Outage};
 
-use super::{Action, Attempt};
-use crate::clock::Now;
-use crate::remediate::Scene;
+use crate::executors::Scene;
 
 /// Ticks with trouble that must be seen before an action is called failed.
 /// On a quiet service, time alone shows nothing.

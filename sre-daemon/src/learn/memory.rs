@@ -1,8 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Case, Symptoms};
-use crate::api::model::RemedyRecord;
-use crate::incident::{Action, Verdict};
+use sre_model::{Action, Case, RemedyRecord, Symptoms, Verdict};
 
 const CITED: usize = 3;
 /// A case is cited when it shares this much of the symptoms, or is the same fault.

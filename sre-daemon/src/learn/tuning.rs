@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use sre_model::{Incident, State, Verdict};
+
 use super::Memory;
-use crate::incident::{Incident, State, Verdict};
 
 const FLOOR: f64 = 1.5;
 const CAP: f64 = 4.0;

@@ -16,7 +16,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
-use sre_daemon::store::Contact;
+use sre_store::Contact;
 use tempfile::TempDir;
 
 pub const TOKEN: &str = "token-of-the-tests";

@@ -1,8 +1,8 @@
 //! How the model, the memory and the verdicts bear on an incident.
 
-use sre_daemon::incident::{Action, Answer, Consultation, DiagnosedBy, State, Verdict};
+use sre_daemon::executors::Failure;
 use sre_daemon::learn::tuning;
-use sre_daemon::remediate::Failure;
+use sre_model::{Action, Answer, Consultation, DiagnosedBy, State, Verdict};
 
 use crate::simulation::{Fault, World, services};
 

@@ -4,9 +4,9 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::{Value, json};
-use sre_daemon::diagnose::prompt::{self, Prompt};
-use sre_daemon::diagnose::{Choices, Model};
-use sre_daemon::incident::Consultation;
+use sre_daemon::llm::prompt::{self, Prompt};
+use sre_daemon::llm::{Choices, Model};
+use sre_model::Consultation;
 
 use crate::fixture::{Daemon, Mock, Patient, SECRET, TOKEN, actions, reply, until};
 use crate::simulation::{Fault, World, services};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use sre_daemon::incident::{Action, Seen, State};
-use sre_daemon::notify::Occasion;
-use sre_daemon::remediate::Failure;
+use sre_daemon::executors::Failure;
+use sre_daemon::notices::Occasion;
+use sre_model::{Action, Seen, State};
 
 use crate::simulation::{Fault, World, services};
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use sre_core::{Evaluation, Event, Figures, Monitor, Sample, Settings, Signal, Tick};
-use sre_daemon::config::Storage;
-use sre_daemon::store::{Second, Store, Writer};
+use sre_detect::{Monitor, Settings, Transition};
+use sre_model::{Evaluation, Figures, Sample, Signal, Tick};
+use sre_store::{Second, Storage, Store, Writer};
 
 #[derive(Debug, Deserialize)]
 struct Score {
@@ -86,7 +86,7 @@ async fn the_view_gives_the_live_scores_through_a_fault_a_new_level_and_a_restar
     let writer = Writer::start(&store).unwrap();
     let (start, mut rng) = (Timestamp::now(), fastrand::Rng::with_seed(7));
     let mut monitor = new_monitor();
-    let (mut live, mut events): (Vec<Evaluation>, Vec<Event>) = Default::default();
+    let (mut live, mut events): (Vec<Evaluation>, Vec<Transition>) = Default::default();
 
     for second in 1..=200 {
         if second == 151 {
@@ -118,10 +118,10 @@ async fn the_view_gives_the_live_scores_through_a_fault_a_new_level_and_a_restar
         matches!(
             events[..],
             [
-                Event::Opened(_),
-                Event::Opened(_),
-                Event::LevelAccepted { .. },
-                Event::Recovered(_)
+                Transition::Opened(_),
+                Transition::Opened(_),
+                Transition::LevelAccepted { .. },
+                Transition::Recovered(_)
             ]
         ),
         "{events:?}"

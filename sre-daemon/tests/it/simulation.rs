@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sre_core::{Figures, Monitor, Poll, Sample, Tick};
-use sre_daemon::clock::Now;
 use sre_daemon::config::Config;
-use sre_daemon::incident::{Effect, Incident, Responder};
-use sre_daemon::notify::Occasion;
-use sre_daemon::remediate::{Failure, Order, Scene};
+use sre_daemon::executors::{Failure, Order, Scene};
+use sre_daemon::incident::{Effect, Responder};
+use sre_daemon::notices::Occasion;
+use sre_detect::Monitor;
+use sre_model::{Figures, Incident, Now, Poll, Sample, Tick};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
-use sre_core::{Figures, Sample, Tick};
+use sre_model::{Figures, Sample, Tick};
 
 use crate::progress::Progress;
 use crate::table::quoted;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use sre_capture::{Capture, EdgeTraffic, RouteTraffic, ServiceLoad, Settings, Target, Traffic};
-use sre_core::Latency;
+use sre_model::Latency;
 use sre_wire::{Outcome, Protocol};
 
 use super::{Cgroup, eventually};

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use sre_model::{Evaluation, Sample, Signal};
+
 use super::Context;
 use super::gauge::{Gauge, Reading};
+use crate::Settings;
 use crate::rank::Surge;
 use crate::statistics::push_bounded;
-use crate::{Evaluation, Sample, Settings, Signal};
 
 /// Traffic at this multiple of its median, and well above the bursts that it has coped with, is a surge.
 /// A replica that takes over its twin's share stays below it.

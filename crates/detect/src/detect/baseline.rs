@@ -3,14 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use sre_model::{BASELINE_VALUES, Signal};
+
+use crate::Settings;
 use crate::statistics::{Sorted, push_bounded};
-use crate::{Settings, Signal};
-
-/// The most values that a baseline holds, whatever the window.
-pub const BASELINE_VALUES: usize = 600;
-
-/// Recomputes every score from the stored evaluations, in DuckDB.
-pub const SCORES_VIEW: &str = include_str!("scores.sql");
 
 /// The fewest values that have a median and a quartile worth the name.
 pub const MIN_VALUES: usize = 5;
@@ -55,8 +51,7 @@ impl Baseline {
         let window = window(settings);
         let sorted = Sorted::new(self.values.iter().rev().take(window).copied())?;
         let median = sorted.median();
-        // A flat series has no deviation, and would give any change an endless score.
-        let unit = if signal == Signal::Errors { 0.01 } else { 1.0 };
+        let unit = signal.row().unit.resolution();
         Some(Level {
             median,
             spread: sorted.deviation().max(0.1 * median).max(unit),

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use sre_model::{Evaluation, Signal, Trigger};
+
 use super::Context;
 use super::baseline::{Baseline, Level};
 use super::track::{Track, Verdict};
-use crate::{Evaluation, Signal, Trigger};
 
 /// Latency and waiting requests must reach this multiple of their baseline.
 const MIN_RATIO: f64 = 2.0;

@@ -7,7 +7,6 @@ mod requests;
 mod service;
 mod track;
 
-pub use baseline::{BASELINE_VALUES, SCORES_VIEW};
 pub use service::Service;
 
 use crate::Settings;

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use sre_model::{Evaluation, Figures, Signal};
+
 use super::Context;
 use super::gauge::{Gauge, Reading};
 use crate::clock::Moment;
 use crate::statistics::Sorted;
-use crate::{Evaluation, Figures, Signal};
 
 const BATCH_REQUESTS: f64 = 5.0;
 const FAILURES_IN_A_ROW: f64 = 5.0;

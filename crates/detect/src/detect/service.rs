@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use sre_model::{Evaluation, Health, POLL_ROUTE, Poll, Sample, Signal, Trigger};
+
 use super::Context;
 use super::arrivals::Arrivals;
 use super::baseline::{Baseline, MIN_VALUES};
 use super::gauge::{Gauge, Reading};
 use super::requests::Requests;
 use super::track::{RECENT_TICKS, Track, Verdict};
+use crate::Settings;
 use crate::clock::{Moment, Step};
 use crate::rank::Case;
 use crate::statistics::push_bounded;
-use crate::{Evaluation, Health, POLL_ROUTE, Poll, Sample, Settings, Signal, Trigger};
 
 /// Past this many, a new route replaces the one that has been idle longest.
 const MAX_ROUTES: usize = 200;
@@ -205,6 +207,7 @@ impl Service {
         let kept = Sample {
             routes: BTreeMap::new(),
             calls: sample.calls.clone(),
+            readings: BTreeMap::new(),
             ..*sample
         };
         if !context.frozen {
@@ -299,7 +302,7 @@ impl Service {
             Signal::Errors => Some(&mut requests.errors),
             Signal::Waiting => Some(&mut self.waiting),
             Signal::Surge => Some(&mut self.arrivals.gauge),
-            Signal::Unreachable | Signal::Degraded | Signal::Rule => None,
+            _ => None,
         }
     }
 
@@ -309,7 +312,7 @@ impl Service {
             Signal::Errors => &self.whole.errors,
             Signal::Waiting => &self.waiting,
             Signal::Surge => &self.arrivals.gauge,
-            Signal::Unreachable | Signal::Degraded | Signal::Rule => return None,
+            _ => return None,
         };
         Some(gauge.baseline.level(signal, &self.settings)?.median)
     }

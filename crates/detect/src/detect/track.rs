@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use sre_model::{Signal, Trigger};
+
 use crate::clock::{Moment, Step};
-use crate::{Signal, Trigger};
 
 const GOOD_TO_RECOVER: u8 = 2;
 /// However long the interval, a new level is seen this often before it is accepted.

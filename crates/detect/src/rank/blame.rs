@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use sre_model::Suspect;
+
 use super::case::Case;
 use super::evidence::evidence;
 use super::explain::{Symptom, dependencies, symptoms};
 use super::order::{Edges, downstream};
-use crate::Suspect;
 use crate::graph::Graph;
 
 /// Callees that account for less than this share of a symptom take none of its blame, and those

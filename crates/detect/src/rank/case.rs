@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::statistics::{Sorted, weighted_mean};
-use crate::{Call, Figures, Sample, Signal, Trigger};
+use sre_model::{Call, Figures, Sample, Signal, Trigger, weighted_mean};
+
+use crate::statistics::Sorted;
 
 /// A change of fewer deviations is noise.
 const SIGNIFICANT: f64 = 2.0;

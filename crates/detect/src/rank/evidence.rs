@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use sre_model::{Signal, Unit};
+
 use super::case::{Case, Change};
 use super::explain::{Dependency, dependencies};
-use crate::Signal;
-use crate::finding::{ms, percent};
 use crate::graph::Graph;
 
 /// A callee that adds less than this share of a rise isn't worth naming.
@@ -99,4 +99,12 @@ fn account(parts: &[String], callees: &[Dependency]) -> String {
         ([], _) => ", with no like change in what it calls".to_owned(),
         _ => format!(", of which {}", parts.join(" and ")),
     }
+}
+
+fn ms(value: f64) -> String {
+    Unit::Milliseconds.show(value)
+}
+
+fn percent(share: f64) -> String {
+    Unit::Share.show(share)
 }

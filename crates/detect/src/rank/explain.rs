@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use sre_model::Signal;
+
 use super::case::{Case, Shift};
-use crate::Signal;
 use crate::graph::Graph;
 
 /// The blame that an alarm carries at least. It equals a change of about 20 deviations.

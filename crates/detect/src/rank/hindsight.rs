@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sre_model::{Figures, Sample, Suspect, Tick};
+
 use super::Ranking;
 use super::case::{Case, Change};
 use crate::graph::Graph;
-use crate::{Figures, Sample, Suspect, Tick};
 
 /// How many ticks before the stretch are worth passing to [`diagnose`].
 pub const HINDSIGHT_TICKS: usize = 240;

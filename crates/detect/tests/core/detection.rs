@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use sre_core::{Health, Poll, Sample, Settings, Signal, Tick, Trigger};
+use sre_detect::Settings;
+use sre_model::{Health, Poll, Sample, Signal, Tick, Trigger};
 
 use crate::series::{Watch, failing, idle, polled, taking, traffic, well};
 
@@ -355,15 +356,13 @@ fn a_restarted_monitor_carries_on_with_the_same_baseline_and_outage() {
     let mut before = Watch::warmed_up();
     before.api(5, taking(400.0));
     let mut after = Watch::default();
-    for signal in Signal::ALL {
+    for signal in Signal::TABLE.iter().map(|row| row.signal) {
         let learned = before
             .evaluations
             .iter()
             .filter(|it| it.learned && it.signal == signal);
         let values: Vec<f64> = learned.map(|it| it.value).collect();
-        after
-            .monitor
-            .seed("api", signal.name().parse().unwrap(), &values);
+        after.monitor.seed("api", signal, &values);
     }
     let id = after.monitor.resume(&before.opened[0].1.triggers, "api");
 

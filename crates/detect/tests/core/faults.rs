@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use sre_core::Settings;
+use sre_detect::Settings;
 
 use crate::series::Watch;
 use crate::shop::{DATABASE, Fault, Kind, MAILER, POLLED, Script, ticks};

@@ -1,6 +1,7 @@
 //! Who is blamed, where the figures are thin or the graph is awkward.
 
-use sre_core::{Call, Host, Poll, Sample, Tick, diagnose};
+use sre_detect::diagnose;
+use sre_model::{Call, Host, Poll, Sample, Tick};
 
 use crate::series::{Watch, failing, idle, polled, taking, traffic, well};
 

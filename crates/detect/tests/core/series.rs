@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
-use sre_core::{Evaluation, Event, Figures, Host, Monitor, Outage, OutageId, Poll, Sample, Tick};
+use sre_detect::{Monitor, Transition};
+use sre_model::{Evaluation, Figures, Host, Outage, OutageId, Poll, Sample, Tick};
 
 #[derive(Default)]
 pub struct Watch {
@@ -29,9 +30,9 @@ impl Watch {
         self.evaluations.extend(observation.evaluations);
         for event in observation.events {
             match event {
-                Event::Opened(outage) => self.opened.push((self.now, outage)),
-                Event::Recovered(id) => self.recovered.push((self.now, id)),
-                Event::LevelAccepted { outage, .. } => self.accepted.push((self.now, outage)),
+                Transition::Opened(outage) => self.opened.push((self.now, outage)),
+                Transition::Recovered(id) => self.recovered.push((self.now, id)),
+                Transition::LevelAccepted { outage, .. } => self.accepted.push((self.now, outage)),
             }
         }
         for outage in self

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
-use sre_core::{Call, Figures, Latency, Poll, Sample, Tick};
+use sre_model::{Call, Figures, Latency, Poll, Sample, Tick};
 
 pub const POLLED: [&str; 5] = [
     "gateway",

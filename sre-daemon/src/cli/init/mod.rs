@@ -11,9 +11,9 @@ use anyhow::{Context, bail};
 use procfs::process::Process;
 
 use self::programs::Kind;
-use crate::locate::{self, Containers, Owner, Socket};
-use crate::store::output::table;
-use crate::{clipped, name_of};
+use crate::inventory::{self, Containers, Owner, Socket};
+use sre_model::{clipped, name_of};
+use sre_store::output::table;
 
 #[derive(clap::Args)]
 pub struct InitArgs {
@@ -67,7 +67,7 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
         writeln!(out, "Left out {hidden:?}: {why}.")?;
     }
     if found.iter().any(|found| found.socket.netns.is_some()) {
-        writeln!(out, "{}.", locate::SYS_ADMIN_REMEDY)?;
+        writeln!(out, "{}.", inventory::SYS_ADMIN_REMEDY)?;
     }
     let path = path.display().to_string();
     writeln!(out, "Wrote {path}, in observe mode. Look it over, then:")?;
@@ -87,7 +87,7 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
 fn sockets() -> anyhow::Result<Vec<Socket>> {
     let ours = Owner::of(&Process::myself()?);
     let mut kept: Vec<Socket> = Vec::new();
-    for mut socket in locate::sockets(|_| true)? {
+    for mut socket in inventory::sockets(|_| true)? {
         // The unit or container that this command runs in says nothing about a service.
         socket.owner.take_if(|owner| Some(&*owner) == ours.as_ref());
         let is_repeat = kept.iter().any(|other| {

@@ -2,10 +2,11 @@
 
 use std::net::SocketAddr;
 
+use sre_model::name_of;
+
 use super::Found;
 use super::programs::Kind;
-use crate::locate::{Containers, Owner, Socket};
-use crate::name_of;
+use crate::inventory::{Containers, Owner, Socket};
 
 const PREAMBLE: &str = r#"# Written by `sre-daemon init`. Test a change with `sre-daemon check`.
 

@@ -5,8 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
-use sre_daemon::config::Storage;
-use sre_daemon::store::Store;
+use sre_store::{Storage, Store};
 
 use super::rows;
 use crate::fixture::{Daemon, Patient, actions, checkout, until};

@@ -5,7 +5,7 @@ mod retention;
 mod sql;
 
 use serde_json::Value;
-use sre_daemon::store::{QUERY_DEADLINE, Store};
+use sre_store::{QUERY_DEADLINE, Store};
 
 fn rows(store: &Store, sql: &str) -> Value {
     store

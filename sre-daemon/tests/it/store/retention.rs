@@ -7,10 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 use sre_capture::{RouteTraffic, Traffic};
-use sre_core::{Figures, Latency, Sample};
-use sre_daemon::api::model::Point;
-use sre_daemon::config::Storage;
-use sre_daemon::store::{QUERY_DEADLINE, Record, Second, Store, TIDY_EVERY, Writer};
+use sre_model::{Figures, Latency, Sample};
+use sre_store::{Point, QUERY_DEADLINE, Record, Second, Storage, Store, TIDY_EVERY, Writer};
 use sre_wire::{Outcome, Spoken};
 
 use super::rows;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
-use sre_daemon::config::Storage;
-use sre_daemon::store::{QUERY_DEADLINE, Record, Store, Writer};
+use sre_store::{QUERY_DEADLINE, Record, Storage, Store, Writer};
 
 use super::rows;
 use crate::fixture::{Daemon, TOKEN, until};
@@ -49,7 +48,7 @@ async fn users_sql_can_only_read_tables() {
         assert!(
             matches!(
                 store.query(&sql, QUERY_DEADLINE),
-                Err(sre_daemon::store::QueryError::Refused(_))
+                Err(sre_store::QueryError::Refused(_))
             ),
             "{sql}"
         );

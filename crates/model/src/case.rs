@@ -1,0 +1,142 @@
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Action, ActionOutcome, Incident, Signal, State, Trigger, Verdict};
+
+/// Coarser than a signal: whether a slow service shows first as latency or as
+/// waiting requests is a matter of timing. The most telling comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Symptom {
+    Overload,
+    Unreachable,
+    Degraded,
+    Errors,
+    Slow,
+    Rule,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Symptoms {
+    /// Those of the service that the evidence blamed.
+    pub own: BTreeSet<Symptom>,
+    /// Those of every service.
+    pub all: BTreeSet<(String, Symptom)>,
+}
+
+impl Symptoms {
+    pub fn new(triggers: &[Trigger], culprit: &str, overloaded: bool) -> Self {
+        let symptom = |trigger: &Trigger| match trigger.signal {
+            Signal::Latency | Signal::Waiting | Signal::Decay => Some(Symptom::Slow),
+            Signal::Errors => Some(Symptom::Errors),
+            Signal::Unreachable => Some(Symptom::Unreachable),
+            Signal::Degraded => Some(Symptom::Degraded),
+            Signal::Rule => Some(Symptom::Rule),
+            _ => None,
+        };
+        let mut all: BTreeSet<_> = triggers
+            .iter()
+            .filter_map(|trigger| Some((trigger.service.clone(), symptom(trigger)?)))
+            .collect();
+        if overloaded {
+            all.insert((culprit.into(), Symptom::Overload));
+        }
+        let own = all
+            .iter()
+            .filter(|(service, _)| service == culprit)
+            .map(|&(_, symptom)| symptom)
+            .collect();
+        Self { own, all }
+    }
+
+    /// A node that is seen only through its callers takes theirs.
+    pub fn main(&self) -> Symptom {
+        let anywhere = || self.all.iter().map(|&(_, symptom)| symptom).min();
+        self.own
+            .first()
+            .copied()
+            .or_else(anywhere)
+            .unwrap_or(Symptom::Slow)
+    }
+
+    /// The share of symptoms that both have, from 0 to 1.
+    pub fn likeness(&self, other: &Self) -> f64 {
+        let shared = self.all.intersection(&other.all).count();
+        shared as f64 / (self.all.len() + other.all.len() - shared).max(1) as f64
+    }
+}
+
+/// A closed incident, cut down to what later ones need.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Case {
+    pub id: u64,
+    pub root_cause: String,
+    pub symptoms: Symptoms,
+    pub remedies: Vec<Tried>,
+    pub resolved: bool,
+    pub seconds_open: Option<f64>,
+    pub verdict: Option<Verdict>,
+    /// A person named another root cause than the evidence did.
+    pub mistaken: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tried {
+    pub action: Action,
+    pub service: String,
+    pub worked: bool,
+}
+
+impl Case {
+    pub fn of(incident: &Incident) -> Self {
+        let blamed = incident
+            .suspects
+            .first()
+            .map_or(&incident.service, |suspect| &suspect.service);
+        let remedies = incident.remedies().filter_map(|attempt| {
+            let worked = match attempt.outcome {
+                ActionOutcome::Contained => true,
+                ActionOutcome::Succeeded if !incident.load_fell => true,
+                ActionOutcome::Failed => false,
+                _ => return None,
+            };
+            Some(Tried {
+                action: attempt.action,
+                service: attempt.service.clone(),
+                worked,
+            })
+        });
+        Self {
+            id: incident.id,
+            root_cause: incident.root_cause.clone(),
+            symptoms: Symptoms::new(&incident.triggers, blamed, incident.overloaded),
+            remedies: remedies.collect(),
+            resolved: incident.state == State::Resolved,
+            seconds_open: incident.seconds_open(),
+            verdict: incident.verdict,
+            mistaken: incident.corrected && incident.root_cause != *blamed,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct KChange {
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub service: String,
+    pub old_k: f64,
+    pub k: f64,
+    pub incident: u64,
+    pub reason: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RemedyRecord {
+    pub service: String,
+    pub action: Action,
+    pub tried: u64,
+    pub worked: u64,
+}

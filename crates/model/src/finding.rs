@@ -1,0 +1,119 @@
+//! What the detector concludes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Signal;
+
+/// The route of the [`Signal::Errors`] trigger that a poll's 5xx reply raises.
+pub const POLL_ROUTE: &str = "(poll)";
+
+/// Why an evaluation was bad.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Trigger {
+    pub service: String,
+    /// The route, or the rule's name. None for the service as a whole.
+    pub route: Option<String>,
+    pub signal: Signal,
+    pub value: f64,
+    pub baseline: Option<f64>,
+    /// The z-score. None when a fixed threshold fired.
+    pub score: Option<f64>,
+    /// `k` for a z-score, otherwise the fixed threshold in the value's unit.
+    pub threshold: f64,
+}
+
+impl Trigger {
+    pub fn is_from_poll(&self) -> bool {
+        matches!(self.signal, Signal::Unreachable | Signal::Degraded)
+            || self.route.as_deref() == Some(POLL_ROUTE)
+    }
+}
+
+/// A sentence such as `orders: latency 412 ms against a usual 6.0 ms (z 406.0, k 3)`.
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let amount = |value: f64| self.signal.row().unit.show(value);
+        f.write_str(&self.service)?;
+        if let Some(route) = &self.route {
+            write!(f, " {route}")?;
+        }
+        let label = match self.signal {
+            Signal::Unreachable => return f.write_str(": it is unreachable"),
+            Signal::Degraded => return f.write_str(": a poll got missing or bad content"),
+            Signal::Errors if self.is_from_poll() => return f.write_str(": a 5xx reply"),
+            Signal::Rule => return write!(f, ": the rule fired with {}", self.value),
+            signal => signal.row().label,
+        };
+        write!(f, ": {label} {}", amount(self.value))?;
+        if let Some(baseline) = self.baseline {
+            write!(f, " against a usual {}", amount(baseline))?;
+        }
+        match self.score {
+            Some(score) => write!(f, " (z {score:.1}, k {})", self.threshold),
+            None => write!(f, " (limit {})", amount(self.threshold)),
+        }
+    }
+}
+
+/// The most values that a baseline holds, whatever its window.
+pub const BASELINE_VALUES: usize = 600;
+
+/// One service-wide signal as it was scored, good or bad.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evaluation {
+    pub service: String,
+    pub signal: Signal,
+    pub value: f64,
+    pub baseline: Option<f64>,
+    /// The divisor of the z-score.
+    pub spread: Option<f64>,
+    pub score: Option<f64>,
+    /// How many of the latest learned values made the baseline. 0 when there is none.
+    pub history: u32,
+    /// Whether the value then joined the baseline.
+    pub learned: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    /// No traffic and no poll says anything.
+    Unknown,
+    Healthy,
+    /// One bad evaluation.
+    Suspected,
+    /// Two or more in a row, and not yet proven well again.
+    Failing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Suspect {
+    pub service: String,
+    pub score: f64,
+    /// Sentences that a person can check against the series.
+    pub evidence: Vec<String>,
+    /// The trouble is the service's own, and no callee explains it. Only then may policy act on it.
+    pub supported: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OutageId(pub u64);
+
+/// One fault with everything that suffers from it, as it stands now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    pub id: OutageId,
+    /// Every service that has suffered in it.
+    pub members: Vec<String>,
+    /// The members' latest triggers.
+    pub triggers: Vec<Trigger>,
+    /// Likeliest first. Never empty.
+    pub suspects: Vec<Suspect>,
+    /// The likeliest suspect gets far more requests than usual, and that explains its trouble.
+    pub overloaded: bool,
+    /// Set when the machine, not a service, explains the fault.
+    pub host_cause: Option<String>,
+}

@@ -1,0 +1,139 @@
+//! Every signal, as one row. A source puts a value into [`crate::Sample::readings`]; the detector,
+//! the store, the API, the metrics and the dashboard take all else from here.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+pub struct SignalRow {
+    pub signal: Signal,
+    /// In SQL and in the metrics.
+    #[serde(skip)]
+    pub name: &'static str,
+    /// In a sentence, and above a chart.
+    pub label: &'static str,
+    pub unit: Unit,
+    pub bad: Bad,
+    /// A smaller change is never unusual, whatever its score.
+    pub least_effect: f64,
+    pub pooling: Pooling,
+    pub purpose: Purpose,
+}
+
+macro_rules! signals {
+    ($($signal:ident: $name:literal, $label:literal, $unit:ident, $bad:ident, $least:expr, $pooling:ident, $purpose:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Signal { $($signal),* }
+
+        impl Signal {
+            pub const TABLE: &[SignalRow] = &[$(SignalRow {
+                signal: Self::$signal,
+                name: $name,
+                label: $label,
+                unit: Unit::$unit,
+                bad: Bad::$bad,
+                least_effect: $least,
+                pooling: Pooling::$pooling,
+                purpose: Purpose::$purpose,
+            }),*];
+        }
+    };
+}
+
+signals! {
+    //           name           label                unit          bad   least  pooling  purpose
+    Latency:     "latency",     "latency",           Milliseconds, High, 50.0,  Worst,   Harm;
+    Errors:      "errors",      "errors",            Share,        High, 0.05,  Mean,    Harm;
+    Waiting:     "waiting",     "waiting requests",  Count,        High, 3.0,   Worst,   Harm;
+    Surge:       "surge",       "requests a second", Count,        High, 1.0,   Mean,    Evidence;
+    Unreachable: "unreachable", "unreachable",       Count,        High, 1.0,   Worst,   Harm;
+    Degraded:    "degraded",    "degraded",          Count,        High, 1.0,   Worst,   Harm;
+    Rule:        "rule",        "rule",              Count,        High, 1.0,   Worst,   Harm;
+    Decay:       "decay",       "creeping latency",  Milliseconds, High, 50.0,  Worst,   Warning;
+    Lull:        "lull",        "requests a second", Count,        Low,  1.0,   Mean,    Warning;
+    Cpu:         "cpu",         "CPU",               Cores,        High, 0.2,   Mean,    Evidence;
+    Memory:      "memory",      "memory",            Megabytes,    High, 50.0,  Worst,   Evidence;
+    Threads:     "threads",     "threads",           Count,        High, 10.0,  Worst,   Evidence;
+}
+
+impl Signal {
+    pub fn row(self) -> &'static SignalRow {
+        &Self::TABLE[self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Milliseconds,
+    /// From 0 to 1.
+    Share,
+    Count,
+    Cores,
+    Megabytes,
+}
+
+impl Unit {
+    /// The least spread of a baseline. A flat series would give any change an endless score.
+    pub fn resolution(self) -> f64 {
+        match self {
+            Self::Share | Self::Cores => 0.01,
+            Self::Milliseconds | Self::Count | Self::Megabytes => 1.0,
+        }
+    }
+
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Milliseconds => format!("{value:.*} ms", usize::from(value.abs() < 10.0)),
+            Self::Share => format!("{:.1}%", value * 100.0),
+            Self::Count => format!("{value:.0}"),
+            Self::Cores => format!("{value:.2} cores"),
+            Self::Megabytes => format!("{value:.0} MB"),
+        }
+    }
+}
+
+/// Which way a change is for the worse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Bad {
+    High,
+    Low,
+}
+
+/// How several intervals become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Pooling {
+    Mean,
+    Worst,
+}
+
+/// What a lasting change leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// An incident, and with proof a remedy.
+    Harm,
+    /// An incident that only tells.
+    Warning,
+    /// A line of evidence in an incident that something else opened.
+    Evidence,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_has_one_name_in_the_api_and_in_sql() {
+        for row in Signal::TABLE {
+            assert_eq!(crate::name_of(&row.signal), row.signal.name());
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Times in which the daemon neither acts nor tells anyone. It still records.
+
+use jiff::civil::{Time, Weekday};
+use jiff::{Timestamp, Zoned};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Silence {
+    pub id: u64,
+    /// None is every service.
+    pub service: Option<String>,
+    #[schema(value_type = String)]
+    pub until: Timestamp,
+    pub reason: String,
+}
+
+impl Silence {
+    pub fn covers(&self, service: &str, at: Timestamp) -> bool {
+        at < self.until && self.service.as_deref().is_none_or(|named| named == service)
+    }
+}
+
+/// A weekly window in the host's time zone. It may run past midnight.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recurring {
+    pub service: Option<String>,
+    /// The days on which it begins. Empty is every day.
+    #[serde(default)]
+    pub days: Vec<Day>,
+    pub from: Time,
+    pub to: Time,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Day {
+    Mon,
+    Tue,
+    Wed,
+    Thu,
+    Fri,
+    Sat,
+    Sun,
+}
+
+impl Recurring {
+    pub fn covers(&self, service: &str, local: &Zoned) -> bool {
+        let begins_on = |weekday: Weekday| {
+            self.days.is_empty()
+                || self
+                    .days
+                    .iter()
+                    .any(|&day| day as i8 == weekday.to_monday_zero_offset())
+        };
+        let (time, today) = (local.time(), local.weekday());
+        let within = if self.from < self.to {
+            begins_on(today) && (self.from..self.to).contains(&time)
+        } else {
+            (begins_on(today) && time >= self.from)
+                || (begins_on(today.previous()) && time < self.to)
+        };
+        within && self.service.as_deref().is_none_or(|named| named == service)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_past_midnight_belongs_to_the_day_it_began() {
+        let window: Recurring = serde_json::from_str(
+            r#"{"service": "db", "days": ["fri"], "from": "23:00", "to": "01:30"}"#,
+        )
+        .unwrap();
+        let covers =
+            |service, time: &str| window.covers(service, &format!("{time}[UTC]").parse().unwrap());
+        assert!(covers("db", "2026-01-02T23:00"));
+        assert!(covers("db", "2026-01-03T01:29"));
+        assert!(!covers("db", "2026-01-03T01:30"));
+        assert!(!covers("db", "2026-01-02T00:30"));
+        assert!(!covers("db", "2026-01-03T23:30"));
+        assert!(!covers("web", "2026-01-02T23:30"));
+    }
+}

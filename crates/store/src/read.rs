@@ -1,0 +1,215 @@
+//! The daemon's own queries.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use duckdb::{Params, params};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sre_model::{BASELINE_VALUES, Case, Incident, KChange, Signal};
+
+use super::retention::{REQUEST_SUMS, SERVICE_SUMS};
+use super::{Rows, Store, literal, time_literal};
+use crate::{IncidentFilter, Recurrence, RouteFigures, Series};
+
+const MAX_POINTS: i64 = 900;
+
+/// A notice that a receiver has not yet taken.
+#[derive(Deserialize)]
+pub struct Letter {
+    pub id: String,
+    pub body: String,
+}
+
+impl Store {
+    fn rows<Row: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> anyhow::Result<Vec<Row>> {
+        let connection = self.connection()?;
+        let mut statement = connection.prepare(sql)?;
+        let result = statement.query_arrow(params)?;
+        Rows {
+            schema: result.get_schema(),
+            batches: result.collect(),
+        }
+        .deserialize()
+    }
+
+    /// For a query whose one column is JSON.
+    fn documents<Document: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> anyhow::Result<Vec<Document>> {
+        let connection = self.connection()?;
+        let mut statement = connection.prepare(sql)?;
+        let documents = statement.query_and_then(params, |row| {
+            Ok(serde_json::from_str(&row.get::<_, String>(0)?)?)
+        })?;
+        documents.collect()
+    }
+
+    pub fn incidents(
+        &self,
+        filter: &IncidentFilter,
+        limit: usize,
+    ) -> anyhow::Result<Vec<Incident>> {
+        // The ids come first, so that only this page's long records are read.
+        self.documents(
+            "SELECT record FROM incident_records WHERE id IN (
+                 SELECT id FROM incident_records
+                 WHERE coalesce(id < $1, true) AND coalesce(root_cause = $2, true)
+                     AND coalesce(state = $3 OR ($3 = 'open' AND closed_at IS NULL), true)
+                 ORDER BY id DESC LIMIT $4
+             ) ORDER BY id DESC",
+            params![filter.before, filter.service, filter.state, limit],
+        )
+    }
+
+    pub fn incident(&self, id: u64) -> anyhow::Result<Option<Incident>> {
+        Ok(self
+            .documents("SELECT record FROM incident_records WHERE id = ?", [id])?
+            .pop())
+    }
+
+    pub fn open_incidents(&self) -> anyhow::Result<Vec<Incident>> {
+        self.documents(
+            "SELECT record FROM incident_records WHERE closed_at IS NULL ORDER BY id",
+            [],
+        )
+    }
+
+    pub fn cases(&self) -> anyhow::Result<Vec<Case>> {
+        self.documents(
+            "SELECT case_summary FROM incident_records WHERE closed_at IS NOT NULL ORDER BY id",
+            [],
+        )
+    }
+
+    pub fn state<State: DeserializeOwned>(&self, key: &str) -> anyhow::Result<Option<State>> {
+        Ok(self
+            .documents("SELECT value FROM daemon_state WHERE key = ?", [key])?
+            .pop())
+    }
+
+    /// The values in each baseline, oldest first. Those of more than a day ago may no longer hold.
+    pub fn baselines(&self) -> anyhow::Result<BTreeMap<(String, Signal), Vec<f64>>> {
+        #[derive(Deserialize)]
+        struct Row {
+            service: String,
+            signal: Signal,
+            learned: Vec<f64>,
+        }
+        let rows: Vec<Row> = self.rows(
+            &format!(
+                "SELECT service, signal, list_reverse(max_by(value, time, {BASELINE_VALUES})) AS learned FROM evaluations
+                 WHERE learned AND time > now() - INTERVAL 1 DAY
+                     AND time > (SELECT max(time) FROM evaluations) - INTERVAL 2 HOUR GROUP BY ALL"
+            ),
+            [],
+        )?;
+        Ok(rows
+            .into_iter()
+            .map(|row| ((row.service, row.signal), row.learned))
+            .collect())
+    }
+
+    /// The service and id of the latest ingested events, oldest first.
+    pub fn ingested_ids(&self, limit: usize) -> anyhow::Result<Vec<(String, String)>> {
+        let mut ids = self.documents(
+            "SELECT json_array(service, event_id) FROM (
+                 SELECT service, event_id FROM events WHERE source <> 'poller' ORDER BY rowid DESC LIMIT ?
+             )",
+            [limit],
+        )?;
+        ids.reverse();
+        Ok(ids)
+    }
+
+    pub fn letters(&self, receiver: &str) -> anyhow::Result<Vec<Letter>> {
+        self.rows("SELECT id::VARCHAR AS id, body FROM outbox WHERE receiver = ? ORDER BY queued_at, rowid", [receiver])
+    }
+
+    pub fn series(&self, service: &str, from: Timestamp, to: Timestamp) -> anyhow::Result<Series> {
+        let mut step = (to.as_second() - from.as_second()) / (MAX_POINTS + 1) + 1;
+        let mut source = "service_series".to_owned();
+        if step > 60 {
+            let period = SERVICE_SUMS.period;
+            step = (step + period - 1) / period * period;
+            if let Some(Range { start, end }) = self.summed_within(&SERVICE_SUMS, from, to)? {
+                source = format!(
+                    "(FROM service_series WHERE time < to_timestamp({start})
+                      UNION ALL FROM service_sums WHERE time >= to_timestamp({start}) AND time < to_timestamp({end})
+                      UNION ALL FROM service_series WHERE time >= to_timestamp({end}))"
+                );
+            }
+        } else if Timestamp::now().duration_since(from).unsigned_abs() > self.settings.keep_seconds
+        {
+            step = 60;
+        }
+        let points = self.rows(
+            &format!(
+                "SELECT epoch_ms(time) // {step}000 * {step} AS time,
+                     sum(requests) / sum(seconds) AS requests_per_second,
+                     sum(coalesce(errors, 0)) / nullif(sum(requests), 0) AS error_rate,
+                     mean_by(mean_ms, requests) AS mean_ms, mean_by(own_ms, requests) AS own_ms,
+                     max(p50_ms) AS p50_ms, max(p95_ms) AS p95_ms, max(p99_ms) AS p99_ms, max(waiting) AS waiting,
+                     mean_by(baseline_ms, seconds) AS baseline_ms, mean_by(band_ms, seconds) AS band_ms
+                 FROM {source} WHERE service = {} AND time BETWEEN {} AND {} GROUP BY 1 ORDER BY 1",
+                literal(service),
+                time_literal(from),
+                time_literal(to),
+            ),
+            [],
+        )?;
+        let incidents = self.rows(
+            "SELECT id, root_cause, opened_at, closed_at FROM incidents
+             WHERE opened_at <= $3::TIMESTAMPTZ AND coalesce(closed_at >= $2::TIMESTAMPTZ, true)
+                 AND (root_cause = $1 OR list_contains(affected, $1::VARCHAR))
+             ORDER BY id DESC LIMIT 200",
+            [service, &from.to_string(), &to.to_string()],
+        )?;
+        Ok(Series {
+            step_seconds: step,
+            points,
+            incidents,
+        })
+    }
+
+    pub fn routes(
+        &self,
+        service: &str,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> anyhow::Result<Vec<RouteFigures>> {
+        let mut range = format!("{}, {}", time_literal(from), time_literal(to));
+        if let Some(Range { start, end }) = self.summed_within(&REQUEST_SUMS, from, to)? {
+            range +=
+                &format!(", hours_from := to_timestamp({start}), hours_to := to_timestamp({end})");
+        }
+        self.rows(
+            &format!(
+                "FROM route_latency({range}) WHERE service = {} ORDER BY requests DESC",
+                literal(service)
+            ),
+            [],
+        )
+    }
+
+    pub fn recurrences(&self) -> anyhow::Result<Vec<Recurrence>> {
+        self.rows(
+            "FROM (FROM recurrences ORDER BY id DESC LIMIT 2000) ORDER BY id",
+            [],
+        )
+    }
+
+    pub fn k_history(&self) -> anyhow::Result<Vec<KChange>> {
+        self.rows(
+            "FROM (FROM k_history ORDER BY time DESC LIMIT 2000) ORDER BY time",
+            [],
+        )
+    }
+}

@@ -1,0 +1,229 @@
+//! The one thread that writes. Nothing that sends to it ever waits for the disk.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use duckdb::{Connection, params};
+use jiff::Timestamp;
+use sre_model::{Case, Incident, KChange, name_of};
+use tokio::sync::oneshot;
+
+use super::{Second, Store, series};
+use crate::locked;
+
+/// Seconds that may wait for a slow disk before new ones are dropped.
+const MAX_QUEUED_SECONDS: usize = 120;
+
+/// What must never be lost. It is kept and tried again until it is written.
+pub enum Record {
+    Incident(Box<Incident>),
+    State(&'static str, serde_json::Value),
+    KChange(KChange),
+    Deploy(Timestamp, String),
+    Letter {
+        receiver: String,
+        body: serde_json::Value,
+    },
+    Delivered(String),
+}
+
+enum Message {
+    Second(Box<Second>),
+    Records(Vec<Record>),
+    Sync(oneshot::Sender<bool>),
+}
+
+#[derive(Default)]
+struct Status {
+    queued_seconds: AtomicUsize,
+    dropped_seconds: AtomicU64,
+    error: Mutex<Option<String>>,
+}
+
+#[derive(Clone)]
+pub struct Writer {
+    messages: mpsc::Sender<Message>,
+    status: Arc<Status>,
+}
+
+impl Writer {
+    pub fn start(store: &Arc<Store>) -> anyhow::Result<Self> {
+        let (messages, inbox) = mpsc::channel();
+        let status = Arc::<Status>::default();
+        let (store, shared) = (store.clone(), status.clone());
+        std::thread::Builder::new()
+            .name("store".into())
+            .spawn(move || run(&store, &inbox, &shared))?;
+        Ok(Self { messages, status })
+    }
+
+    pub fn second(&self, second: Second) {
+        if self.status.queued_seconds.load(Ordering::Relaxed) >= MAX_QUEUED_SECONDS {
+            self.status.dropped_seconds.fetch_add(1, Ordering::Relaxed);
+            return;
+        }
+        self.status.queued_seconds.fetch_add(1, Ordering::Relaxed);
+        self.messages.send(Message::Second(Box::new(second))).ok();
+    }
+
+    /// They are written together or not at all.
+    pub fn records(&self, records: Vec<Record>) {
+        self.messages.send(Message::Records(records)).ok();
+    }
+
+    /// Whether every record sent so far is on disk.
+    pub async fn sync(&self) -> bool {
+        let (reply, written) = oneshot::channel();
+        self.messages.send(Message::Sync(reply)).ok();
+        written.await.unwrap_or(false)
+    }
+
+    pub fn error(&self) -> Option<String> {
+        locked(&self.status.error).clone()
+    }
+
+    pub fn dropped_seconds(&self) -> u64 {
+        self.status.dropped_seconds.load(Ordering::Relaxed)
+    }
+}
+
+/// Records not yet on disk. Only the latest version of each is kept, which bounds them in an outage.
+#[derive(Default)]
+struct Unwritten {
+    incidents: BTreeMap<u64, Record>,
+    states: BTreeMap<&'static str, Record>,
+    others: Vec<Record>,
+}
+
+impl Unwritten {
+    fn add(&mut self, record: Record) {
+        match &record {
+            Record::Incident(incident) => drop(self.incidents.insert(incident.id, record)),
+            Record::State(key, _) => drop(self.states.insert(key, record)),
+            _ => self.others.push(record),
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.incidents
+            .values()
+            .chain(self.states.values())
+            .chain(&self.others)
+    }
+}
+
+fn run(store: &Store, inbox: &mpsc::Receiver<Message>, status: &Status) {
+    let mut unwritten = Unwritten::default();
+    while let Ok(first) = inbox.recv() {
+        let (mut seconds, mut waiters) = (Vec::new(), Vec::new());
+        for message in std::iter::once(first).chain(inbox.try_iter()) {
+            match message {
+                Message::Second(second) => seconds.push(*second),
+                Message::Records(records) => {
+                    records.into_iter().for_each(|record| unwritten.add(record))
+                }
+                Message::Sync(waiter) => waiters.push(waiter),
+            }
+        }
+        // A user's query may hold all of DuckDB's memory for a moment.
+        let mut result = commit(store, &seconds, &unwritten);
+        for _ in 0..40 {
+            if !result
+                .as_ref()
+                .is_err_and(|error| format!("{error:#}").contains("Out of Memory"))
+            {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(500));
+            result = commit(store, &seconds, &unwritten);
+        }
+        status
+            .queued_seconds
+            .fetch_sub(seconds.len(), Ordering::Relaxed);
+        let error = result.err().map(|error| format!("{error:#}"));
+        match (&error, &*locked(&status.error)) {
+            (Some(error), None) => tracing::error!(
+                "DuckDB refuses writes. Detection goes on, and actions wait: {error}"
+            ),
+            (None, Some(_)) => tracing::info!("DuckDB takes writes again"),
+            _ => {}
+        }
+        match &error {
+            Some(error) => {
+                status
+                    .dropped_seconds
+                    .fetch_add(seconds.len() as u64, Ordering::Relaxed);
+                store.reopen_if_invalidated(error);
+            }
+            None => unwritten = Unwritten::default(),
+        }
+        let written = error.is_none();
+        *locked(&status.error) = error;
+        for waiter in waiters {
+            waiter.send(written).ok();
+        }
+    }
+}
+
+fn commit(store: &Store, seconds: &[Second], unwritten: &Unwritten) -> anyhow::Result<()> {
+    let connection = store.connection()?;
+    let transaction = connection.unchecked_transaction()?;
+    series::append(&transaction, seconds)?;
+    unwritten
+        .iter()
+        .try_for_each(|record| write(&transaction, record))?;
+    Ok(transaction.commit()?)
+}
+
+fn write(connection: &Connection, record: &Record) -> anyhow::Result<()> {
+    match record {
+        Record::Incident(incident) => {
+            let case = Case::of(incident);
+            connection.execute(
+                "INSERT OR REPLACE INTO incident_records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    incident.id,
+                    incident.service,
+                    incident.root_cause,
+                    name_of(&incident.state),
+                    incident.opened_at.to_string(),
+                    incident.closed_at.map(|time| time.to_string()),
+                    name_of(&incident.diagnosed_by),
+                    name_of(&case.symptoms.main()),
+                    incident.detect_seconds,
+                    incident.verdict.as_ref().map(name_of),
+                    serde_json::to_string(&incident.affected)?,
+                    serde_json::to_string(&case)?,
+                    serde_json::to_string(incident)?,
+                ],
+            )
+        }
+        Record::State(key, value) => connection.execute(
+            "INSERT OR REPLACE INTO daemon_state VALUES (?, ?)",
+            params![key, value.to_string()],
+        ),
+        Record::KChange(change) => connection.execute(
+            "INSERT INTO k_history VALUES (?, ?, ?, ?, ?, ?)",
+            params![
+                change.time.to_string(),
+                change.service,
+                change.old_k,
+                change.k,
+                change.incident,
+                change.reason
+            ],
+        ),
+        Record::Deploy(time, service) => connection.execute(
+            "INSERT INTO deploys VALUES (?, ?)",
+            params![time.to_string(), service],
+        ),
+        Record::Letter { receiver, body } => connection.execute(
+            "INSERT INTO outbox (queued_at, receiver, body) VALUES (now(), ?, ?)",
+            params![receiver, body.to_string()],
+        ),
+        Record::Delivered(id) => connection.execute("DELETE FROM outbox WHERE id = ?", [id]),
+    }?;
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! A notice in each receiver's format.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use sre_model::{Incident, name_of};
+
+use super::Occasion;
+use crate::config::ReceiverKind;
+
+/// Alertmanager resolves an alert that isn't sent again, unless it has an end.
+const FIRING_FOR: Duration = Duration::from_hours(7 * 24);
+
+/// None where the receiver has no use for the occasion.
+pub fn body(
+    kind: ReceiverKind,
+    incident: &Incident,
+    occasion: Occasion,
+    host: &str,
+) -> Option<Value> {
+    let Incident {
+        id,
+        root_cause,
+        status,
+        ..
+    } = incident;
+    let news = match occasion {
+        Occasion::Opened => {
+            let evidence = incident
+                .suspects
+                .first()
+                .and_then(|suspect| suspect.evidence.first());
+            format!("Opened: {}. {status}", evidence.unwrap_or(root_cause))
+        }
+        Occasion::Approval => {
+            let proposal = incident.proposal()?;
+            format!(
+                "{status}. Run `sre-daemon approve {id} --action {} --service {}`",
+                name_of(&proposal.action),
+                proposal.service
+            )
+        }
+        _ => status.clone(),
+    };
+    let text = format!("Incident {id} on {host}, root cause {root_cause}. {news}");
+    match (kind, occasion) {
+        (ReceiverKind::Alertmanager, _) => {
+            let over = matches!(occasion, Occasion::Closed | Occasion::Cleared);
+            let now = Timestamp::now().max(incident.opened_at);
+            Some(json!([{
+                // Labels are the alert's identity, so they hold only what never changes.
+                "labels": {"alertname": "SreIncident", "incident": id.to_string(), "service": incident.service, "host": host},
+                "annotations": {"summary": text, "root_cause": root_cause, "state": name_of(&incident.state)},
+                "startsAt": incident.opened_at,
+                "endsAt": if over { now } else { now + FIRING_FOR },
+            }]))
+        }
+        (_, Occasion::Cleared) => None,
+        (ReceiverKind::Slack, _) => {
+            let text = text
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;");
+            Some(
+                json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false}),
+            )
+        }
+        (ReceiverKind::Webhook, _) => {
+            let incident = Incident {
+                model: None,
+                ..incident.clone()
+            };
+            Some(json!({"event": occasion, "host": host, "text": text, "incident": incident}))
+        }
+    }
+}

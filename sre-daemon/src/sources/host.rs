@@ -1,0 +1,62 @@
+//! Pressure, disk use and OOM kills on this machine.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use procfs::{CpuPressure, Current, IoPressure, MemoryPressure};
+use sre_model::Host;
+
+pub struct HostReader {
+    data_dir: PathBuf,
+    previous: [Option<u64>; 4],
+}
+
+impl HostReader {
+    pub fn new(data_dir: &Path) -> Self {
+        Self {
+            data_dir: data_dir.into(),
+            previous: counters(),
+        }
+    }
+
+    pub fn read(&mut self, interval: Duration) -> Host {
+        let previous = std::mem::replace(&mut self.previous, counters());
+        let rise = |index: usize| self.previous[index]?.checked_sub(previous[index]?);
+        let share = |index| Some((rise(index)? as f64 / interval.as_micros() as f64).min(1.0));
+        let disks = [Path::new("/"), Path::new("/var"), &self.data_dir];
+        Host {
+            cpu_pressure: share(0),
+            memory_pressure: share(1),
+            io_pressure: share(2),
+            oom_kills: rise(3).unwrap_or(0),
+            disk_used: disks.into_iter().filter_map(used_share).reduce(f64::max),
+        }
+    }
+}
+
+/// Microseconds stalled on CPU, memory and I/O, then OOM kills.
+fn counters() -> [Option<u64>; 4] {
+    [
+        CpuPressure::current()
+            .ok()
+            .map(|pressure| pressure.some.total),
+        MemoryPressure::current()
+            .ok()
+            .map(|pressure| pressure.full.total),
+        IoPressure::current()
+            .ok()
+            .map(|pressure| pressure.full.total),
+        procfs::vmstat()
+            .ok()
+            .and_then(|stats| u64::try_from(*stats.get("oom_kill")?).ok()),
+    ]
+}
+
+/// As `df` counts it. A read-only image is always full, and harms no one.
+fn used_share(path: &Path) -> Option<f64> {
+    let disk = nix::sys::statvfs::statvfs(path).ok()?;
+    let used = disk.blocks().checked_sub(disk.blocks_free())?;
+    let usable = used + disk.blocks_available();
+    (usable > 0 && !disk.flags().contains(nix::sys::statvfs::FsFlags::ST_RDONLY))
+        .then(|| used as f64 / usable as f64)
+}

@@ -1,0 +1,247 @@
+//! Merges every source into one sample per service.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sre_capture::{RouteTraffic, Traffic};
+use sre_model::{Call, Event, Figures, Latency, Poll, Sample, between};
+use sre_wire::Outcome;
+
+use super::Received;
+use crate::config::Config;
+
+/// An ingested event older than this is history: stored, and not acted on.
+const FRESH: Duration = Duration::from_mins(2);
+/// Ticks behind the figures that people see.
+const SHOWN_TICKS: usize = 10;
+
+#[derive(Clone, Default)]
+struct Tally {
+    requests: u64,
+    errors: u64,
+    latency: Latency,
+}
+
+impl Tally {
+    fn add_route(&mut self, route: &RouteTraffic) {
+        let count = route.duration.count();
+        match route.outcome {
+            // A client that left, or a reply that wasn't seen, proves nothing either way.
+            Outcome::Unanswered | Outcome::Unknown => return,
+            Outcome::Error | Outcome::Dropped => self.errors += count,
+            Outcome::Ok | Outcome::Rejected => {}
+        }
+        self.requests += count;
+        self.latency.merge(&route.first_byte);
+    }
+
+    fn add_event(&mut self, event: &Event) {
+        self.requests += 1;
+        self.errors += u64::from(event.failed());
+        if let Some(ms) = event.latency_ms {
+            self.latency.record(Duration::from_secs_f64(ms / 1e3));
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.errors += other.errors;
+        self.latency.merge(&other.latency);
+    }
+
+    fn figures(&self) -> Figures {
+        Figures::measured(self.requests, self.errors, &self.latency)
+    }
+}
+
+#[derive(Default)]
+pub struct Merger {
+    ever_ingested: BTreeSet<String>,
+    recent: HashMap<String, VecDeque<(Duration, Tally)>>,
+    last_scraped: HashMap<String, Figures>,
+    /// The service and path of each poll whose latest result was bad.
+    failing_paths: BTreeSet<(String, String)>,
+}
+
+impl Merger {
+    pub fn samples(
+        &mut self,
+        config: &Config,
+        (now, interval): (Timestamp, Duration),
+        traffic: &Traffic,
+        received: &Received,
+        is_drained: impl Fn(&str) -> bool,
+    ) -> BTreeMap<String, Sample> {
+        let mut samples: BTreeMap<_, _> = config
+            .services
+            .iter()
+            .map(|service| (service.name.clone(), Sample::default()))
+            .collect();
+        let mut tallies = add_passive(&mut samples, traffic);
+        let probed: BTreeSet<_> = tallies.keys().copied().collect();
+
+        let mut ingested: HashMap<&str, Vec<&Event>> = HashMap::new();
+        for event in received
+            .ingested
+            .iter()
+            .filter(|event| between(event.timestamp, now) < FRESH)
+        {
+            ingested.entry(&event.service).or_default().push(event);
+        }
+        for (name, events) in ingested {
+            let (Some(sample), Some(service)) = (samples.get_mut(name), config.service(name))
+            else {
+                continue;
+            };
+            self.ever_ingested.insert(name.into());
+            let tally = tallies.entry(name).or_default();
+            events.iter().for_each(|event| tally.add_event(event));
+            sample.poll = Some(summary(&events, config.settings_of(service).max_error_rate));
+        }
+
+        for polled in &received.polls {
+            let name = &*polled.event.service;
+            let Some(sample) = samples.get_mut(name) else {
+                continue;
+            };
+            sample.poll = sample.poll.max(Some(polled.result));
+            let path = (name.to_owned(), polled.event.endpoint.clone());
+            if polled.result == Poll::Healthy {
+                self.failing_paths.remove(&path);
+            } else {
+                self.failing_paths.insert(path);
+            }
+            // Polls are quicker than real requests and would spoil the baseline. They count
+            // only where there is nothing else, or as the test of a drained replica.
+            let only_source = !probed.contains(name) && !self.ever_ingested.contains(name);
+            if only_source || (polled.is_check && is_drained(name)) {
+                tallies.entry(name).or_default().add_event(&polled.event);
+            }
+        }
+
+        // One path's success says nothing of another whose next poll is still under way.
+        for (name, _) in &self.failing_paths {
+            samples.entry(name.clone()).and_modify(|sample| {
+                sample.poll = sample.poll.filter(|&poll| poll != Poll::Healthy)
+            });
+        }
+
+        self.recent.retain(|name, _| samples.contains_key(name));
+        for service in &config.services {
+            let Some(sample) = samples.get_mut(&service.name) else {
+                continue;
+            };
+            if service.scrape.is_some() {
+                sample.figures = received
+                    .scraped
+                    .get(&service.name)
+                    .copied()
+                    .unwrap_or_default();
+                if let Some(requests) = sample.figures.requests {
+                    let requests = Some(requests / config.poll.interval.as_secs_f64());
+                    self.last_scraped.insert(
+                        service.name.clone(),
+                        Figures {
+                            requests,
+                            ..sample.figures
+                        },
+                    );
+                }
+                continue;
+            }
+            let tally = tallies.remove(&*service.name);
+            sample.figures = tally.as_ref().map(Tally::figures).unwrap_or_default();
+            let recent = self.recent.entry(service.name.clone()).or_default();
+            recent.push_front((interval, tally.unwrap_or_default()));
+            recent.truncate(SHOWN_TICKS);
+        }
+        samples
+    }
+
+    /// After a reload, when the paths may be others.
+    pub fn forget_polls(&mut self) {
+        self.failing_paths.clear();
+    }
+
+    /// The last ten seconds, or the last scrape, with `requests` per second.
+    pub fn shown(&self, service: &str) -> Figures {
+        let Some(recent) = self.recent.get(service) else {
+            return self.last_scraped.get(service).copied().unwrap_or_default();
+        };
+        let (mut span, mut total) = (Duration::ZERO, Tally::default());
+        for (interval, tally) in recent {
+            span += *interval;
+            total.merge(tally);
+        }
+        Figures {
+            requests: Some(total.requests as f64 / span.as_secs_f64()),
+            ..total.figures()
+        }
+    }
+}
+
+fn add_passive<'a>(
+    samples: &mut BTreeMap<String, Sample>,
+    traffic: &'a Traffic,
+) -> HashMap<&'a str, Tally> {
+    let mut tallies = HashMap::new();
+    for load in &traffic.services {
+        let Some(sample) = samples.get_mut(&load.service) else {
+            continue;
+        };
+        sample.waiting = Some(load.waiting + load.unanswered_syns);
+        sample.oldest_wait_ms = load.oldest_wait_ms;
+        sample.own_ms = load.own_ms;
+        tallies.insert(&*load.service, Tally::default());
+    }
+    let mut routes: HashMap<_, Tally> = HashMap::new();
+    for route in &traffic.routes {
+        routes
+            .entry((&*route.service, route.method, &route.route))
+            .or_default()
+            .add_route(route);
+    }
+    for ((service, method, route), tally) in routes {
+        let Some(sample) = samples.get_mut(service) else {
+            continue;
+        };
+        sample.routes.insert(
+            format!("{method} {route}").trim_end().into(),
+            tally.figures(),
+        );
+        tallies.entry(service).or_default().merge(&tally);
+    }
+    for edge in &traffic.edges {
+        let Some(sample) = samples.get_mut(&edge.caller) else {
+            continue;
+        };
+        let figures = Figures::measured(edge.calls, edge.errors, &edge.latency);
+        sample.calls.insert(
+            edge.callee.clone(),
+            Call {
+                figures,
+                waiting: edge.waiting,
+                oldest_wait_ms: edge.oldest_wait_ms,
+            },
+        );
+    }
+    tallies
+}
+
+/// One bad event among many is an error, not an outage.
+fn summary(events: &[&Event], tolerated_share: f64) -> Poll {
+    let many = |is_bad: fn(&Event) -> bool| {
+        events.iter().filter(|event| is_bad(event)).count() as f64
+            > tolerated_share * events.len() as f64
+    };
+    if many(|event| event.status_code == 0) {
+        Poll::Unreachable
+    } else if many(|event| event.is_degraded) {
+        Poll::Degraded
+    } else if many(Event::failed) {
+        Poll::Failed
+    } else {
+        Poll::Healthy
+    }
+}
