@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::history::History;
-use crate::table::{Table, quoted};
+use crate::table::{Table, plain, quoted};
 use crate::{Input, Parquet};
 
 const MAX_CALLS: usize = 10_000;
@@ -31,11 +31,13 @@ pub fn read(input: &Input, history: &History, parquet: Parquet) -> Result<Vec<(S
 }
 
 fn read_file(path: &Path, parquet: Parquet) -> Result<BTreeSet<(String, String)>> {
-    let mut table = Table::open(path, ["caller", "callee"], parquet)?;
-    let (caller, callee) = (
-        table.required_column("caller")?,
-        table.required_column("callee")?,
-    );
+    let ends = |row: &csv::StringRecord| {
+        let column = |name| row.iter().position(|title| plain(title) == name);
+        column("caller").zip(column("callee"))
+    };
+    let fitness = |row: &csv::StringRecord| u8::from(ends(row).is_some());
+    let mut table = Table::open(path, fitness, "the columns caller and callee", parquet)?;
+    let (caller, callee) = ends(&table.header).context("the header has no caller or callee")?;
     let mut calls = BTreeSet::new();
     while table.advance()? {
         calls.insert((

@@ -8,14 +8,12 @@ use sre_model::{Suspect, Tick};
 
 use crate::history::{History, Round};
 use crate::progress::Progress;
-use crate::{Input, Parquet, calls, printable, times};
+use crate::{Input, Parquet, calls, printable};
 
 const SHOWN_TO_PEOPLE: usize = 5;
 
 #[derive(Debug, clap::Args)]
 pub struct DiagnoseArgs {
-    #[command(flatten)]
-    input: Input,
     /// When the trouble began. Earlier rows show what is usual
     #[arg(long, value_name = "TIME")]
     from: String,
@@ -25,15 +23,18 @@ pub struct DiagnoseArgs {
     /// Print the suspects as JSON, likeliest first
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    input: Input,
 }
 
 pub fn diagnose(args: DiagnoseArgs, parquet: Parquet, out: &mut dyn Write) -> Result<()> {
     let input = &args.input;
-    let time = |text: &str| times::argument(text, &input.timezone, input.date_order);
-    let from = time(&args.from).context("--from")?;
-    let to = time(&args.to).context("--to")?;
+    let from = input.time(&args.from).context("--from")?;
+    let to = input.time(&args.to).context("--to")?;
     ensure!(from <= to, "--from ({from}) is after --to ({to})");
-    let history = History::read(input, parquet, &mut Progress::new(!args.json))?;
+    let lead_in = input.server.step * HINDSIGHT_TICKS as i32;
+    let range = from.checked_sub(lead_in)?..=to;
+    let history = History::read(input, range, parquet, &mut Progress::new(!args.json))?;
     let calls = calls::read(input, &history, parquet)?;
 
     let (before, during) = (history.rounds(..from), history.rounds(from..=to));

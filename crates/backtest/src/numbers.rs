@@ -9,12 +9,39 @@ pub enum Mark {
 }
 
 /// What exports put in a cell that has no value.
-const UNKNOWN: [&str; 9] = ["", "-", "na", "n/a", "#n/a", "nan", "none", "null", "\\n"];
+const UNKNOWN: [&str; 18] = [
+    "",
+    "-",
+    "'-",
+    "–",
+    "—",
+    "na",
+    "n/a",
+    "#n/a",
+    "#div/0!",
+    "nan",
+    "none",
+    "null",
+    "(null)",
+    "(empty)",
+    "undefined",
+    "no data",
+    "no value",
+    "\\n",
+];
 /// Group separators that are never a decimal mark.
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 pub fn is_unknown(text: &str) -> bool {
     UNKNOWN.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// `1.2 ms` is `1.2` and `ms`.
+pub fn split_unit(text: &str) -> (&str, &str) {
+    let end = text
+        .rfind(|c: char| c.is_ascii_digit())
+        .map_or(0, |at| at + 1);
+    (&text[..end], text[end..].trim_start_matches('.').trim())
 }
 
 impl Mark {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use sre_detect::{Monitor, Settings, Transition};
@@ -15,8 +15,12 @@ use crate::{Input, Parquet, calls, printable};
 
 #[derive(Debug, clap::Args)]
 pub struct ReplayArgs {
-    #[command(flatten)]
-    input: Input,
+    /// Where to begin. Needed with --prometheus
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// Where to end [default: the last row, or now]
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
     /// The z-score from which a value is unusual
     #[arg(long, default_value_t = Settings::default().k)]
     k: f64,
@@ -29,6 +33,8 @@ pub struct ReplayArgs {
     /// Print a JSON array of incidents, oldest first
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    input: Input,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -76,8 +82,18 @@ pub fn replay(args: ReplayArgs, parquet: Parquet, out: &mut dyn Write) -> Result
         (0.0..=1.0).contains(&args.max_error_rate),
         "--max-error-rate runs from 0 to 1"
     );
+    ensure!(
+        args.from.is_some() || args.input.server.prometheus.is_none(),
+        "--prometheus needs --from"
+    );
+    let time =
+        |text: &Option<String>, or| text.as_ref().map_or(Ok(or), |text| args.input.time(text));
+    let from = time(&args.from, Timestamp::MIN).context("--from")?;
+    let to = time(&args.to, Timestamp::MAX).context("--to")?;
+    ensure!(from <= to, "--from ({from}) is after --to ({to})");
     let mut progress = Progress::new(!args.json);
-    let history = History::read(&args.input, parquet, &mut progress)?;
+    let mut history = History::read(&args.input, from..=to, parquet, &mut progress)?;
+    history.keep(from..=to)?;
     let mut monitor = Monitor::default();
     for service in &history.services {
         let settings = Settings {

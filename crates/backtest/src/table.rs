@@ -4,21 +4,22 @@ use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::Parquet;
 
 const MAX_BYTES: u64 = 1 << 30;
-/// The header must end within this many bytes. Titles and notes may stand above it.
-const HEAD_BYTES: u64 = 64 << 10;
+/// The header must end within this many bytes and rows. Titles and notes may stand above it.
+const HEAD_BYTES: u64 = 1 << 20;
+const HEAD_ROWS: usize = 2000;
 const MAX_NAME_BYTES: usize = 256;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 pub struct Table {
     reader: csv::Reader<Box<dyn Read>>,
-    header: StringRecord,
+    pub header: StringRecord,
     record: StringRecord,
     /// Counts as a spreadsheet does, empty lines included.
     pub row: u64,
@@ -26,8 +27,14 @@ pub struct Table {
 }
 
 impl Table {
-    /// The header is the first row that has every `required` column.
-    pub fn open(path: &Path, required: [&str; 2], parquet: Parquet) -> Result<Self> {
+    /// The header is the first of the rows that `fitness` rates highest, and never one rated 0.
+    /// `wanted` says what such a row names.
+    pub fn open(
+        path: &Path,
+        fitness: impl Fn(&StringRecord) -> u8,
+        wanted: &str,
+        parquet: Parquet,
+    ) -> Result<Self> {
         let mut file = File::open(path)?;
         ensure!(
             file.metadata()?.len() <= MAX_BYTES,
@@ -43,19 +50,17 @@ impl Table {
         };
         let mut text = DecodeReaderBytes::new(bytes.take(MAX_BYTES + 1));
         let head = take(&mut text, HEAD_BYTES)?;
-        let is_header = |row: &StringRecord| {
-            (required.iter()).all(|name| row.iter().any(|title| is_titled(title, name)))
-        };
-        let found = DELIMITERS.into_iter().find_map(|delimiter| {
-            let mut rows = csv_reader(delimiter, &head[..]).into_records().flatten();
-            Some((delimiter, rows.find(is_header)?))
+        let rows = DELIMITERS.into_iter().flat_map(|delimiter| {
+            let rows = csv_reader(delimiter, &head[..]).into_records().flatten();
+            rows.take(HEAD_ROWS).map(move |row| (delimiter, row))
         });
+        let found = (rows.filter(|(_, row)| fitness(row) > 0))
+            .min_by_key(|(_, row)| std::cmp::Reverse(fitness(row)));
         let Some((delimiter, header)) = found else {
             let first = String::from_utf8_lossy(&head);
             let first = first.lines().find(|line| !line.trim().is_empty());
-            let [one, other] = required;
             bail!(
-                "no header row names the columns {one} and {other}; the file {}",
+                "no header row names {wanted}; the file {}",
                 first.map_or("is empty".to_owned(), |line| format!(
                     "begins {}",
                     quoted(line)
@@ -71,26 +76,6 @@ impl Table {
         };
         while table.read()? && table.record != table.header {}
         Ok(table)
-    }
-
-    pub fn column(&self, name: &str) -> Result<Option<usize>> {
-        let titles = self.header.iter().enumerate();
-        let mut found = titles.filter(|(_, title)| is_titled(title, name));
-        let first = found.next().map(|(at, _)| at);
-        ensure!(found.next().is_none(), "the header has {name} twice");
-        Ok(first)
-    }
-
-    pub fn required_column(&self, name: &str) -> Result<usize> {
-        self.column(name)?
-            .with_context(|| format!("the header has no {name}"))
-    }
-
-    pub fn titles_apart_from(&self, columns: &[usize]) -> Vec<String> {
-        (self.header.iter().enumerate())
-            .filter(|(at, title)| !columns.contains(at) && !title.is_empty())
-            .map(|(_, title)| quoted(title))
-            .collect()
     }
 
     fn read(&mut self) -> Result<bool> {
@@ -140,6 +125,10 @@ impl Table {
         self.record.get(column).unwrap_or("")
     }
 
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
+        self.record.iter()
+    }
+
     /// A cell that names a service.
     pub fn name(&self, column: usize) -> Result<&str> {
         let (name, title) = (self.cell(column), &self.header[column]);
@@ -166,12 +155,6 @@ fn csv_reader<R: Read>(delimiter: u8, source: R) -> csv::Reader<R> {
         .flexible(true)
         .trim(Trim::All)
         .from_reader(source)
-}
-
-/// `P95 (ms)` is `p95_ms`.
-fn is_titled(title: &str, name: &str) -> bool {
-    let title = plain(title);
-    title == plain(name) || name == "time" && title == "timestamp"
 }
 
 /// Without letter case and punctuation.

@@ -1,19 +1,50 @@
 //! Reads one file of history.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use super::{FIGURES, History, Row};
-use crate::numbers::{Mark, is_unknown};
+use super::cells::Numbers;
+use super::layout::{self, Column, Layout};
+use super::{History, Row, repeated_hour};
+use crate::figure::{self, Figure};
+use crate::numbers::{is_unknown, split_unit};
 use crate::progress::Progress;
-use crate::table::{Table, quoted};
+use crate::table::{Table, plain, quoted};
+use crate::titles::Measure;
 use crate::{Input, Parquet, times};
 
-const MAX_ROWS: usize = 5_000_000;
-const MAX_SERVICES: usize = 1000;
-const MAX_VALUE: f64 = 1e15;
+/// What a table's footer is called.
+const SUMMARIES: [&str; 12] = [
+    "total",
+    "totals",
+    "grandtotal",
+    "subtotal",
+    "sum",
+    "average",
+    "avg",
+    "mean",
+    "min",
+    "max",
+    "minimum",
+    "maximum",
+];
+
+struct Reader<'a> {
+    table: Table,
+    layout: Layout<'a>,
+    input: &'a Input,
+    numbers: Numbers,
+    /// Each run of rows with one time is parsed once.
+    spellings: Vec<(String, Option<u64>)>,
+    /// For each row added: its place in `spellings`, and the figure that its line names.
+    added: Vec<(u32, Option<Figure>)>,
+    /// The first cell of each figure that was left out for want of a unit.
+    unitless: BTreeMap<Figure, String>,
+}
 
 impl History {
     pub(super) fn read_file(
@@ -24,173 +55,201 @@ impl History {
         parquet: Parquet,
         progress: &mut Progress,
     ) -> Result<()> {
-        let mut table = Table::open(path, ["time", "service"], parquet)?;
-        let (time, service) = (
-            table.required_column("time")?,
-            table.required_column("service")?,
-        );
-        let columns = figure_columns(&table, [time, service], path)?;
-        let mut numbers = Numbers {
-            mark: input.decimal,
-            ..Numbers::default()
+        let wanted = "the columns time and service, or time and each series (--column TITLE=time names the first)";
+        let table = Table::open(path, |row| layout::fitness(row, input), wanted, parquet)?;
+        let mut reader = Reader {
+            layout: Layout::of(&table.header, path, input)?,
+            table,
+            input,
+            numbers: Numbers::new(input.decimal),
+            spellings: Vec::new(),
+            added: Vec::new(),
+            unitless: BTreeMap::new(),
         };
         let first = self.rows.len();
-        // Each run of rows with one time is parsed once.
-        let mut spellings: Vec<(String, Option<u64>)> = Vec::new();
-        let mut spelling_of_row: Vec<usize> = Vec::new();
+        while reader.table.advance()? {
+            let row = reader.table.row;
+            if reader.is_summary() {
+                eprintln!(
+                    "note: {}: row {row} sums up the others, and is not used",
+                    path.display()
+                );
+            } else if !(reader.table.cells().all(is_unknown)
+                || reader.added.is_empty() && reader.take_units())
+            {
+                reader.add_line(self, file)?;
+            }
+            if row.is_multiple_of(1024) {
+                progress.report(|| format!("reading {}: row {row}", path.display()));
+            }
+        }
+        reader.ask_for_units(&self.rows[first..], path)?;
+        reader.place_in_time(&mut self.rows[first..])?;
+        reader
+            .numbers
+            .settle(&mut self.rows, reader.table.delimiter)?;
+        self.rows[first..].iter().try_for_each(check_ranges)
+    }
+}
 
-        while table.advance()? {
-            let row = table.row;
-            ensure!(
-                self.rows.len() < MAX_ROWS,
-                "row {row}: there are more rows than the limit of {MAX_ROWS}; export a shorter span"
-            );
-            if (spellings.last()).is_none_or(|(last, _)| last != table.cell(time)) {
-                spellings.push((table.cell(time).to_owned(), Some(row)));
+impl Reader<'_> {
+    fn is_summary(&self) -> bool {
+        let is_label = |cell: &str| SUMMARIES.contains(&plain(cell).as_str());
+        let time = self.table.cell(self.layout.time);
+        !time.contains(|c: char| c.is_ascii_digit()) && self.table.cells().any(is_label)
+    }
+
+    /// Whether this is a row of units under the titles.
+    fn take_units(&mut self) -> bool {
+        let (table, columns) = (&self.table, &mut self.layout.columns);
+        let unit = |at: usize| {
+            table
+                .cell(at)
+                .to_lowercase()
+                .replace(['(', ')', '[', ']', ' '], "")
+        };
+        let scale = |column: &Column| column.measure?.figure.in_unit(&unit(column.at));
+        if !columns.iter().any(|column| scale(column).is_some()) {
+            return false;
+        }
+        for column in columns {
+            if let (Some(scale), Some(measure)) = (scale(column), &mut column.measure) {
+                measure.scale = Some(scale);
             }
-            spelling_of_row.push(spellings.len() - 1);
-            let mut values = [f64::NAN; FIGURES.len()];
-            for &(figure, column) in &columns {
-                let (text, name) = (table.cell(column), FIGURES[figure]);
-                values[figure] = (numbers.read(text, (self.rows.len(), figure), row))
-                    .with_context(|| format!("row {row}: {name} is {}", quoted(text)))?;
+        }
+        true
+    }
+
+    fn add_line(&mut self, history: &mut History, file: u32) -> Result<()> {
+        let (table, layout, row) = (&self.table, &self.layout, self.table.row);
+        let time = match (table.cell(layout.time), layout.date) {
+            (clock, Some(date)) if times::clock(clock).is_some() => {
+                &format!("{} {clock}", table.cell(date))
             }
-            let service = self
-                .id(table.name(service)?)
-                .with_context(|| format!("row {row}"))?;
-            self.rows.push(Row {
+            (time, _) => time,
+        };
+        if (self.spellings.last()).is_none_or(|(last, _)| last != time) {
+            self.spellings.push((time.to_owned(), Some(row)));
+        }
+        let (mut service, mut measure) = (None, None);
+        if let Some(at) = layout.series {
+            (service, measure) = layout.meaning(table.name(at)?)?;
+        }
+        if let Some(at) = layout.service {
+            service = Some(table.name(at)?);
+        }
+        for columns in layout.columns.chunk_by(|a, b| a.service == b.service) {
+            let mut values = figure::UNKNOWN;
+            for column in columns {
+                let (text, title) = (
+                    table.cell(column.at),
+                    &table.header[layout.series.unwrap_or(column.at)],
+                );
+                let Some(Measure { figure, scale, .. }) = column.measure.or(measure) else {
+                    bail!(
+                        "row {row}: the {title} names no figure; say what it holds, as in --figure p95_ms"
+                    );
+                };
+                if is_unknown(text) {
+                    continue;
+                }
+                let place =
+                    || format!("row {row}: {} is {}", crate::printable(title), quoted(text));
+                let (digits, suffix) = split_unit(text);
+                let given = || figure.in_unit(self.input.latency_unit.as_ref()?);
+                match figure.in_cell(suffix, scale.or_else(given)) {
+                    Some(scale) => {
+                        let value = self.numbers.read(digits, scale, history.rows.len(), row);
+                        values[scale.figure as usize] = value.with_context(place)?;
+                    }
+                    None if scale.is_none() && suffix.is_empty() => {
+                        self.unitless.entry(figure).or_insert_with(place);
+                    }
+                    None => bail!(
+                        "{}: that is not a number, or not in a unit of {}",
+                        place(),
+                        figure.name()
+                    ),
+                }
+            }
+            let Some(service) = columns[0].service.as_deref().or(service) else {
+                bail!("row {row}: it names no service; pass --service NAME");
+            };
+            let service = history.id(service).with_context(|| format!("row {row}"))?;
+            history.push(Row {
                 time: Timestamp::UNIX_EPOCH,
                 values,
                 service,
                 file,
                 number: row as u32,
-            });
-            if row % 1024 == 0 {
-                progress.report(|| format!("reading {}: row {row}", path.display()));
-            }
-        }
-
-        numbers.settle(&mut self.rows, table.delimiter)?;
-        let times = times::column(&spellings, &input.timezone, input.date_order)?;
-        for (row, spelling) in self.rows[first..].iter_mut().zip(spelling_of_row) {
-            row.time = times[spelling];
-            check_ranges(row)?;
+            })?;
+            (self.added).push((
+                self.spellings.len() as u32 - 1,
+                measure.map(|measure| measure.figure),
+            ));
         }
         Ok(())
     }
 
-    fn id(&mut self, service: &str) -> Result<u16> {
-        if let Some(&id) = self.ids.get(service) {
-            return Ok(id);
+    /// A spare column with no unit is left out. One that the result depends on stops the run.
+    fn ask_for_units(&self, rows: &[Row], path: &Path) -> Result<()> {
+        for (&figure, place) in &self.unitless {
+            let question = match figure {
+                _ if figure.is_latency() => {
+                    format!("{place}, with no unit; pass --latency-unit ms or s")
+                }
+                _ => format!(
+                    "{place}, with no unit; name it with --column or --figure as one of {}",
+                    Figure::names()
+                ),
+            };
+            let is_read = |figure: Figure| rows.iter().any(|row| row.get(figure).is_some());
+            let stands_in = |other: &Figure| other.is_latency() || !figure.is_latency();
+            if is_read(figure) || !Figure::ALL.into_iter().filter(stands_in).any(is_read) {
+                bail!(question);
+            }
+            eprintln!("note: {}: a column is not used: {question}", path.display());
         }
-        ensure!(
-            self.services.len() < MAX_SERVICES,
-            "there are more services than the limit of {MAX_SERVICES}"
-        );
-        let id = self.services.len() as u16;
-        self.services.push(service.to_owned());
-        self.ids.insert(service.to_owned(), id);
-        Ok(id)
+        Ok(())
     }
-}
 
-/// Pairs of a place in [`FIGURES`] and a column of the table.
-fn figure_columns(table: &Table, keys: [usize; 2], path: &Path) -> Result<Vec<(usize, usize)>> {
-    let mut columns = Vec::new();
-    for (figure, name) in FIGURES.into_iter().enumerate() {
-        columns.extend(table.column(name)?.map(|column| (figure, column)));
+    fn place_in_time(&self, rows: &mut [Row]) -> Result<()> {
+        let mut calendar = self.input.calendar();
+        if self.layout.is_utc {
+            calendar.zone = TimeZone::UTC;
+        }
+        let moments = times::column(&self.spellings, &calendar)?;
+        let moment = |at: usize| moments[self.added[at].0 as usize];
+        let mut series: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        let has_repeated_hour = moments.iter().any(|moment| moment.earlier != moment.later);
+        for (at, row) in rows.iter_mut().enumerate() {
+            row.time = moment(at).earlier;
+            if has_repeated_hour {
+                series
+                    .entry((row.service, self.added[at].1))
+                    .or_default()
+                    .push(at);
+            }
+        }
+        for places in series.into_values() {
+            let moments: Vec<_> = places.iter().map(|&at| moment(at)).collect();
+            for (at, time) in places.into_iter().zip(repeated_hour::resolve(&moments)) {
+                rows[at].time = time;
+            }
+        }
+        Ok(())
     }
-    let used: Vec<usize> = columns
-        .iter()
-        .map(|&(_, column)| column)
-        .chain(keys)
-        .collect();
-    let unused = table.titles_apart_from(&used).join(", ");
-    ensure!(
-        !columns.is_empty(),
-        "the header has none of {}",
-        FIGURES.join(", ")
-    );
-    if !unused.is_empty() {
-        eprintln!(
-            "note: {}: these columns are not used: {unused}",
-            path.display()
-        );
-    }
-    Ok(columns)
 }
 
 fn check_ranges(row: &Row) -> Result<()> {
-    for (name, value) in FIGURES.into_iter().zip(row.values) {
-        let (most, hint) = match name {
-            "error_rate" => (1.0, "it runs from 0 to 1, or ends in %"),
-            _ => (
-                MAX_VALUE,
-                "it runs from 0 to 1e15; leave an unknown one empty",
-            ),
-        };
-        ensure!(
-            value.is_nan() || (0.0..=most).contains(&value),
-            "row {}: {name} is {value}, but {hint}",
-            row.number
-        );
+    for (figure, value) in Figure::ALL.into_iter().zip(row.values) {
+        if let Err(hint) = figure.check(value) {
+            bail!(
+                "row {}: {} is {value}, but {hint}",
+                row.number,
+                figure.name()
+            );
+        }
     }
     Ok(())
-}
-
-/// A file has one decimal mark. Numbers such as 1,234 wait until another number shows which.
-#[derive(Default)]
-struct Numbers {
-    mark: Option<Mark>,
-    /// The row, the figure, and its value if the mark is a comma.
-    unsettled: Vec<((usize, usize), f64)>,
-    first_unsettled: Option<(u64, String)>,
-}
-
-impl Numbers {
-    fn read(&mut self, text: &str, place: (usize, usize), row: u64) -> Result<f64> {
-        if is_unknown(text) {
-            return Ok(f64::NAN);
-        }
-        let (digits, divisor) = match text.strip_suffix('%') {
-            Some(digits) if FIGURES[place.1] == "error_rate" => (digits.trim_end(), 100.0),
-            _ => (text, 1.0),
-        };
-        let read = |mark: Mark| mark.read(digits).map(|value| value / divisor);
-        if let Some(value) = self.mark.and_then(read) {
-            return Ok(value);
-        }
-        let (mark, value) = match (read(Mark::Point), read(Mark::Comma)) {
-            (None, None) => bail!("that is not a number"),
-            _ if self.mark.is_some() => bail!("its decimal mark is not the one in use above"),
-            (Some(point), None) => (Some(Mark::Point), point),
-            (None, Some(comma)) => (Some(Mark::Comma), comma),
-            (Some(point), Some(comma)) => {
-                if point != comma {
-                    self.unsettled.push((place, comma));
-                    (self.first_unsettled).get_or_insert_with(|| (row, quoted(text)));
-                }
-                (None, point)
-            }
-        };
-        self.mark = mark;
-        Ok(value)
-    }
-
-    fn settle(self, rows: &mut [Row], delimiter: u8) -> Result<()> {
-        match (self.mark, self.first_unsettled) {
-            (Some(Mark::Comma), _) => {
-                for ((row, figure), value) in self.unsettled {
-                    rows[row].values[figure] = value;
-                }
-            }
-            // Where the comma is the decimal mark, spreadsheets put something else between cells.
-            (None, Some((row, text))) if delimiter != b',' => bail!(
-                "row {row}: {text} could have a decimal mark or a thousands separator; \
-                 pass --decimal point or comma"
-            ),
-            _ => {}
-        }
-        Ok(())
-    }
 }

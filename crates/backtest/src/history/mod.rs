@@ -1,52 +1,67 @@
 //! A user's history, in order and cut into ticks.
 
+mod cells;
 mod file;
+mod layout;
 mod names;
+mod repeated_hour;
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use sre_model::{Figures, Sample, Tick};
 
+use crate::figure::{Figure, Values};
 use crate::progress::Progress;
 use crate::table::quoted;
-use crate::{Input, Parquet};
+use crate::{Input, Parquet, prometheus};
 
-const FIGURES: [&str; 6] = [
-    "requests",
-    "error_rate",
-    "mean_ms",
-    "p50_ms",
-    "p95_ms",
-    "p99_ms",
-];
+const MAX_ROWS: usize = 5_000_000;
+const MAX_SERVICES: usize = 1000;
 
 /// Rows that lie within this share of the interval belong to one round of sampling.
 const ROUND: f64 = 0.9;
 
 pub struct Row {
     time: Timestamp,
-    /// In the order of [`FIGURES`]. NaN is unknown, and takes half the room of an `Option`.
-    values: [f64; FIGURES.len()],
+    values: Values,
     service: u16,
+    /// A place in the list of files. One past its end is the server.
     file: u32,
     number: u32,
 }
 
 impl Row {
-    fn figures(&self) -> Figures {
-        let [requests, error_rate, mean_ms, p50_ms, p95_ms, p99_ms] =
-            self.values.map(|value| (!value.is_nan()).then_some(value));
+    fn get(&self, figure: Figure) -> Option<f64> {
+        Some(self.values[figure as usize]).filter(|value| !value.is_nan())
+    }
+
+    fn figures(&self, interval: Duration) -> Figures {
+        let from_rate = || Some(self.get(Figure::RequestRate)? * interval.as_secs_f64());
+        let requests = self.get(Figure::Requests).or_else(from_rate);
+        let from_count =
+            || Some((self.get(Figure::ErrorCount)? / requests.filter(|&n| n > 0.0)?).min(1.0));
         Figures {
             requests,
-            error_rate,
-            mean_ms,
-            p50_ms,
-            p95_ms,
-            p99_ms,
+            error_rate: self.get(Figure::ErrorRate).or_else(from_count),
+            mean_ms: self.get(Figure::Mean),
+            p50_ms: self.get(Figure::P50),
+            p95_ms: self.get(Figure::P95),
+            p99_ms: self.get(Figure::P99),
         }
+    }
+
+    /// Takes the figures that it lacks. False if the two differ in one.
+    fn absorb(&mut self, other: &Self) -> bool {
+        (self.values.iter_mut().zip(other.values)).all(|(mine, theirs)| {
+            if mine.is_nan() {
+                *mine = theirs;
+            }
+            theirs.is_nan() || *mine == theirs
+        })
     }
 }
 
@@ -71,12 +86,28 @@ pub struct History {
 }
 
 impl History {
-    pub fn read(input: &Input, parquet: Parquet, progress: &mut Progress) -> Result<Self> {
+    /// Files are read whole, and a server is asked for `range`.
+    pub fn read(
+        input: &Input,
+        range: RangeInclusive<Timestamp>,
+        parquet: Parquet,
+        progress: &mut Progress,
+    ) -> Result<Self> {
         let mut history = Self::default();
         for (file, path) in (0..).zip(&input.files) {
             (history.read_file(path, file, input, parquet, progress))
                 .with_context(|| path.display().to_string())?;
         }
+        prometheus::read(input, range, progress, &mut |name, time, values| {
+            let row = Row {
+                time,
+                values,
+                service: history.id(name)?,
+                file: input.files.len() as u32,
+                number: 0,
+            };
+            history.push(row)
+        })?;
         ensure!(
             !history.rows.is_empty(),
             "the history has a header but no rows"
@@ -85,32 +116,66 @@ impl History {
             eprintln!("note: {note}");
         }
         (history.rows).sort_unstable_by_key(|row| (row.time, row.service, row.file, row.number));
-        history.drop_repeats(input)?;
+        history.join_rows(input)?;
         history.interval = history.usual_interval();
         Ok(history)
     }
 
-    fn drop_repeats(&mut self, input: &Input) -> Result<()> {
-        let same_slot = |a: &Row, b: &Row| (a.time, a.service) == (b.time, b.service);
-        let mut pairs = self.rows.iter().zip(&self.rows[1..]);
-        if let Some((a, b)) = pairs.find(|(a, b)| same_slot(a, b) && a.figures() != b.figures()) {
-            let place = |row: &Row| {
-                format!(
-                    "{} row {}",
-                    input.files[row.file as usize].display(),
-                    row.number
-                )
-            };
+    fn id(&mut self, service: &str) -> Result<u16> {
+        if let Some(&id) = self.ids.get(service) {
+            return Ok(id);
+        }
+        ensure!(
+            self.services.len() < MAX_SERVICES,
+            "there are more services than the limit of {MAX_SERVICES}"
+        );
+        let id = self.services.len() as u16;
+        self.services.push(service.to_owned());
+        self.ids.insert(service.to_owned(), id);
+        Ok(id)
+    }
+
+    fn push(&mut self, row: Row) -> Result<()> {
+        ensure!(
+            self.rows.len() < MAX_ROWS,
+            "there are more rows than the limit of {MAX_ROWS}; take a shorter span"
+        );
+        self.rows.push(row);
+        Ok(())
+    }
+
+    /// One service's figures for one time may come from several rows and files.
+    fn join_rows(&mut self, input: &Input) -> Result<()> {
+        let place = |row: &Row| match input.files.get(row.file as usize) {
+            Some(path) => format!("{} row {}", path.display(), row.number),
+            None => "Prometheus".to_owned(),
+        };
+        let mut clash = None;
+        self.rows.dedup_by(|row, kept| {
+            let same_slot = (row.time, row.service) == (kept.time, kept.service);
+            if same_slot && !kept.absorb(row) {
+                clash.get_or_insert_with(|| (place(kept), place(row), row.service, row.time));
+            }
+            same_slot
+        });
+        if let Some((one, other, service, time)) = clash {
             bail!(
-                "{} and {} give different figures for {} at {}; keep one row for each service and \
-                 time, and check that saving did not cut off the seconds",
-                place(a),
-                place(b),
-                quoted(&self.services[usize::from(a.service)]),
-                a.time
+                "{one} and {other} give different figures for {} at {time}; keep one row for each \
+                 service and time, and check that saving did not cut off the seconds. If the \
+                 clocks went back then, pass --timezone and keep the rows as they were exported",
+                quoted(&self.services[usize::from(service)]),
             );
         }
-        self.rows.dedup_by(|a, b| same_slot(a, b));
+        Ok(())
+    }
+
+    pub fn keep(&mut self, range: RangeInclusive<Timestamp>) -> Result<()> {
+        let (first, last) = self.span();
+        self.rows.retain(|row| range.contains(&row.time));
+        ensure!(
+            !self.rows.is_empty(),
+            "no row lies between --from and --to; the history runs from {first} to {last}"
+        );
         Ok(())
     }
 
@@ -173,7 +238,7 @@ impl History {
 
     pub fn tick(&self, round: Round) -> Tick {
         let sample = |row: &Row| Sample {
-            figures: row.figures(),
+            figures: row.figures(self.interval),
             ..Sample::default()
         };
         Tick {
