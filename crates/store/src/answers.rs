@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_model::{DiagnosedBy, Incident, State, name_of};
+use sre_model::{DiagnosedBy, Incident, Signal, State, Unit, name_of};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Serialize, ToSchema)]
@@ -42,6 +42,32 @@ pub struct Point {
     pub baseline_ms: Option<f64>,
     /// The latency at which the z-score reaches `k`.
     pub band_ms: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SignalSeries {
+    pub signal: Signal,
+    pub label: &'static str,
+    pub unit: Unit,
+    /// A step with no reading has no point.
+    pub points: Vec<SignalPoint>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SignalPoint {
+    /// Unix seconds.
+    pub time: i64,
+    pub value: f64,
+}
+
+/// An hour of one service's traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct Hour {
+    /// Its start.
+    pub time: Timestamp,
+    /// The upper quartile of its five-minute means.
+    pub ms: f64,
+    pub requests_per_second: f64,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -3,10 +3,15 @@
 use super::{Store, literal, path_literal};
 
 /// Each table's name in the archive, its source, and its time column.
-const TABLES: [(&str, &str, &str); 4] = [
+const TABLES: [(&str, &str, &str); 5] = [
     ("requests", "request_seconds", "time"),
     ("services", "service_seconds", "time"),
     ("calls", "call_seconds", "time"),
+    (
+        "signals",
+        "(SELECT * EXCLUDE (readings) FROM signal_seconds)",
+        "time",
+    ),
     ("incidents", "incidents", "closed_at"),
 ];
 

@@ -10,6 +10,7 @@ mod sandbox;
 mod schema;
 mod series;
 mod settings;
+mod signals;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -19,7 +20,9 @@ use anyhow::Context;
 use duckdb::{AccessMode, Connection};
 use jiff::Timestamp;
 
-pub use answers::{IncidentFilter, Mark, Point, Recurrence, RouteFigures, Series};
+pub use answers::{
+    Hour, IncidentFilter, Mark, Point, Recurrence, RouteFigures, Series, SignalPoint, SignalSeries,
+};
 pub use folder::{Contact, DataFolder, random_token};
 pub use read::Letter;
 pub use retention::TIDY_EVERY;

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sre_model::{BASELINE_VALUES, Case, Incident, KChange, Signal};
 
-use super::retention::{REQUEST_SUMS, SERVICE_SUMS};
+use super::retention::{REQUEST_SUMS, SERVICE_SUMS, Sums};
 use super::{Rows, Store, literal, time_literal};
-use crate::{IncidentFilter, Recurrence, RouteFigures, Series};
+use crate::{Hour, IncidentFilter, Recurrence, RouteFigures, Series};
 
 const MAX_POINTS: i64 = 900;
 
@@ -23,7 +23,7 @@ pub struct Letter {
 }
 
 impl Store {
-    fn rows<Row: DeserializeOwned>(
+    pub(super) fn rows<Row: DeserializeOwned>(
         &self,
         sql: &str,
         params: impl Params,
@@ -133,23 +133,72 @@ impl Store {
         self.rows("SELECT id::VARCHAR AS id, body FROM outbox WHERE receiver = ? ORDER BY queued_at, rowid", [receiver])
     }
 
-    pub fn series(&self, service: &str, from: Timestamp, to: Timestamp) -> anyhow::Result<Series> {
+    /// The services that have a stored poll that passed.
+    pub fn polled_well(&self) -> anyhow::Result<Vec<String>> {
+        self.documents(
+            "SELECT to_json(service) FROM polls
+             WHERE status_code // 100 IN (2, 4) AND NOT is_degraded GROUP BY service ORDER BY service",
+            [],
+        )
+    }
+
+    /// Each service's hours with traffic in the last 14 days, oldest first.
+    pub fn hours(&self) -> anyhow::Result<BTreeMap<String, Vec<Hour>>> {
+        #[derive(Deserialize)]
+        struct Row {
+            service: String,
+            hours: Vec<Hour>,
+        }
+        let now = Timestamp::now();
+        let from = Timestamp::from_second((now.as_second() / 3600 - 14 * 24) * 3600)?;
+        let rows: Vec<Row> = self.rows(
+            &format!(
+                "WITH periods AS (
+                     SELECT service, epoch_ms(time) // {period}000 * {period} AS start, sum(seconds) AS seconds,
+                         sum(requests) AS requests, mean_by(mean_ms, requests) AS ms
+                     FROM {} WHERE time >= {} GROUP BY 1, 2
+                 ), hours AS (
+                     SELECT service, to_timestamp(start // 3600 * 3600) AS time, quantile_cont(ms, 0.75) AS ms,
+                         sum(requests) / sum(seconds) AS requests_per_second
+                     FROM periods GROUP BY 1, 2
+                 )
+                 SELECT service, list_sort(list(struct_pack(time, ms, requests_per_second))) AS hours
+                 FROM hours WHERE isfinite(ms) AND isfinite(requests_per_second) GROUP BY service",
+                self.quickest(&SERVICE_SUMS, from, now)?,
+                time_literal(from),
+                period = SERVICE_SUMS.period,
+            ),
+            [],
+        )?;
+        Ok(BTreeMap::from_iter(
+            rows.into_iter().map(|row| (row.service, row.hours)),
+        ))
+    }
+
+    /// The seconds in a step of a chart, and the service's rows for it in SQL.
+    pub(super) fn in_steps(
+        &self,
+        sums: &Sums,
+        service: &str,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> anyhow::Result<(i64, String)> {
         let mut step = (to.as_second() - from.as_second()) / (MAX_POINTS + 1) + 1;
-        let mut source = "service_series".to_owned();
+        let mut source = sums.series.to_owned();
         if step > 60 {
-            let period = SERVICE_SUMS.period;
-            step = (step + period - 1) / period * period;
-            if let Some(Range { start, end }) = self.summed_within(&SERVICE_SUMS, from, to)? {
-                source = format!(
-                    "(FROM service_series WHERE time < to_timestamp({start})
-                      UNION ALL FROM service_sums WHERE time >= to_timestamp({start}) AND time < to_timestamp({end})
-                      UNION ALL FROM service_series WHERE time >= to_timestamp({end}))"
-                );
-            }
+            step = (step + sums.period - 1) / sums.period * sums.period;
+            source = self.quickest(sums, from, to)?;
         } else if Timestamp::now().duration_since(from).unsigned_abs() > self.settings.keep_seconds
         {
             step = 60;
         }
+        let (service, from, to) = (literal(service), time_literal(from), time_literal(to));
+        let rows = format!("{source} WHERE service = {service} AND time BETWEEN {from} AND {to}");
+        Ok((step, rows))
+    }
+
+    pub fn series(&self, service: &str, from: Timestamp, to: Timestamp) -> anyhow::Result<Series> {
+        let (step, source) = self.in_steps(&SERVICE_SUMS, service, from, to)?;
         let points = self.rows(
             &format!(
                 "SELECT epoch_ms(time) // {step}000 * {step} AS time,
@@ -158,10 +207,7 @@ impl Store {
                      mean_by(mean_ms, requests) AS mean_ms, mean_by(own_ms, requests) AS own_ms,
                      max(p50_ms) AS p50_ms, max(p95_ms) AS p95_ms, max(p99_ms) AS p99_ms, max(waiting) AS waiting,
                      mean_by(baseline_ms, seconds) AS baseline_ms, mean_by(band_ms, seconds) AS band_ms
-                 FROM {source} WHERE service = {} AND time BETWEEN {} AND {} GROUP BY 1 ORDER BY 1",
-                literal(service),
-                time_literal(from),
-                time_literal(to),
+                 FROM {source} GROUP BY 1 ORDER BY 1"
             ),
             [],
         )?;

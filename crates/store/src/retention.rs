@@ -18,7 +18,7 @@ const SETTLING_SECONDS: i64 = TIDY_EVERY.as_secs() as i64 + 300;
 /// A coarser copy of a series, so that long ranges are quick. It grows by whole hours.
 pub(super) struct Sums {
     table: &'static str,
-    series: &'static str,
+    pub series: &'static str,
     /// The seconds that one row covers. They divide an hour.
     pub period: i64,
     merged: fn(period: i64, source: &str) -> String,
@@ -35,6 +35,12 @@ pub(super) const SERVICE_SUMS: Sums = Sums {
     series: "service_series",
     period: 300,
     merged: merged_services,
+};
+pub(super) const SIGNAL_SUMS: Sums = Sums {
+    table: "signal_sums",
+    series: "signal_series",
+    period: 300,
+    merged: merged_signals,
 };
 
 impl Store {
@@ -68,6 +74,24 @@ impl Store {
         Ok(within.filter(|within| !within.is_empty()))
     }
 
+    /// A range of the series in SQL, read from the sums wherever they cover it.
+    pub(super) fn quickest(
+        &self,
+        sums: &Sums,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> anyhow::Result<String> {
+        let Sums { table, series, .. } = sums;
+        Ok(match self.summed_within(sums, from, to)? {
+            Some(Range { start, end }) => format!(
+                "(FROM {series} WHERE time < to_timestamp({start})
+                  UNION ALL FROM {table} WHERE time >= to_timestamp({start}) AND time < to_timestamp({end})
+                  UNION ALL FROM {series} WHERE time >= to_timestamp({end}))"
+            ),
+            None => (*series).to_owned(),
+        })
+    }
+
     fn sum(&self, sums: &Sums, now: Timestamp) -> anyhow::Result<()> {
         let (table, series, connection) = (sums.table, sums.series, self.connection()?);
         let settled_until = (now.as_second() - SETTLING_SECONDS) / HOUR * HOUR;
@@ -95,8 +119,9 @@ impl Store {
 
     pub fn tidy(&self, now: Timestamp) -> anyhow::Result<()> {
         self.archive()?;
-        self.sum(&REQUEST_SUMS, now)?;
-        self.sum(&SERVICE_SUMS, now)?;
+        for sums in [REQUEST_SUMS, SERVICE_SUMS, SIGNAL_SUMS] {
+            self.sum(&sums, now)?;
+        }
         let whole_minute_before =
             |age: Duration| (now.as_second() - age.as_secs() as i64) / 60 * 60;
         let cutoff = whole_minute_before(self.settings.keep_seconds);
@@ -129,6 +154,9 @@ impl Store {
             "service_seconds",
             "service_minutes",
             "service_sums",
+            "signal_seconds",
+            "signal_minutes",
+            "signal_sums",
             "call_seconds",
             "call_minutes",
             "events",
@@ -163,6 +191,7 @@ fn roll_up(connection: &Connection, from: i64, to: i64) -> anyhow::Result<()> {
     let minute = start_of(60);
     let requests = merged_requests(60, &format!("request_seconds WHERE {by_service}"));
     let services = merged_services(60, &format!("service_seconds WHERE {by_service}"));
+    let signals = merged_signals(60, &format!("signal_seconds WHERE {by_service}"));
     let transaction = connection.unchecked_transaction()?;
     transaction.execute_batch(&format!(
         "INSERT INTO request_minutes {requests};
@@ -170,6 +199,9 @@ fn roll_up(connection: &Connection, from: i64, to: i64) -> anyhow::Result<()> {
 
          INSERT INTO service_minutes {services};
          DELETE FROM service_seconds WHERE {by_service};
+
+         INSERT INTO signal_minutes {signals};
+         DELETE FROM signal_seconds WHERE {by_service};
 
          INSERT INTO call_minutes
          SELECT {minute}, caller, callee, external, sum(calls), sum(errors), sum(total_ms)
@@ -213,6 +245,15 @@ fn merged_services(period: i64, source: &str) -> String {
              max(p50_ms), max(p95_ms), max(p99_ms), mean_by(own_ms, requests), max(waiting),
              mean_by(baseline_ms, seconds), mean_by(band_ms, seconds)
          FROM {source} GROUP BY 1, 2 ORDER BY 1, 2",
+        start_of(period)
+    )
+}
+
+/// The signals of `source`, with one row for each period, service and signal.
+fn merged_signals(period: i64, source: &str) -> String {
+    format!(
+        "SELECT {}, service, signal, pooled(signal, value, readings), sum(readings)
+         FROM {source} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3",
         start_of(period)
     )
 }

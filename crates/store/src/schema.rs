@@ -7,6 +7,7 @@ use duckdb::Connection;
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
 ];
 
 pub fn version(connection: &Connection) -> anyhow::Result<usize> {
@@ -24,12 +25,17 @@ pub fn version(connection: &Connection) -> anyhow::Result<usize> {
 }
 
 pub fn migrate(connection: &mut Connection) -> anyhow::Result<()> {
-    let transaction = connection.transaction()?;
-    transaction.execute_batch("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER)")?;
-    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
+    connection.execute_batch("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER)")?;
+    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(connection)?) {
+        let transaction = connection.transaction()?;
         transaction.execute_batch(migration)?;
         transaction.execute("INSERT INTO schema_version VALUES (?)", [index + 1])?;
+        transaction.commit()?;
+        // DuckDB can't replay every change of schema from its log.
+        connection.execute_batch("CHECKPOINT")?;
     }
+    let transaction = connection.transaction()?;
+    transaction.execute_batch(&crate::signals::macros())?;
     transaction.execute_batch(include_str!("views.sql"))?;
     transaction.execute_batch(include_str!("scores.sql"))?;
     Ok(transaction.commit()?)

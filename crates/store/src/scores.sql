@@ -18,7 +18,7 @@ SELECT time, service, signal, value,
     CASE WHEN baseline IS NOT NULL THEN greatest(
         (quartile[2] - baseline) / 0.6745,
         0.1 * baseline,
-        CASE signal WHEN 'errors' THEN 0.01 ELSE 1 END
+        least_spread(signal)
     ) END AS spread,
     (value - baseline) / spread AS score
 FROM quartiles

@@ -96,6 +96,7 @@ fn rows<'a, T>(
 pub fn append(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
     append_requests(connection, seconds)?;
     append_services(connection, seconds)?;
+    append_signals(connection, seconds)?;
 
     let mut edges = rows(seconds, |second| &second.traffic.edges);
     edges.retain(|(_, edge)| edge.calls > 0);
@@ -191,4 +192,20 @@ fn append_services(connection: &Connection, seconds: &[Second]) -> anyhow::Resul
         .real(|row| row.3?.baseline)
         .real(|row| Some(row.3?.baseline? + row.3?.spread? * row.4))
         .append(connection, "service_seconds")
+}
+
+fn append_signals(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
+    let mut readings = Vec::new();
+    for second in seconds {
+        for (service, sample) in &second.tick.services {
+            let known = (sample.readings.iter()).filter(|(_, value)| (**value as f32).is_finite());
+            readings.extend(known.map(|(signal, value)| (second.time, service, *signal, *value)));
+        }
+    }
+    Columns::new(&readings, |row| row.0)
+        .text(|row| &**row.1)
+        .text(|row| row.2.name())
+        .real(|row| row.3)
+        .whole(|_| 1)
+        .append(connection, "signal_seconds")
 }

@@ -1,6 +1,8 @@
 -- Made afresh at every start. A row is either in seconds or in minutes, never in both.
 CREATE OR REPLACE VIEW request_series AS FROM request_seconds UNION ALL FROM request_minutes;
 CREATE OR REPLACE VIEW service_series AS FROM service_seconds UNION ALL FROM service_minutes;
+CREATE OR REPLACE VIEW signal_series AS FROM signal_seconds UNION ALL FROM signal_minutes;
+CREATE OR REPLACE VIEW signals AS SELECT time, service, signal, value FROM signal_series;
 CREATE OR REPLACE VIEW calls AS FROM call_seconds UNION ALL FROM call_minutes;
 
 CREATE OR REPLACE VIEW requests AS
@@ -78,7 +80,9 @@ SELECT id, service, root_cause, state, opened_at, closed_at, diagnosed_by, sympt
     CASE state WHEN 'resolved' THEN (epoch_ms(closed_at) - epoch_ms(opened_at)) / 1000 END AS recover_seconds,
     affected::VARCHAR[] AS affected,
     (record -> 'similar_cases')::BIGINT[] AS similar_cases,
-    record ->> 'postmortem' AS postmortem
+    record ->> 'postmortem' AS postmortem,
+    coalesce(record ->> '$.cause.kind', 'unknown') AS cause,
+    coalesce(record ->> '$.cause.summary', 'unknown') AS cause_summary
 FROM incident_records;
 
 CREATE OR REPLACE VIEW timeline AS
@@ -89,9 +93,12 @@ SELECT incident, moment."at" AS time, moment.stage, moment.text FROM (
 );
 
 CREATE OR REPLACE VIEW actions AS
-SELECT incident, attempt."at" AS time, attempt.action, attempt.service, attempt.outcome, attempt.detail, load_fell FROM (
+SELECT incident, attempt."at" AS time, attempt.action, attempt.service, attempt.outcome, attempt.detail, load_fell,
+    attempt.proof, attempt.hold
+FROM (
     SELECT id AS incident, (record -> 'load_fell')::BOOLEAN AS load_fell, unnest(from_json(record -> 'actions',
-        '[{"at": "TIMESTAMPTZ", "action": "VARCHAR", "service": "VARCHAR", "outcome": "VARCHAR", "detail": "VARCHAR"}]')) AS attempt
+        '[{"at": "TIMESTAMPTZ", "action": "VARCHAR", "service": "VARCHAR", "outcome": "VARCHAR", "detail": "VARCHAR",
+           "proof": "VARCHAR", "hold": "VARCHAR"}]')) AS attempt
     FROM incident_records
 );
 
@@ -112,12 +119,16 @@ CREATE OR REPLACE VIEW recurrences AS
 SELECT id, root_cause, symptom,
     row_number() OVER (PARTITION BY root_cause, symptom ORDER BY id) AS recurrence,
     opened_at, state, diagnosed_by, detect_seconds, recover_seconds
-FROM incidents WHERE closed_at IS NOT NULL;
+FROM incidents
+WHERE closed_at IS NOT NULL AND id NOT IN (SELECT id FROM incident_records WHERE (record ->> 'retry_of') IS NOT NULL);
 
 CREATE OR REPLACE VIEW action_success AS
 SELECT service, action, count(*) AS tried,
     count(*) FILTER (WHERE outcome <> 'failed') AS worked
-FROM actions WHERE outcome IN ('contained', 'failed') OR (outcome = 'succeeded' AND NOT load_fell) GROUP BY ALL;
+FROM actions
+WHERE (outcome IN ('contained', 'failed') OR (outcome = 'succeeded' AND NOT load_fell))
+    AND incident NOT IN (SELECT id FROM incident_records WHERE verdict = 'false_positive')
+GROUP BY ALL;
 
 CREATE OR REPLACE VIEW model_agreement AS
 SELECT id AS incident, record ->> '$.model.model' AS model,

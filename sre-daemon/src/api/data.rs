@@ -15,7 +15,7 @@ use super::{Api, Shared};
 use crate::blocking;
 use crate::sources::parse_events;
 use sre_model::Event;
-use sre_store::{QUERY_DEADLINE, RouteFigures, Series, Store};
+use sre_store::{QUERY_DEADLINE, RouteFigures, Series, SignalSeries, Store};
 
 const DEFAULT_RANGE: Duration = Duration::from_mins(15);
 
@@ -77,6 +77,19 @@ pub async fn series(
 ) -> Result<Json<Series>> {
     let (from, to) = range.bounds()?;
     api.read(move |store| store.series(&name, from, to))
+        .await
+        .map(Json)
+}
+
+/// Each of a service's signals that has readings, such as its CPU and memory, in at most 900 steps.
+#[utoipa::path(get, path = "/services/{name}/signals", params(("name" = String, Path), Range), responses((status = 200, body = Vec<SignalSeries>)))]
+pub async fn signals(
+    State(api): Shared,
+    Path(name): Path<String>,
+    Query(range): Query<Range>,
+) -> Result<Json<Vec<SignalSeries>>> {
+    let (from, to) = range.bounds()?;
+    api.read(move |store| store.signals(&name, from, to))
         .await
         .map(Json)
 }

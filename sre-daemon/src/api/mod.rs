@@ -57,6 +57,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(status::services))
         .routes(routes!(status::metrics))
         .routes(routes!(data::series))
+        .routes(routes!(data::signals))
         .routes(routes!(data::service_routes))
         .routes(routes!(data::sql))
         .routes(routes!(data::snapshot))

@@ -90,6 +90,9 @@ async fn the_data_of_every_released_schema_opens_whole() {
                 .unwrap()
                 .success()
         );
+        // The first run migrates, and is killed before it can tidy up.
+        daemon.launch().await;
+        daemon.process = None;
         daemon.launch().await;
         assert_eq!(daemon.sql(totals).await, expected);
         assert_eq!(

@@ -1,0 +1,5 @@
+-- Every signal that is one number an interval. `readings` counts those that a row pools.
+CREATE TABLE signal_seconds (time TIMESTAMPTZ, service VARCHAR, signal VARCHAR, value FLOAT, readings INTEGER);
+CREATE TABLE signal_minutes AS FROM signal_seconds;
+-- Repeats the two above, five minutes to a row.
+CREATE TABLE signal_sums AS FROM signal_seconds;
