@@ -34,11 +34,12 @@ const TESTS: &[&str] = &[
     "call_graph",
     "trouble",
     "tls",
+    "unix",
 ];
 /// The guest has no Python.
 const OPTIONS: &str = "--color never --skip python";
 /// Each after those that it needs.
-const MODULES: &str = "inet_diag tcp_diag veth libcrc32c nfnetlink nf_defrag_ipv4 nf_defrag_ipv6 \
+const MODULES: &str = "inet_diag tcp_diag unix_diag veth libcrc32c nfnetlink nf_defrag_ipv4 nf_defrag_ipv6 \
     nf_conntrack nf_nat nf_tables nft_chain_nat nft_nat nft_redir nft_numgen";
 const PASSED: &str = "every test passed in the guest";
 const TIME_LIMIT_SECONDS: &str = "1200";

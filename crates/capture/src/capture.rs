@@ -45,6 +45,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Capture {
     pub fn start(settings: Settings) -> Result<Self, Error> {
         let mut probe = Probe::attach(&settings)?;
+        let (cgroup, _) = host::open_cgroup(settings.cgroup.as_deref())?;
         let (surveyor, requests) = sync_channel(1);
         let reader = Reader::new(&mut probe, &settings.poll_mark, surveyor.clone())?;
         // Edge-triggered, or any record would wake the reader and not only the urgent ones.
@@ -55,7 +56,7 @@ impl Capture {
 
         let mut capture = Self {
             shared: Arc::new(Shared {
-                survey: Mutex::new(Survey::new(&mut probe)?),
+                survey: Mutex::new(Survey::new(&mut probe, cgroup)?),
                 uprobes: Mutex::new(Uprobes::new(probe)?),
                 reader: Mutex::new(reader),
                 survey_failure: Mutex::default(),
@@ -128,7 +129,7 @@ impl Shared {
     fn keep_surveying(&self, requests: &Receiver<()>) {
         let mut revised = Instant::now();
         loop {
-            let _ = requests.recv_timeout(SURVEY_EVERY);
+            self.sample_until_survey(requests);
             if self.stopping.load(Ordering::Relaxed) {
                 return;
             }
@@ -138,6 +139,27 @@ impl Shared {
             }
             let result = self.refresh(&mut lock(&self.survey), revise);
             *lock(&self.survey_failure) = result.err().map(|error| error.to_string());
+        }
+    }
+
+    fn sample_until_survey(&self, requests: &Receiver<()>) {
+        let due = Instant::now() + SURVEY_EVERY;
+        loop {
+            let left = due.saturating_duration_since(Instant::now());
+            let pause = lock(&self.survey).sampler.eagerness();
+            let pause = pause.filter(|&pause| pause < left);
+            if requests.recv_timeout(pause.unwrap_or(left)).is_ok() || pause.is_none() {
+                return;
+            }
+            self.sample_unix(&mut lock(&self.survey));
+        }
+    }
+
+    fn sample_unix(&self, survey: &mut Survey) {
+        let topology = lock(&self.reader).table.topology.clone();
+        if let Some(sightings) = survey.sample_unix(&topology) {
+            let tally = &mut lock(&self.reader).table.outlet.tally;
+            tally.unix.note(&sightings, host::now_ns());
         }
     }
 
@@ -153,6 +175,7 @@ impl Shared {
         if revise || new_owners {
             self.revise_callers(&topology);
         }
+        self.sample_unix(survey);
         lock(&self.uprobes).follow(&topology, new_owners);
         Ok(())
     }

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use crate::namespace::Namespace;
 use crate::probe::Probe;
-use crate::survey::serving;
-use crate::{Settings, Target, host, processes};
+use crate::unix::{self, UnixListener};
+use crate::watched::serving;
+use crate::{Address, Settings, Target, host, processes};
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -79,27 +80,26 @@ pub fn checks(settings: &Settings) -> Vec<Check> {
 }
 
 fn check_listener(target: &Target, probed: Option<&Path>) -> Result<String, String> {
-    let address = SocketAddr::new(target.address.ip().to_canonical(), target.address.port());
     let namespace = Namespace::open(target.netns.as_deref()).map_err(|error| {
         format!(
             "cannot enter its network namespace ({error}): set netns to a file such as \
              /run/netns/NAME or /proc/PID/ns/net, and run with CAP_SYS_ADMIN"
         )
     })?;
-    let sockets =
-        (namespace.listeners()).map_err(|error| crate::Error::Sockets(error).to_string())?;
-    let Some(&socket) = serving(&sockets, address).first() else {
+    let address = &target.address;
+    let found = find_listener(&namespace, address);
+    let Some((inode, bound)) = found.map_err(|error| crate::Error::Sockets(error).to_string())?
+    else {
         return Err(format!(
             "nothing listens on {address}: start the service or correct its address. \
              For a container, give the address inside it, and its netns"
         ));
     };
-    let holders = processes::holders(&[socket.inode].into_iter().collect());
+    let holders = processes::holders(&[inode].into_iter().collect());
     let Some(&pid) = holders.values().flatten().next() else {
         return Ok(format!(
-            "{} is open. Its process is hidden, so following its calls needs \
-             CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-            socket.local
+            "{bound} is open. Its process is hidden, so following its calls needs \
+             CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
         ));
     };
     let actual = host::cgroup_root().ok().zip(processes::cgroup(pid));
@@ -110,6 +110,22 @@ fn check_listener(target: &Target, probed: Option<&Path>) -> Result<String, Stri
             actual.display(),
             probed.display()
         )),
-        _ => Ok(format!("process {pid} listens on {}", socket.local)),
+        _ => Ok(format!("process {pid} listens on {bound}")),
     }
+}
+
+/// Its inode, and the address that it is bound to.
+fn find_listener(namespace: &Namespace, address: &Address) -> io::Result<Option<(u64, Address)>> {
+    Ok(match address {
+        Address::Tcp(address) => {
+            let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+            let sockets = namespace.listeners()?;
+            (serving(&sockets, address).first()).map(|socket| (socket.inode, socket.local.into()))
+        }
+        Address::Unix(path) => {
+            let listeners = unix::listeners(&[namespace])?;
+            let found = UnixListener::at(path, Some(namespace.cookie), &listeners);
+            found.map(|listener| (listener.inode, address.clone()))
+        }
+    })
 }

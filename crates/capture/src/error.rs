@@ -34,7 +34,9 @@ pub enum Error {
     )]
     Refused { step: String, cause: String },
 
-    #[error("cannot list sockets ({0}): load the tcp_diag module, and allow AF_NETLINK")]
+    #[error(
+        "cannot list sockets ({0}): load the tcp_diag and unix_diag modules, and allow AF_NETLINK"
+    )]
     Sockets(io::Error),
 
     #[error("the probe watches at most {0} services: split them among several daemons")]

@@ -32,6 +32,12 @@ pub fn now_ns() -> u64 {
     std::time::Duration::from(now).as_nanos() as u64
 }
 
+/// The processor time that this thread has used.
+pub fn thread_time_ns() -> u64 {
+    let used = clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).expect("Linux times its threads");
+    std::time::Duration::from(used).as_nanos() as u64
+}
+
 /// Returns the kernel's version, if it is new enough.
 pub fn require_kernel() -> Result<String, Error> {
     let version = KernelVersion::current()

@@ -1,8 +1,9 @@
 //! Loads the eBPF probe, follows the connections that it reports, and sums them per interval.
 //!
 //! Events pass from `reader` through `flow_table` and `flow` to `tally`. Beside that, `survey`
-//! keeps the `topology` that says whose socket is whose.
+//! keeps the `topology` that says whose socket is whose, and samples the `unix` sockets.
 
+mod address;
 mod callers;
 mod capture;
 mod checks;
@@ -30,7 +31,10 @@ mod survey;
 mod tally;
 mod topology;
 mod traffic;
+mod unix;
+mod watched;
 
+pub use address::Address;
 pub use capture::Capture;
 pub use checks::{Check, Listener, checks, listeners};
 pub use error::Error;

@@ -1,4 +1,4 @@
-//! Lists the TCP sockets of one network namespace, through `sock_diag`.
+//! Lists the sockets of one network namespace, through `sock_diag`.
 
 use std::fs::{self, File};
 use std::io;
@@ -93,6 +93,14 @@ impl Namespace {
         self.sockets(StateFlags::ESTABLISHED | StateFlags::SYN_SENT | StateFlags::CLOSE_WAIT)
     }
 
+    pub fn dump(
+        &self,
+        request: SockDiagMessage,
+        take: impl FnMut(SockDiagMessage),
+    ) -> io::Result<()> {
+        ask(&self.netlink, request, Extent::All, take)
+    }
+
     fn sockets(&self, states: StateFlags) -> io::Result<Vec<TcpSocket>> {
         let mut sockets = Vec::new();
         for (family, socket_id) in [
@@ -100,7 +108,7 @@ impl Namespace {
             (AF_INET6, SocketId::new_v6()),
         ] {
             let request = tcp_request(family, states.clone(), socket_id);
-            ask(&self.netlink, request, Extent::All, |answer| {
+            self.dump(request, |answer| {
                 if let SockDiagMessage::InetResponse(response) = answer {
                     sockets.push(describe(&response));
                 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use netlink_packet_core::{
-    NLM_F_DUMP, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload,
+    NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NetlinkHeader, NetlinkMessage, NetlinkPayload,
 };
 use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_sys::Socket;
@@ -38,9 +38,12 @@ pub fn ask(
         netlink.recv(&mut datagram, 0)?;
         let mut rest = datagram.as_slice();
         while !rest.is_empty() {
-            let message = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
-            let length = (message.header.length as usize).next_multiple_of(4);
+            let buffer = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
+            let message = NetlinkMessage::deserialize(rest);
+            let length = (buffer.length() as usize).next_multiple_of(4);
             rest = rest.get(length..).unwrap_or_default();
+            // Any user may name a socket, and an odd name must not hide the others.
+            let Ok(message) = message else { continue };
             match message.payload {
                 NetlinkPayload::InnerMessage(answer) => take(answer),
                 NetlinkPayload::Done(done) if done.code < 0 => {

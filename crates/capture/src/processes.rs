@@ -1,5 +1,6 @@
 //! Who holds which socket, and who descends from whom, by `/proc`.
 
+use std::path::Path;
 use std::{fs, iter};
 
 use foldhash::{HashMap, HashSet};
@@ -30,24 +31,63 @@ pub fn all() -> impl Iterator<Item = u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// The inodes of a process's sockets. One call for each file, where `procfs` makes three.
+/// The processes in a cgroup and in those below it.
+pub fn within(cgroup: &Path) -> Vec<u32> {
+    let mut pids = listed_in(&cgroup.join("cgroup.procs"));
+    for entry in fs::read_dir(cgroup).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            pids.extend(within(&entry.path()));
+        }
+    }
+    pids
+}
+
+/// Those that its main thread started.
+pub fn children(pid: u32) -> Vec<u32> {
+    listed_in(Path::new(&format!("/proc/{pid}/task/{pid}/children")))
+}
+
+fn listed_in(file: &Path) -> Vec<u32> {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    text.split_whitespace().flat_map(str::parse).collect()
+}
+
+/// The inodes of a process's sockets.
 pub fn sockets(pid: u32) -> impl Iterator<Item = u64> {
+    numbered_sockets(pid).map(|(_, inode)| inode)
+}
+
+/// Descriptors and their inodes. One call for each file, where `procfs` makes three.
+pub fn numbered_sockets(pid: u32) -> impl Iterator<Item = (u32, u64)> {
     let entries = fs::read_dir(format!("/proc/{pid}/fd"));
     entries.into_iter().flatten().flatten().filter_map(|entry| {
         let link = fs::read_link(entry.path()).ok()?;
         let inode = link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?;
-        inode.parse().ok()
+        Some((
+            entry.file_name().to_str()?.parse().ok()?,
+            inode.parse().ok()?,
+        ))
     })
 }
 
 /// The holders of each socket, oldest first, so that a master comes before its workers.
 /// Init is left out: it holds the listeners of services that it starts on demand.
 pub fn holders(inodes: &HashSet<u64>) -> HashMap<u64, Vec<u32>> {
+    holders_among(all(), inodes)
+}
+
+pub fn holders_among(
+    pids: impl IntoIterator<Item = u32>,
+    inodes: &HashSet<u64>,
+) -> HashMap<u64, Vec<u32>> {
     let mut holders: HashMap<u64, Vec<u32>> = HashMap::default();
     if inodes.is_empty() {
         return holders;
     }
-    for pid in all().filter(|&pid| pid != 1 || std::process::id() == 1) {
+    for pid in pids
+        .into_iter()
+        .filter(|&pid| pid != 1 || std::process::id() == 1)
+    {
         for inode in sockets(pid).filter(|inode| inodes.contains(inode)) {
             holders.entry(inode).or_default().push(pid);
         }

@@ -135,11 +135,11 @@ impl ServiceTally {
         rows.append(&mut self.rows);
         let listening = site.listening;
         let pids = match listening {
-            Some(true) => site.owners.clone(),
+            Some(true) => site.holders.clone(),
             _ => Vec::new(),
         };
         ServiceLoad {
-            unread: false,
+            unread: site.address().is_none(),
             service: self.target.name.clone(),
             waiting: std::mem::take(&mut self.waiting),
             unanswered_syns: std::mem::take(&mut self.unanswered_syns),

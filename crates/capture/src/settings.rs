@@ -1,7 +1,8 @@
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use sre_wire::Protocol;
+
+use crate::Address;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -15,7 +16,7 @@ pub struct Settings {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub name: String,
-    pub address: SocketAddr,
+    pub address: Address,
     /// The network namespace's file, such as `/run/netns/shop`. None is the daemon's own.
     pub netns: Option<PathBuf>,
     pub protocol: Protocol,

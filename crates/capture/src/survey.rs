@@ -1,6 +1,8 @@
 //! Finds the targets' listeners and processes, and tells the probe about ports and older sockets.
 
+use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
@@ -10,28 +12,22 @@ use crate::filter::Filter;
 use crate::namespace::{Namespace, TcpSocket};
 use crate::probe::Probe;
 use crate::topology::{ServiceId, Site, Topology};
-use crate::{Error, Target, host, processes};
+use crate::unix::{self, Sampler, Sighting, UnixListener};
+use crate::watched::Watched;
+use crate::{Address, Error, Target, host, processes};
 
-/// How often to look again for a listener's holder that could not be found.
-const RETRY_OWNERS: Duration = Duration::from_secs(10);
 const PRUNE_SEEDS: Duration = Duration::from_secs(300);
 
 type NamespacePath = Option<PathBuf>;
-
-struct Watched {
-    site: Site,
-    /// Of every listener on its port.
-    inodes: Vec<u64>,
-    /// Of the listeners that are its own.
-    own_inodes: Vec<u64>,
-    owners_sought: Instant,
-}
 
 pub struct Survey {
     watched: Vec<Watched>,
     next_id: ServiceId,
     namespaces: HashMap<NamespacePath, Namespace>,
     filter: Filter,
+    cgroup: PathBuf,
+    pub sampler: Sampler,
+    unix_has_failed: bool,
     /// Processes whose older sockets have been seeded. Their newer ones are tagged by the probe.
     seeded_processes: HashSet<u32>,
     seeded_at: Instant,
@@ -40,13 +36,16 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(probe: &mut Probe) -> Result<Self, Error> {
+    pub fn new(probe: &mut Probe, cgroup: PathBuf) -> Result<Self, Error> {
         let own = Namespace::open(None).map_err(Error::Sockets)?;
         Ok(Self {
             watched: Vec::new(),
             next_id: 0,
             namespaces: HashMap::from_iter([(None, own)]),
             filter: Filter::new(probe)?,
+            sampler: Sampler::new(cgroup.clone()),
+            cgroup,
+            unix_has_failed: false,
             seeded_processes: HashSet::default(),
             seeded_at: Instant::now(),
             unseeded: 0,
@@ -59,7 +58,7 @@ impl Survey {
         }
         let identity = |target: &Target| {
             let (name, netns) = (target.name.clone(), target.netns.clone());
-            (name, target.address, netns, target.protocol)
+            (name, target.address.clone(), netns, target.protocol)
         };
         let mut before: HashMap<_, Watched> = (self.watched.drain(..))
             .map(|watched| (identity(&watched.site.target), watched))
@@ -88,7 +87,8 @@ impl Survey {
                 listeners.entry(place).or_default().push(socket);
             }
         }
-        let owners_changed = self.inspect_listeners(&listeners);
+        let owners_changed = self.inspect_listeners(&listeners) | self.inspect_unix_listeners();
+        self.watched.iter_mut().for_each(Watched::follow_workers);
 
         let sites = self.watched.iter().map(|watched| watched.site.clone());
         let inquirers = (self.namespaces.values()).map(|n| (n.cookie, n.inquirer.clone()));
@@ -124,23 +124,20 @@ impl Survey {
     }
 
     fn distinct_namespaces(&self) -> Vec<&Namespace> {
-        let mut seen: HashSet<u64> = HashSet::default();
-        let namespaces = self.namespaces.values();
-        namespaces
-            .filter(|namespace| seen.insert(namespace.cookie))
-            .collect()
+        distinct(&self.namespaces)
     }
 
     /// Returns whether any owner changed. `/proc` is searched only when something did.
     fn inspect_listeners(&mut self, listeners: &HashMap<(u64, u16), Vec<TcpSocket>>) -> bool {
         let on_port = |site: &Site| -> &[TcpSocket] {
-            let place = site.netns.map(|netns| (netns, site.address().port()));
+            let place = site.netns.zip(site.address().map(|address| address.port()));
             place
                 .and_then(|place| listeners.get(&place))
                 .map_or(&[], Vec::as_slice)
         };
         let mut stale: Vec<&mut Watched> = (self.watched.iter_mut())
-            .filter(|watched| watched.is_stale(on_port(&watched.site)))
+            .filter(|watched| watched.site.address().is_some())
+            .filter(|watched| watched.is_stale(on_port(&watched.site).iter().map(|s| s.inode)))
             .collect();
         let sought = stale.iter().flat_map(|watched| on_port(&watched.site));
         let holders = processes::holders(&sought.map(|socket| socket.inode).collect());
@@ -148,17 +145,50 @@ impl Survey {
         for watched in &mut stale {
             changed |= watched.adopt(on_port(&watched.site), &holders);
         }
-        for Watched {
-            site, own_inodes, ..
-        } in &mut self.watched
-        {
-            let mut own = on_port(site)
-                .iter()
-                .filter(|socket| own_inodes.contains(&socket.inode));
-            site.listening = Some(!own_inodes.is_empty());
-            site.queue_full = own.any(|socket| socket.queue_full);
+        for Watched { site, .. } in &mut self.watched {
+            if site.address().is_some() {
+                let mut own = (on_port(site).iter()).filter(|s| site.inodes.contains(&s.inode));
+                site.queue_full = own.any(|socket| socket.queue_full);
+                site.listening = Some(!site.inodes.is_empty());
+            }
         }
         changed
+    }
+
+    fn inspect_unix_listeners(&mut self) -> bool {
+        if (self.watched.iter()).all(|watched| watched.site.address().is_some()) {
+            return false;
+        }
+        let listed = unix::listeners(&self.distinct_namespaces());
+        let Some(listeners) = self.unless_failed(listed) else {
+            return false;
+        };
+        let mut changed = false;
+        for watched in &mut self.watched {
+            if let Address::Unix(path) = &watched.site.target.address {
+                let inode = UnixListener::at(path, watched.site.netns, &listeners).map(|l| l.inode);
+                if watched.is_stale(inode.into_iter()) {
+                    changed |= watched.adopt_unix(inode, &self.cgroup);
+                }
+                watched.site.listening = Some(inode.is_some());
+            }
+        }
+        changed
+    }
+
+    pub fn sample_unix(&mut self, topology: &Arc<Topology>) -> Option<Vec<Sighting>> {
+        let sampled = (self.sampler).sample(&distinct(&self.namespaces), topology);
+        self.unless_failed(sampled)
+    }
+
+    /// TCP is captured all the same.
+    fn unless_failed<T>(&mut self, result: io::Result<T>) -> Option<T> {
+        if let Err(error) = &result
+            && !std::mem::replace(&mut self.unix_has_failed, true)
+        {
+            tracing::warn!(%error, "cannot list Unix sockets: load the unix_diag module");
+        }
+        result.ok()
     }
 
     /// Tags the sockets that are older than our interest in them, and forgets closed ones.
@@ -206,73 +236,9 @@ impl Survey {
     }
 }
 
-impl Watched {
-    fn new(id: ServiceId, target: Target) -> Self {
-        let site = Site {
-            id,
-            target,
-            netns: None,
-            binds: Vec::new(),
-            owners: Vec::new(),
-            listening: None,
-            queue_full: false,
-        };
-        Self {
-            site,
-            inodes: Vec::new(),
-            own_inodes: Vec::new(),
-            owners_sought: Instant::now(),
-        }
-    }
-
-    fn is_stale(&self, on_port: &[TcpSocket]) -> bool {
-        let same_listeners = on_port.len() == self.inodes.len()
-            && on_port
-                .iter()
-                .all(|socket| self.inodes.contains(&socket.inode));
-        let owner_missing = match self.site.owners.first() {
-            Some(&oldest) => !processes::is_running(oldest),
-            None => !on_port.is_empty() && self.owners_sought.elapsed() > RETRY_OWNERS,
-        };
-        !same_listeners || owner_missing
-    }
-
-    /// Takes the listeners that serve the target's address, and those that the same processes
-    /// hold on other addresses. Returns whether the owners changed.
-    fn adopt(&mut self, on_port: &[TcpSocket], holders: &HashMap<u64, Vec<u32>>) -> bool {
-        let held_by = |socket: &TcpSocket| holders.get(&socket.inode).into_iter().flatten();
-        let serving = serving(on_port, self.site.address());
-        let mut owners: Vec<u32> = serving.iter().flat_map(|s| held_by(s)).copied().collect();
-        processes::sort_oldest_first(&mut owners);
-        let own: Vec<&TcpSocket> = (on_port.iter())
-            .filter(|socket| {
-                serving.iter().any(|other| other.inode == socket.inode)
-                    || held_by(socket).any(|pid| owners.contains(pid))
-            })
-            .collect();
-
-        self.inodes = on_port.iter().map(|socket| socket.inode).collect();
-        self.own_inodes = own.iter().map(|socket| socket.inode).collect();
-        self.owners_sought = Instant::now();
-        if own.is_empty() {
-            // A service that has stopped listening may still be finishing its calls.
-            owners.extend(
-                self.site
-                    .owners
-                    .iter()
-                    .filter(|&&pid| processes::is_running(pid)),
-            );
-        } else {
-            self.site.binds = own.iter().map(|socket| socket.local.ip()).collect();
-        }
-        std::mem::replace(&mut self.site.owners, owners) != self.site.owners
-    }
-}
-
-/// The listeners that the kernel would choose among: an exact address beats a wildcard.
-pub fn serving(listeners: &[TcpSocket], address: std::net::SocketAddr) -> Vec<&TcpSocket> {
-    let exact = listeners.iter().any(|socket| socket.local == address);
-    (listeners.iter())
-        .filter(|socket| socket.accepts(address) && (!exact || socket.local == address))
+fn distinct(namespaces: &HashMap<NamespacePath, Namespace>) -> Vec<&Namespace> {
+    let mut seen: HashSet<u64> = HashSet::default();
+    (namespaces.values())
+        .filter(|namespace| seen.insert(namespace.cookie))
         .collect()
 }

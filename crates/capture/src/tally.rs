@@ -10,6 +10,7 @@ use crate::host::SECOND;
 use crate::route_book::RouteBook;
 use crate::service_tally::{Oldest, ServiceTally, between, is_timed};
 use crate::topology::{ServiceId, Topology};
+use crate::unix::Links;
 use crate::{EdgeTraffic, Traffic};
 
 /// For each caller. Further addresses share one node.
@@ -54,6 +55,7 @@ pub struct Tally {
     services: HashMap<ServiceId, ServiceTally>,
     edges: HashMap<Edge, EdgeTally>,
     external_nodes: HashMap<ServiceId, usize>,
+    pub unix: Links,
     lost: BTreeMap<&'static str, u64>,
 }
 
@@ -239,6 +241,8 @@ impl Tally {
                     .push(tally.take(site, now_ns, &mut traffic.routes));
             }
         }
+        self.unix.report(topology, now_ns, &mut traffic);
+        (traffic.edges).sort_by(|a, b| (&a.caller, &a.callee).cmp(&(&b.caller, &b.callee)));
         traffic
     }
 
@@ -275,7 +279,6 @@ impl Tally {
         {
             *self.external_nodes.entry(edge.caller).or_default() += 1;
         }
-        edges.sort_by(|a, b| (&a.caller, &a.callee).cmp(&(&b.caller, &b.callee)));
         edges
     }
 }

@@ -22,20 +22,25 @@ pub struct Site {
     pub binds: Vec<IpAddr>,
     /// The holders of those listeners, oldest first.
     pub owners: Vec<u32>,
+    /// The same, kept up with workers that come and go. Their ancestry already places those.
+    pub holders: Vec<u32>,
+    /// The inodes of its listeners.
+    pub inodes: Vec<u64>,
     pub listening: Option<bool>,
     pub queue_full: bool,
 }
 
 impl Site {
-    pub fn address(&self) -> SocketAddr {
-        let address = self.target.address;
-        SocketAddr::new(address.ip().to_canonical(), address.port())
+    /// None is a Unix socket.
+    pub fn address(&self) -> Option<SocketAddr> {
+        let address = self.target.address.tcp()?;
+        Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
     }
 
     /// Lower is closer.
     fn distance_to(&self, ip: IpAddr) -> Option<u8> {
         let wildcard = |bind: &IpAddr| bind.is_unspecified() && (bind.is_ipv6() || ip.is_ipv4());
-        let configured = self.address().ip();
+        let configured = self.address()?.ip();
         let matches = [
             configured == ip,
             self.binds.contains(&ip),
@@ -58,8 +63,13 @@ impl Topology {
     pub fn new(sites: Vec<Site>, inquirers: HashMap<u64, Arc<Inquirer>>) -> Self {
         let mut topology = Self::default();
         for (index, site) in sites.iter().enumerate() {
-            let port = site.target.address.port();
-            topology.by_port.entry(port).or_default().push(index);
+            if let Some(address) = site.address() {
+                topology
+                    .by_port
+                    .entry(address.port())
+                    .or_default()
+                    .push(index);
+            }
             // The daemon's children inherit its listeners for a moment, and are not that service.
             if !site.owners.contains(&std::process::id()) {
                 for &owner in &site.owners {
@@ -99,7 +109,7 @@ impl Topology {
             return self.server(flow.netns, remote);
         }
         self.on_port(remote.port())
-            .filter(|site| site.address() == remote)
+            .filter(|site| site.address() == Some(remote))
             .min_by_key(|site| site.netns != Some(flow.netns))
     }
 
@@ -107,6 +117,11 @@ impl Topology {
     pub fn services_of(&self, pid: u32) -> Vec<ServiceId> {
         let services = processes::lineage(pid).find_map(|pid| self.by_owner.get(&pid));
         services.cloned().unwrap_or_default()
+    }
+
+    /// The first service whose listener the process holds.
+    pub fn owned_by(&self, pid: u32) -> Option<ServiceId> {
+        self.by_owner.get(&pid)?.first().copied()
     }
 
     /// Whether the client has taken all that the server sent, as this end's queue shows.

@@ -44,7 +44,7 @@ pub struct RouteTraffic {
 #[derive(Clone, Debug, Default)]
 pub struct EdgeTraffic {
     pub caller: String,
-    /// A target's name, or `ip:port` for an external node.
+    /// A target's name, or `ip:port` or `unix:/path` for an external node.
     pub callee: String,
     pub external: bool,
     /// Its requests are not read, as on a Unix socket, so `calls` is no count of them.
@@ -67,7 +67,7 @@ pub struct ServiceLoad {
     pub unanswered_syns: u32,
     /// The age of the oldest of both.
     pub oldest_wait_ms: Option<f64>,
-    /// Mean time per request that was not spent waiting on a call.
+    /// Mean time per request that was not spent waiting on a call. None if it has unread calls.
     pub own_ms: Option<f64>,
     /// The oldest process that holds the listener, if one was found.
     pub listener_pid: Option<u32>,

@@ -160,7 +160,7 @@ fn a_refusal_blames_a_stopped_service_but_not_the_other_side_of_localhost() {
     let caller = netns.inside(|| Caller::new(&cgroup));
     let mut targets = [
         target("order", caller.address),
-        target("stock", "127.0.0.1:8003".parse().unwrap()),
+        target("stock", "127.0.0.1:8003".parse::<SocketAddr>().unwrap()),
     ];
     targets
         .iter_mut()

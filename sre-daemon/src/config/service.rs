@@ -5,7 +5,8 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use sre_capture::Address;
 use sre_model::Action;
 use utoipa::ToSchema;
 
@@ -16,7 +17,8 @@ use super::{Detect, Mode};
 pub struct Service {
     pub name: String,
     /// Where it listens on this host.
-    pub address: Option<SocketAddr>,
+    #[serde(default, deserialize_with = "address")]
+    pub address: Option<Address>,
     /// The network namespace of `address`, if not the daemon's.
     pub netns: Option<PathBuf>,
     /// The systemd unit in which to find `address` and `netns`.
@@ -61,6 +63,11 @@ pub struct Service {
     pub chaos: Option<Chaos>,
 }
 
+fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Address>, D::Error> {
+    let parsed = String::deserialize(input)?.parse();
+    parsed.map(Some).map_err(serde::de::Error::custom)
+}
+
 fn default_max_routes() -> usize {
     100
 }
@@ -96,9 +103,13 @@ impl Service {
             .map_or(&[], |gateway| &gateway.upstreams)
     }
 
+    pub fn tcp_address(&self) -> Option<SocketAddr> {
+        self.address.as_ref()?.tcp()
+    }
+
     /// The address to connect to: loopback stands in for a wildcard.
     pub fn reachable_address(&self) -> Option<SocketAddr> {
-        self.address.map(reachable)
+        self.tcp_address().map(reachable)
     }
 
     pub fn url_of(&self, path: &str) -> Option<String> {

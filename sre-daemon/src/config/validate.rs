@@ -98,7 +98,9 @@ pub fn check(config: &Config) -> Checked {
 fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String) -> Checked {
     name(&key("name"), &service.name)?;
     demand(
-        service.address.is_none_or(|address| address.port() != 0),
+        service
+            .tcp_address()
+            .is_none_or(|address| address.port() != 0),
         key("address"),
         "give the port that the service listens on, not 0",
     )?;
@@ -135,7 +137,7 @@ fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String
         )?;
         demand(
             service.address.is_none()
-                || (other.address, &other.netns) != (service.address, &service.netns),
+                || (&other.address, &other.netns) != (&service.address, &service.netns),
             key("address"),
             format!(
                 "`{}` has the same address; correct it, or give its `netns`",
@@ -221,7 +223,7 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
     }
     if let Some(gateway) = &service.gateway {
         demand(
-            service.address.is_some(),
+            service.tcp_address().is_some(),
             key("gateway"),
             "a gateway needs an `address` to listen on",
         )?;
@@ -239,7 +241,7 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
             demand(
                 config
                     .service(upstream)
-                    .is_some_and(|found| found.address.is_some() && found.gateway.is_none()),
+                    .is_some_and(|found| found.tcp_address().is_some() && found.gateway.is_none()),
                 key("gateway"),
                 format!(
                     "`{upstream}` can't be an upstream; name a service that has an address and is no gateway"

@@ -53,7 +53,7 @@ impl Engine {
                 state: self.monitor.health(name),
                 k: self.ks.get(name).copied().unwrap_or(settings.k),
                 calls: self.monitor.calls(name),
-                address: service.address.map(|address| address.to_string()),
+                address: service.address.as_ref().map(ToString::to_string),
                 protocol: service.protocol,
                 mode: self.config.mode_of(service),
                 figures: self.merger.shown(name),

@@ -167,7 +167,8 @@ impl Owned<'_> {
     }
 
     fn recipe(&self) -> anyhow::Result<Run> {
-        let (Some(gateway), Some(listen)) = (&self.service.gateway, self.service.address) else {
+        let (Some(gateway), Some(listen)) = (&self.service.gateway, self.service.tcp_address())
+        else {
             return self
                 .service
                 .run

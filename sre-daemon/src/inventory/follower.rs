@@ -46,7 +46,7 @@ impl Follower {
         let naming = |config: &Config| {
             let service = config.service(name)?;
             let owner = (service.unit.clone(), service.container.clone());
-            Some((service.address, service.port, owner))
+            Some((service.tcp_address(), service.port, owner))
         };
         naming(&self.written) == naming(&other.written)
     }
@@ -101,7 +101,8 @@ impl Follower {
             };
             service.trouble = place.trouble.clone();
             if let Some(socket) = &place.last_seen {
-                (service.address, service.netns) = (Some(socket.address), socket.netns.clone());
+                (service.address, service.netns) =
+                    (Some(socket.address.into()), socket.netns.clone());
             }
             if service.netns.is_some() && self.written.probe.enabled && !may_enter_namespaces() {
                 service.trouble = Some(format!(

@@ -23,7 +23,7 @@ fn targets(config: &Config) -> Vec<Target> {
     let local = config
         .services
         .iter()
-        .filter_map(|service| Some((service, service.address?)));
+        .filter_map(|service| Some((service, service.address.clone()?)));
     local
         .map(|(service, address)| Target {
             name: service.name.clone(),

@@ -135,7 +135,7 @@ async fn init_finds_the_services_and_contacts_none() {
     assert_eq!(config.mode, Mode::Observe);
     let [web, tls, cache, container] = names.map(|name| config.service(name).unwrap());
     assert_eq!(
-        (web.address, web.protocol),
+        (web.tcp_address(), web.protocol),
         ("0.0.0.0:8080".parse().ok(), Protocol::Http)
     );
     assert!(
@@ -153,7 +153,7 @@ async fn init_finds_the_services_and_contacts_none() {
     let ports = config
         .services
         .iter()
-        .filter_map(|service| Some(service.address?.port()));
+        .filter_map(|service| Some(service.tcp_address()?.port()));
     assert_eq!(ports.collect::<Vec<_>>(), [7001, 8080, 8443, 9999]);
     assert_eq!(witness.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }

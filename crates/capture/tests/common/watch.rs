@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 
-use sre_capture::{Capture, EdgeTraffic, RouteTraffic, ServiceLoad, Settings, Target, Traffic};
+use sre_capture::{
+    Address, Capture, EdgeTraffic, RouteTraffic, ServiceLoad, Settings, Target, Traffic,
+};
 use sre_model::Latency;
 use sre_wire::{Outcome, Protocol};
 
@@ -9,10 +10,10 @@ use super::{Cgroup, eventually};
 
 pub const POLL_MARK: &str = "test-mark";
 
-pub fn target(name: &str, address: SocketAddr) -> Target {
+pub fn target(name: &str, address: impl Into<Address>) -> Target {
     Target {
         name: name.to_owned(),
-        address,
+        address: address.into(),
         netns: None,
         protocol: Protocol::Http,
         routes: Vec::new(),
