@@ -30,6 +30,7 @@ const TEST_PACKAGES: &[Package] = &[
         "/usr/lib/python3/dist-packages/grpc/__init__.py",
     ),
     ("redis-server", "redis-server"),
+    ("systemd", "/lib/systemd/systemd"),
     ("wrk", "wrk"),
 ];
 

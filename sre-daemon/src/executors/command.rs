@@ -2,6 +2,7 @@
 
 use std::io::{Read, Seek};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use nix::sys::signal::{Signal, killpg};
@@ -13,7 +14,14 @@ const MAX_OUTPUT_BYTES: u64 = 2000;
 
 /// Returns the start of what it printed.
 pub async fn run(words: &[impl AsRef<str>], config: &Config) -> anyhow::Result<String> {
-    let timeout = config.policy.action_timeout;
+    run_within(config.policy.action_timeout, words, config).await
+}
+
+pub async fn run_within(
+    timeout: Duration,
+    words: &[impl AsRef<str>],
+    config: &Config,
+) -> anyhow::Result<String> {
     let [program, arguments @ ..] = words else {
         bail!("the command is empty")
     };

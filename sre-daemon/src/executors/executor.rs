@@ -3,16 +3,15 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use sre_gateway::Routing;
 use sre_model::Action;
 
 use super::command;
 use super::owned::Owned;
-use super::systemd;
-use crate::config::{self, Config, Restart, Service};
-use crate::outbound;
+use super::{render, systemd};
+use crate::config::{Config, Restart, Service};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -156,32 +155,12 @@ async fn restart(
             let silent_for = last_up.map_or(Duration::MAX, |at| at.elapsed());
             systemd::restart(unit, config.grace_of(&service.name).min(silent_for), config).await?;
         }
-        Some(Restart::Render(id)) => restart_on_render(id, config).await?,
+        Some(Restart::Render(id)) => render::restart(id, config).await?,
         None => {
             let process = Owned { config, service };
             process.stop().await?;
             process.start()?;
         }
     }
-    Ok(())
-}
-
-async fn restart_on_render(id: &str, config: &Config) -> anyhow::Result<()> {
-    let url = format!(
-        "{}/v1/services/{id}/restart",
-        config.render.base_url.trim_end_matches('/')
-    );
-    let request = outbound::client()
-        .build()?
-        .post(url)
-        .timeout(config.policy.action_timeout);
-    let response = request
-        .bearer_auth(config::secret(&config.render.api_key_env)?)
-        .send()
-        .await;
-    let status = response
-        .map_err(|error| anyhow!("cannot reach Render: {}", outbound::describe(error)))?
-        .status();
-    anyhow::ensure!(status.is_success(), "Render answered {status}");
     Ok(())
 }

@@ -6,6 +6,7 @@ mod ledger;
 pub mod mitigation;
 pub mod owned;
 pub mod policy;
+mod render;
 mod scene;
 mod systemd;
 

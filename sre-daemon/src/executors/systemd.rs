@@ -8,15 +8,23 @@ use nix::time::ClockId;
 use super::{Failure, command};
 use crate::config::Config;
 
-const PROPERTIES: &str =
-    "--property=ActiveState,Result,ExecMainStatus,ActiveEnterTimestampMonotonic";
+const PROPERTIES: &str = "--property=ActiveState,Job,Result,NRestarts,\
+    ActiveEnterTimestampMonotonic,ActiveExitTimestampMonotonic,\
+    ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic";
 
 /// A unit that has been active for less than `grace` counts as starting.
 pub async fn restart(unit: &str, grace: Duration, config: &Config) -> Result<(), Failure> {
-    let systemctl = async |arguments: &[&str]| {
-        command::run(&[&["systemctl"], arguments, &["--", unit]].concat(), config).await
-    };
-    let shown = systemctl(&["show", PROPERTIES]).await?;
+    restart_by(&["systemctl"], unit, grace, config).await
+}
+
+async fn restart_by(
+    systemctl: &[&str],
+    unit: &str,
+    grace: Duration,
+    config: &Config,
+) -> Result<(), Failure> {
+    let words = |verb: &[&'static str]| [systemctl, verb, &["--", unit]].concat();
+    let shown = command::run(&words(&["show", PROPERTIES]), config).await?;
     let state = UnitState(
         shown
             .lines()
@@ -31,9 +39,12 @@ pub async fn restart(unit: &str, grace: Duration, config: &Config) -> Result<(),
     }
     if state.get("ActiveState") == "failed" {
         // A unit that hit its start limit refuses to start until this is cleared.
-        systemctl(&["reset-failed"]).await?;
+        command::run(&words(&["reset-failed"]), config).await?;
     }
-    systemctl(&["restart"]).await?;
+    // `fail` leaves alone a stop that was queued since the look. The job ends by the unit's own
+    // timeouts, and would go on if the wait for it were cut short.
+    let restart = words(&["restart", "--job-mode=fail"]);
+    command::run_within(Duration::MAX, &restart, config).await?;
     Ok(())
 }
 
@@ -44,52 +55,42 @@ impl UnitState<'_> {
         self.0.get(property).unwrap_or(&"")
     }
 
+    /// Since the boot, and zero for never.
+    fn time(&self, event: &str) -> Duration {
+        let micros = self.get(&format!("{event}TimestampMonotonic")).parse();
+        Duration::from_micros(micros.unwrap_or(0))
+    }
+
     fn reason_to_leave(&self, uptime: Duration, grace: Duration) -> Option<&'static str> {
-        let active_since = Duration::from_micros(
-            self.get("ActiveEnterTimestampMonotonic")
-                .parse()
-                .unwrap_or(0),
-        );
-        // `systemctl stop` also ends in `failed`: when it times out, and for programs,
-        // such as Java's, that answer SIGTERM with status 143.
-        let stopped_badly = self.get("Result") == "timeout" || self.get("ExecMainStatus") == "143";
         match self.get("ActiveState") {
-            "active" if uptime.saturating_sub(active_since) < grace => {
-                Some("is starting or reloading")
-            }
-            "failed" if stopped_badly => Some("may have been stopped on purpose"),
-            "active" | "failed" => None,
             "inactive" => Some("was stopped on purpose, or does not exist"),
             "deactivating" => Some("is stopping"),
+            "active" | "failed" if !self.get("Job").is_empty() => Some("has a job queued"),
+            "active" if uptime.saturating_sub(self.time("ActiveEnter")) >= grace => None,
+            "failed" => self.reason_to_leave_failed(),
             _ => Some("is starting or reloading"),
+        }
+    }
+
+    /// A requested stop ends in `failed` too, whenever the program exits badly or has to be killed.
+    /// systemd forgets the job, but keeps the order of events: a stop takes the unit out of `active`
+    /// while its process still runs, and a crash only afterwards.
+    fn reason_to_leave_failed(&self) -> Option<&'static str> {
+        let was_running = self.time("ActiveEnter") >= self.time("ExecMainStart");
+        match self.get("Result") {
+            // systemd's own verdicts on the process.
+            "watchdog" | "oom-kill" | "start-limit-hit" => None,
+            _ if was_running => {
+                let exit = self.time("ExecMainExit");
+                let died_first = !exit.is_zero() && exit <= self.time("ActiveExit");
+                (!died_first).then_some("was stopped on purpose")
+            }
+            // It never became ready. Only if systemd was itself trying again is that surely a fault.
+            _ => matches!(self.get("NRestarts"), "" | "0")
+                .then_some("failed to start, or was stopped while it started"),
         }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_unit_that_runs_or_has_crashed_is_restarted() {
-        let restarts = |state, detail: (&str, &str)| {
-            let unit = UnitState([("ActiveState", state), detail].into());
-            unit.reason_to_leave(Duration::from_secs(100), Duration::from_secs(30))
-                .is_none()
-        };
-        assert!(restarts(
-            "active",
-            ("ActiveEnterTimestampMonotonic", "60000000")
-        ));
-        assert!(!restarts(
-            "active",
-            ("ActiveEnterTimestampMonotonic", "90000000")
-        ));
-        assert!(restarts("failed", ("Result", "signal")));
-        assert!(!restarts("failed", ("ExecMainStatus", "143")));
-        assert!(!restarts("failed", ("Result", "timeout")));
-        for state in ["inactive", "activating", "deactivating", "reloading"] {
-            assert!(!restarts(state, ("Result", "success")));
-        }
-    }
-}
+mod tests;

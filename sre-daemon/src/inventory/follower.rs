@@ -65,13 +65,14 @@ impl Follower {
             return false;
         }
         let containers = LazyCell::new(Containers::read);
-        let owns = |service: &Service, owner: Option<&Owner>| match owner {
-            Some(Owner::Unit(unit)) => (service.unit.iter())
-                .any(|given| given == unit || unit.strip_suffix(".service") == Some(given)),
-            Some(Owner::Container(id)) => {
-                (service.container.iter()).any(|given| containers.is_called(id, given))
-            }
-            None => false,
+        let owns = |service: &Service, owner: Option<&Owner>| {
+            let unit = owner.and_then(Owner::unit).zip(service.unit.as_deref());
+            let container = owner
+                .and_then(Owner::container)
+                .zip(service.container.as_deref());
+            unit.is_some_and(|(unit, given)| {
+                given == unit || unit.strip_suffix(".service") == Some(given)
+            }) || container.is_some_and(|(id, given)| containers.is_called(id, given))
         };
         let sockets = super::sockets(|owner| sought.iter().any(|service| owns(service, owner)));
         let mut changed = false;

@@ -1,5 +1,6 @@
-//! Finds which unit or container listens where. It reads `/proc` and files, and contacts nothing.
+//! Finds which unit or container listens where. It contacts no service.
 
+mod containers;
 mod follower;
 mod owner;
 
@@ -11,8 +12,9 @@ use std::path::PathBuf;
 use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process};
 
+pub use containers::Containers;
 pub use follower::Follower;
-pub use owner::{Containers, Owner};
+pub use owner::Owner;
 
 pub const SYS_ADMIN_REMEDY: &str = "Watching another network namespace takes CAP_SYS_ADMIN. \
     For the packaged unit, follow /usr/share/sre-daemon/sys-admin.conf";

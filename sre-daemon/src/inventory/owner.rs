@@ -1,22 +1,28 @@
 //! Tells a process's unit or container from its cgroup.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
-
 use procfs::process::Process;
-use serde::Deserialize;
 
 /// What runtimes put before a container's id. Podman's `libpod-conmon-` is only its monitor.
-const ID_PREFIXES: [&str; 5] = ["docker-", "libpod-", "cri-containerd-", "crio-", ""];
+const ID_PREFIXES: [&str; 6] = [
+    "docker-",
+    "libpod-",
+    "libpod-payload-",
+    "cri-containerd-",
+    "crio-",
+    "",
+];
 const ID_LENGTH: usize = 64;
-const SHORT_ID_LENGTH: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
     Unit(String),
     /// By its full id.
     Container(String),
+    /// A container within a unit's cgroup, as Podman's Quadlet runs them. It answers to both names.
+    ContainerInUnit {
+        id: String,
+        unit: String,
+    },
 }
 
 impl Owner {
@@ -26,13 +32,35 @@ impl Owner {
         Self::of_cgroup(&unified.pathname)
     }
 
-    fn of_cgroup(path: &str) -> Option<Self> {
-        if let Some(id) = path.rsplit('/').find_map(container_id) {
-            return Some(Self::Container(id.into()));
+    pub fn unit(&self) -> Option<&str> {
+        match self {
+            Self::Unit(unit) | Self::ContainerInUnit { unit, .. } => Some(unit),
+            Self::Container(_) => None,
         }
+    }
+
+    pub fn container(&self) -> Option<&str> {
+        match self {
+            Self::Container(id) | Self::ContainerInUnit { id, .. } => Some(id),
+            Self::Unit(_) => None,
+        }
+    }
+
+    fn of_cgroup(path: &str) -> Option<Self> {
+        let id = path.rsplit('/').find_map(container_id).map(String::from);
         // The outermost is the system's. Those below a user's manager are not ours to restart.
-        let unit = path.split('/').find(|step| step.ends_with(".service"))?;
-        (!unit.starts_with("user@")).then(|| Self::Unit(unit.into()))
+        let unit = (path.split('/').find(|step| step.ends_with(".service")))
+            .filter(|unit| !unit.starts_with("user@"));
+        match (id, unit) {
+            (Some(id), Some(unit)) if path.contains(&format!("/{unit}/libpod-payload-{id}")) => {
+                Some(Self::ContainerInUnit {
+                    id,
+                    unit: unit.into(),
+                })
+            }
+            (Some(id), _) => Some(Self::Container(id)),
+            (None, unit) => Some(Self::Unit(unit?.into())),
+        }
     }
 }
 
@@ -41,59 +69,6 @@ fn container_id(step: &str) -> Option<&str> {
     (ID_PREFIXES.iter())
         .filter_map(|prefix| step.strip_prefix(prefix))
         .find(|id| id.len() == ID_LENGTH && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
-}
-
-/// The names that Docker and Podman have on record, by container id.
-pub struct Containers(BTreeMap<String, (String, &'static str)>);
-
-#[derive(Deserialize)]
-struct DockerRecord {
-    #[serde(rename = "ID")]
-    id: String,
-    #[serde(rename = "Name")]
-    name: String,
-}
-
-#[derive(Deserialize)]
-struct PodmanRecord {
-    id: String,
-    #[serde(default)]
-    names: Vec<String>,
-}
-
-impl Containers {
-    pub fn read() -> Self {
-        Self::under(Path::new("/var/lib"))
-    }
-
-    fn under(root: &Path) -> Self {
-        let folders = fs::read_dir(root.join("docker/containers"));
-        let docker = (folders.into_iter().flatten().flatten())
-            .filter_map(|folder| json::<DockerRecord>(&folder.path().join("config.v2.json")))
-            .map(|record| (record.id, (record.name.replace('/', ""), "docker")));
-        let list = root.join("containers/storage/overlay-containers/containers.json");
-        let podman = (json::<Vec<PodmanRecord>>(&list).into_iter().flatten())
-            .filter_map(|record| Some((record.id, (record.names.into_iter().next()?, "podman"))));
-        Self(docker.chain(podman).collect())
-    }
-
-    /// Its name, or else its short id.
-    pub fn label<'a>(&'a self, id: &'a str) -> &'a str {
-        (self.0.get(id)).map_or(id.get(..SHORT_ID_LENGTH).unwrap_or(id), |(name, _)| name)
-    }
-
-    /// The command that manages it.
-    pub fn runtime(&self, id: &str) -> Option<&'static str> {
-        Some(self.0.get(id)?.1)
-    }
-
-    pub fn is_called(&self, id: &str, given: &str) -> bool {
-        self.label(id) == given || (given.len() >= SHORT_ID_LENGTH && id.starts_with(given))
-    }
-}
-
-fn json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
 }
 
 #[cfg(test)]
@@ -119,6 +94,17 @@ mod tests {
             ),
             ("/docker/ID", container.clone()),
             (
+                "/system.slice/web.service/libpod-payload-ID",
+                Some(Owner::ContainerInUnit {
+                    id: id.clone(),
+                    unit: "web.service".into(),
+                }),
+            ),
+            (
+                "/user.slice/user@1000.service/web.service/libpod-payload-ID",
+                container.clone(),
+            ),
+            (
                 "/machine.slice/libpod-ID.scope/container",
                 container.clone(),
             ),
@@ -135,24 +121,6 @@ mod tests {
             ("/", None),
         ] {
             assert_eq!(Owner::of_cgroup(&path.replace("ID", &id)), owner, "{path}");
-        }
-    }
-
-    #[test]
-    fn a_container_answers_to_its_name_and_to_twelve_digits_of_its_id() {
-        let (root, id) = (tempfile::tempdir().unwrap(), "0a".repeat(32));
-        let folder = root.path().join("containers/storage/overlay-containers");
-        fs::create_dir_all(&folder).unwrap();
-        let list = serde_json::json!([{ "id": id, "names": ["web"] }]);
-        fs::write(folder.join("containers.json"), list.to_string()).unwrap();
-        let containers = Containers::under(root.path());
-        for (given, matches) in [
-            ("web", true),
-            (&id[..12], true),
-            ("0a", false),
-            ("we", false),
-        ] {
-            assert_eq!(containers.is_called(&id, given), matches, "{given}");
         }
     }
 }

@@ -57,7 +57,7 @@ impl Model {
         Ok(Self {
             settings: settings.clone(),
             key,
-            client: outbound::client().build()?,
+            client: outbound::hosted(&settings.base_url).build()?,
         })
     }
 

@@ -1,8 +1,10 @@
 //! A notice in each receiver's format.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sre_model::{Incident, name_of};
 
@@ -74,4 +76,23 @@ pub fn body(
             Some(json!({"event": occasion, "host": host, "text": text, "incident": incident}))
         }
     }
+}
+
+/// What tells one of Alertmanager's alerts from another, and whether it is over.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PostedAlert {
+    pub labels: BTreeMap<String, String>,
+    ends_at: Timestamp,
+}
+
+impl PostedAlert {
+    pub fn is_firing(&self) -> bool {
+        self.ends_at > Timestamp::now()
+    }
+}
+
+pub fn alert_in(kind: ReceiverKind, body: &str) -> Option<PostedAlert> {
+    let body = (kind == ReceiverKind::Alertmanager).then_some(body)?;
+    serde_json::from_str::<Vec<PostedAlert>>(body).ok()?.pop()
 }

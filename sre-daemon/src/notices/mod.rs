@@ -1,23 +1,21 @@
 //! Tells people. Notices wait in DuckDB until their receiver has taken them.
 
+mod courier;
 mod format;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use backon::{ExponentialBuilder, Retryable};
-use reqwest::{Client, StatusCode, header};
+use courier::{Courier, TIMEOUT};
+use jiff::Timestamp;
 use serde::Serialize;
+use sre_model::Incident;
+use sre_store::{Record, Store, Writer};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::config::{self, Config, Receiver, ReceiverKind};
-use crate::{blocking, outbound};
-use sre_model::Incident;
-use sre_store::{Record, Store, Writer};
-
-const TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+use crate::{locked, outbound};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,12 +31,23 @@ pub enum Occasion {
     Cleared,
 }
 
+/// A receiver that did not take the last notice sent to it.
+#[derive(Clone, Debug, Serialize, serde::Deserialize, utoipa::ToSchema)]
+pub struct FailingReceiver {
+    /// Its kind, and its place among the `[[notify]]` tables, as in `slack 1`.
+    pub receiver: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub since: Timestamp,
+    pub error: String,
+}
+
 /// Its couriers run for as long as it lives.
 pub struct Notifier {
     /// Each receiver's name in the outbox, and its kind.
     receivers: Vec<(String, ReceiverKind)>,
     host: String,
     posted: watch::Sender<()>,
+    failing: Arc<Mutex<BTreeMap<String, FailingReceiver>>>,
     _couriers: JoinSet<()>,
 }
 
@@ -46,15 +55,20 @@ impl Notifier {
     pub fn start(config: &Config, store: &Arc<Store>, writer: &Writer) -> anyhow::Result<Self> {
         let (posted, _) = watch::channel(());
         let (mut receivers, mut couriers) = (Vec::new(), JoinSet::new());
-        for receiver in &config.notify {
+        let failing = Arc::<Mutex<_>>::default();
+        for (place, receiver) in (1..).zip(&config.notify) {
             let name = name_of(receiver);
             if receivers.contains(&(name.clone(), receiver.kind)) {
                 continue;
             }
+            let url = url_of(receiver)?;
             let courier = Courier {
                 name: name.clone(),
-                url: url_of(receiver)?,
-                client: outbound::client().timeout(TIMEOUT).build()?,
+                label: format!("{:?} {place}", receiver.kind).to_lowercase(),
+                kind: receiver.kind,
+                client: outbound::hosted(&url).timeout(TIMEOUT).build()?,
+                url,
+                failing: Arc::clone(&failing),
                 store: store.clone(),
                 writer: writer.clone(),
             };
@@ -66,6 +80,7 @@ impl Notifier {
             receivers,
             host,
             posted,
+            failing,
             _couriers: couriers,
         })
     }
@@ -79,6 +94,10 @@ impl Notifier {
             })
         };
         self.receivers.iter().filter_map(letter).collect()
+    }
+
+    pub fn failing(&self) -> Vec<FailingReceiver> {
+        locked(&self.failing).values().cloned().collect()
     }
 
     pub fn wake(&self) {
@@ -111,72 +130,4 @@ fn url_of(receiver: &Receiver) -> anyhow::Result<String> {
         ),
         _ => url,
     })
-}
-
-struct Courier {
-    name: String,
-    url: String,
-    client: Client,
-    store: Arc<Store>,
-    writer: Writer,
-}
-
-impl Courier {
-    /// It waits for a first call, so that one that a reload discards sends nothing.
-    async fn run(self, mut posted: watch::Receiver<()>) {
-        while posted.changed().await.is_ok() {
-            while let Err(error) = self.deliver_all().await {
-                tracing::warn!(receiver = self.name, "notices wait: {error:#}");
-                tokio::time::sleep(TIMEOUT).await;
-            }
-        }
-    }
-
-    async fn deliver_all(&self) -> anyhow::Result<()> {
-        anyhow::ensure!(self.writer.sync().await, "the outbox can't be written");
-        let (store, name) = (self.store.clone(), self.name.clone());
-        for letter in blocking(move || store.letters(&name)).await? {
-            (|| self.deliver(&letter.body))
-                .retry(
-                    ExponentialBuilder::new()
-                        .with_max_delay(LONGEST_PAUSE)
-                        .without_max_times(),
-                )
-                .notify(|why, _| {
-                    tracing::warn!(receiver = self.name, "a notice will be sent again: {why}")
-                })
-                .await
-                .ok();
-            self.writer.records(vec![Record::Delivered(letter.id)]);
-        }
-        Ok(())
-    }
-
-    /// Err if it is worth another try.
-    async fn deliver(&self, body: &str) -> Result<(), String> {
-        let request = self
-            .client
-            .post(&self.url)
-            .header(header::CONTENT_TYPE, "application/json");
-        match request
-            .body(body.to_owned())
-            .send()
-            .await
-            .map_err(outbound::describe)?
-            .status()
-        {
-            status if status.is_success() => Ok(()),
-            // The same body will never be taken, and would hold up all that follow.
-            status @ (StatusCode::BAD_REQUEST
-            | StatusCode::PAYLOAD_TOO_LARGE
-            | StatusCode::UNPROCESSABLE_ENTITY) => {
-                tracing::error!(
-                    receiver = self.name,
-                    "a notice was refused with {status}, and is dropped"
-                );
-                Ok(())
-            }
-            status => Err(format!("it answered {status}")),
-        }
-    }
 }

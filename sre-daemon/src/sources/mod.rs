@@ -1,6 +1,8 @@
 //! The sources of figures: the probe, polls, scrapes and ingested events.
 
+mod counters;
 mod event;
+mod exposition;
 mod host;
 mod inbox;
 mod listeners;

@@ -35,8 +35,7 @@ pub fn start(
         .into_iter()
         .collect();
     let build = |trusting| {
-        outbound::client()
-            .no_proxy()
+        outbound::direct()
             // A new connection each time tests that the service still accepts them.
             .pool_max_idle_per_host(0)
             .timeout(config.poll.timeout)
@@ -123,8 +122,12 @@ impl Target {
         let mut last_minute = VecDeque::new();
         loop {
             interval.tick().await;
+            let looked_up = outbound::look_up(&self.url).await;
             let started = Instant::now();
-            let reading = self.poll(&client).await;
+            let reading = match looked_up {
+                Ok(()) => self.poll(&client).await,
+                Err(why) => Err(format!("cannot poll {}: {why}", self.endpoint)),
+            };
             let elapsed = started.elapsed();
             let key = (self.service.clone(), self.endpoint.clone());
             let reading = match reading {
@@ -227,8 +230,8 @@ impl Target {
     }
 }
 
-/// The daemon is out of a resource, can't look up the name, or doesn't trust the certificate.
-/// Restarting the service would cure none of these.
+/// The daemon is out of a resource, or doesn't trust the certificate.
+/// Restarting the service would cure neither.
 fn is_own_trouble(error: &reqwest::Error) -> bool {
     std::iter::successors(error.source(), |&cause| cause.source()).any(|cause| {
         let errno = cause
@@ -245,8 +248,7 @@ fn is_own_trouble(error: &reqwest::Error) -> bool {
                     | Errno::ENOBUFS
                     | Errno::EADDRNOTAVAIL
             )
-        ) || text.starts_with("dns error")
-            || text.starts_with("invalid peer certificate")
+        ) || text.starts_with("invalid peer certificate")
     })
 }
 

@@ -55,6 +55,7 @@ pub struct Daemon {
     pub process: Option<Process>,
     pub address: SocketAddr,
     pub folder: TempDir,
+    pub environment: Vec<(&'static str, String)>,
 }
 
 impl Daemon {
@@ -64,6 +65,7 @@ impl Daemon {
             process: None,
             address: ([127, 0, 0, 1], 0).into(),
             folder: tempfile::tempdir().unwrap(),
+            environment: Vec::new(),
         };
         daemon.configure(config);
         daemon
@@ -103,6 +105,9 @@ impl Daemon {
             .arg("--config")
             .arg(self.path("sre.toml"))
             .args(arguments)
+            // The machine's own container runtimes are none of a test's business.
+            .envs([("DOCKER_HOST", ""), ("CONTAINER_HOST", "")])
+            .envs(self.environment.iter().cloned())
             .current_dir(self.folder.path());
         command
     }

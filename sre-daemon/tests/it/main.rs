@@ -7,6 +7,7 @@ mod healing;
 mod init;
 mod learning;
 mod model;
+mod neighbours;
 mod nginx;
 mod operating;
 mod policy;

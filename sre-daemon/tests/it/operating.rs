@@ -127,11 +127,20 @@ async fn silence_wraps_a_deploy_and_passes_on_its_exit_code() {
 }
 
 #[tokio::test]
-async fn render_is_asked_to_restart_and_a_refusal_is_a_failed_attempt() {
-    let (render, patient) = (
-        Mock::start([reply(StatusCode::NOT_FOUND), reply(StatusCode::ACCEPTED)]).await,
-        Patient::start().await,
-    );
+async fn a_restart_on_render_lasts_until_the_swap_and_a_refusal_is_a_failed_attempt() {
+    let instances = |years: &[u32]| {
+        let instance =
+            |year| json!({"id": "srv-1-a", "createdAt": format!("{year}-01-01T00:00:00Z")});
+        reply(axum::Json(years.iter().map(instance).collect::<Vec<_>>()))
+    };
+    let script = [
+        reply(StatusCode::NOT_FOUND),
+        reply(StatusCode::ACCEPTED),
+        instances(&[2020, 2999]),
+        reply(StatusCode::TOO_MANY_REQUESTS),
+        instances(&[2999]),
+    ];
+    let (render, patient) = (Mock::start(script).await, Patient::start().await);
     let daemon = Daemon::start(&format!(
         "mode = 'auto'\n[policy]\ncooldown = '0s'\nverify = '1m'\n[render]\nbase_url = 'http://{}'\napi_key_env = 'TEST_SECRET'\n{}restart = {{ render = 'srv-1' }}",
         render.address,
@@ -140,6 +149,7 @@ async fn render_is_asked_to_restart_and_a_refusal_is_a_failed_attempt() {
     .await;
     patient.fall_ill();
     daemon.incident_in("verifying").await;
+    assert_eq!(render.calls()[4].path, "/v1/services/srv-1/instances");
     std::fs::remove_file(patient.fault()).unwrap();
     assert_eq!(
         actions(&daemon.incident_in("resolved").await),

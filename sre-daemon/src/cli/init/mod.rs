@@ -122,7 +122,9 @@ fn named(sockets: Vec<Socket>, containers: &Containers) -> Vec<Found> {
 
 fn stem(socket: &Socket, containers: &Containers) -> String {
     let label = match &socket.owner {
-        Some(Owner::Unit(unit)) => unit.trim_end_matches(".service"),
+        Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }) => {
+            unit.trim_end_matches(".service")
+        }
         Some(Owner::Container(id)) => containers.label(id),
         None => programs::first_word(&socket.program),
     };

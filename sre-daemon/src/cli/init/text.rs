@@ -49,7 +49,9 @@ pub fn render(
 pub fn origin(socket: &Socket, containers: &Containers) -> String {
     let process = format!("process {} ({})", socket.pid, socket.program);
     let origin = match &socket.owner {
-        Some(Owner::Unit(unit)) => format!("{unit}, {process}"),
+        Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }) => {
+            format!("{unit}, {process}")
+        }
         Some(Owner::Container(id)) => format!("container {}, {process}", containers.label(id)),
         None => process,
     };
@@ -68,7 +70,7 @@ fn table(found: &Found, containers: &Containers) -> Option<String> {
                 port,
             ]);
         }
-        (Some(Owner::Unit(unit)), Some(_)) => {
+        (Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }), Some(_)) => {
             lines.extend([format!("unit = {}", quoted(unit)), port]);
         }
         _ => lines.push(format!("address = \"{}\"", socket.address)),
@@ -93,7 +95,9 @@ fn table(found: &Found, containers: &Containers) -> Option<String> {
 
 fn restart(socket: &Socket, containers: &Containers) -> String {
     match &socket.owner {
-        Some(Owner::Unit(unit)) if socket.parent == 1 => {
+        Some(owner @ (Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }))
+            if socket.parent == 1 || owner.container().is_some() =>
+        {
             format!("restart = {{ systemd = {} }}", quoted(unit))
         }
         // Such as a program under supervisord or cron.

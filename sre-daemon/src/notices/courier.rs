@@ -1,0 +1,157 @@
+//! Takes one receiver's notices from the outbox to it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use jiff::{SignedDuration, Timestamp};
+use reqwest::{Client, StatusCode, header};
+use tokio::sync::watch;
+
+use super::{FailingReceiver, format};
+use crate::config::ReceiverKind;
+use crate::{blocking, locked, outbound};
+use sre_store::{Record, Store, Writer};
+
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// Alertmanager keeps alerts only in memory, and expects to hear of them again.
+const REPEAT_EVERY: Duration = Duration::from_secs(30);
+/// A line in a chat reads as news, however old it is.
+const STALE_IN_CHAT: SignedDuration = SignedDuration::from_hours(1);
+
+pub struct Courier {
+    /// In the outbox.
+    pub name: String,
+    /// For people.
+    pub label: String,
+    pub kind: ReceiverKind,
+    pub url: String,
+    pub client: Client,
+    pub store: Arc<Store>,
+    pub writer: Writer,
+    pub failing: Arc<Mutex<BTreeMap<String, FailingReceiver>>>,
+}
+
+struct Refusal {
+    why: String,
+    is_final: bool,
+}
+
+impl Courier {
+    /// It waits for a first call, so that one that a reload discards sends nothing.
+    pub async fn run(self, mut posted: watch::Receiver<()>) {
+        let mut pause = Duration::MAX;
+        while !matches!(
+            tokio::time::timeout(pause, posted.changed()).await,
+            Ok(Err(_))
+        ) {
+            pause = self.deliver_all().await.unwrap_or_else(|error| {
+                tracing::warn!(receiver = self.label, "notices wait: {error:#}");
+                TIMEOUT
+            });
+        }
+    }
+
+    /// Returns how long it may rest if nothing new is posted.
+    async fn deliver_all(&self) -> anyhow::Result<Duration> {
+        anyhow::ensure!(self.writer.sync().await, "the outbox can't be written");
+        let (store, name) = (self.store.clone(), self.name.clone());
+        let letters = blocking(move || store.letters(&name)).await?;
+        // An alert that fires stays in the outbox, and so outlives this process too, until a later
+        // letter about it takes its place.
+        let alerts: Vec<_> = letters
+            .iter()
+            .map(|letter| format::alert_in(self.kind, &letter.body))
+            .collect();
+        let latest: BTreeMap<_, usize> = (alerts.iter().enumerate())
+            .filter_map(|(at, alert)| Some((&alert.as_ref()?.labels, at)))
+            .collect();
+        let mut pause = Duration::MAX;
+        for (at, (letter, alert)) in letters.into_iter().zip(&alerts).enumerate() {
+            if alert
+                .as_ref()
+                .is_none_or(|alert| latest[&alert.labels] == at)
+            {
+                let is_taken = self.deliver(&letter.body).await;
+                if is_taken && alert.as_ref().is_some_and(|alert| alert.is_firing()) {
+                    pause = REPEAT_EVERY;
+                    continue;
+                }
+            }
+            self.writer.records(vec![Record::Delivered(letter.id)]);
+        }
+        Ok(pause)
+    }
+
+    /// False if it gave up.
+    async fn deliver(&self, body: &str) -> bool {
+        let pauses = ExponentialBuilder::new()
+            .with_max_delay(LONGEST_PAUSE)
+            .without_max_times();
+        let result = (|| self.attempt(body))
+            .retry(pauses)
+            .when(|refusal| !refusal.is_final)
+            .notify(|refusal, _| {
+                tracing::warn!(
+                    receiver = self.label,
+                    "a notice will be sent again: {}",
+                    refusal.why
+                )
+            })
+            .await;
+        result
+            .inspect_err(|refusal| {
+                tracing::error!(
+                    receiver = self.label,
+                    "a notice is dropped: {}",
+                    refusal.why
+                )
+            })
+            .is_ok()
+    }
+
+    async fn attempt(&self, body: &str) -> Result<(), Refusal> {
+        let request =
+            (self.client.post(&self.url)).header(header::CONTENT_TYPE, "application/json");
+        let response = request.body(body.to_owned()).send().await;
+        let mut failing = locked(&self.failing);
+        let (why, is_final) = match response.map(|response| response.status()) {
+            Ok(status) if status.is_success() => {
+                failing.remove(&self.name);
+                return Ok(());
+            }
+            Ok(status) => (format!("it answered {status}"), self.is_final(status)),
+            Err(error) => (outbound::describe(error), false),
+        };
+        let now = Timestamp::now();
+        let since = failing.get(&self.name).map_or(now, |failure| failure.since);
+        let failure = FailingReceiver {
+            receiver: self.label.clone(),
+            since,
+            error: why.clone(),
+        };
+        failing.insert(self.name.clone(), failure);
+        let is_stale =
+            self.kind == ReceiverKind::Slack && now.duration_since(since) > STALE_IN_CHAT;
+        Err(Refusal {
+            why,
+            is_final: is_final || is_stale,
+        })
+    }
+
+    /// The same request will never be taken, and would hold up all that follow.
+    fn is_final(&self, status: StatusCode) -> bool {
+        match status {
+            StatusCode::BAD_REQUEST
+            | StatusCode::PAYLOAD_TOO_LARGE
+            | StatusCode::UNPROCESSABLE_ENTITY => true,
+            // A revoked webhook, or an archived channel. Other servers answer so while they are set up.
+            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND | StatusCode::GONE => {
+                self.kind == ReceiverKind::Slack
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What every request that the daemon sends has in common.
+
+mod lookup;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use lookup::Resolver;
+use reqwest::{ClientBuilder, Response, Url};
+
+/// It follows no redirect, so it only ever reaches what the configuration names.
+pub fn client() -> ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("sre-daemon/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .dns_resolver(Arc::new(Resolver::Fresh))
+}
+
+/// For an API or a receiver at `url`. It goes through `HTTP_PROXY` and its kin, unless `url` is on
+/// loopback, which a proxy would take for its own.
+pub fn hosted(url: &str) -> ClientBuilder {
+    let is_loopback = |url: Url| {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    if Url::parse(url).is_ok_and(is_loopback) {
+        client().no_proxy()
+    } else {
+        client()
+    }
+}
+
+/// For measuring a service: with no proxy, and with the addresses that [`look_up`] last found, so
+/// that neither's time or failure counts as the service's.
+pub fn direct() -> ClientBuilder {
+    client().no_proxy().dns_resolver(Arc::new(Resolver::Latest))
+}
+
+pub async fn look_up(url: &str) -> Result<(), String> {
+    match Url::parse(url).as_ref().ok().and_then(Url::domain) {
+        Some(name) => lookup::addresses(name).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+/// None if it is longer than `limit`.
+pub async fn body(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// The cause, without the URL, which may be a secret.
+pub fn describe(error: reqwest::Error) -> String {
+    anyhow::Error::new(error.without_url())
+        .root_cause()
+        .to_string()
+}

@@ -1,0 +1,134 @@
+//! The daemon among the things that it talks to: receivers, exporters, name servers and proxies.
+
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use axum::http::StatusCode;
+use axum::response::Redirect;
+use axum::routing::get;
+use serde_json::{Value, json};
+
+use crate::fixture::{Daemon, Mock, Patient, Process, free_address, reply, serve, until};
+
+#[tokio::test]
+async fn a_revoked_slack_webhook_leaves_no_backlog() {
+    let revoked = [StatusCode::NOT_FOUND, StatusCode::GONE].map(reply);
+    let (slack, patient) = (Mock::start(revoked).await, Patient::start().await);
+    let receiver = format!(
+        "[[notify]]\nkind = 'slack'\nurl = 'http://{}'\n",
+        slack.address
+    );
+    let daemon = Daemon::start(&(receiver + &patient.curable())).await;
+    patient.fall_ill();
+    until("both notices to be dropped", async || {
+        (slack.calls().len() == 2 && daemon.sql("FROM outbox").await == json!([])).then_some(())
+    })
+    .await;
+    until("the approval", async || {
+        daemon
+            .cli(&["approve", "1"])
+            .await
+            .status
+            .success()
+            .then_some(())
+    })
+    .await;
+    daemon.incident_in("resolved").await;
+    until("an empty outbox", async || {
+        (slack.calls().len() > 2 && daemon.sql("FROM outbox").await == json!([])).then_some(())
+    })
+    .await;
+    assert_eq!(slack.calls().len(), 3);
+}
+
+#[tokio::test]
+async fn an_alert_that_fires_comes_back_after_alertmanager_restarts() {
+    let (patient, address) = (Patient::start().await, free_address());
+    let receiver = format!("[[notify]]\nkind = 'alertmanager'\nurl = 'http://{address}'\n");
+    let daemon = Daemon::start(&(receiver + &patient.curable())).await;
+    std::fs::write(
+        daemon.path("am.yml"),
+        "route: {receiver: none}\nreceivers: [{name: none}]",
+    )
+    .unwrap();
+    patient.fall_ill();
+    daemon.incident_in("awaiting_approval").await;
+    for _ in 0..2 {
+        let alertmanager = Command::new("prometheus-alertmanager")
+            .args([
+                "--config.file=am.yml",
+                "--storage.path=am",
+                "--cluster.listen-address=",
+                "--log.level=error",
+            ])
+            .arg(format!("--web.listen-address={address}"))
+            .current_dir(daemon.folder.path())
+            .spawn();
+        let _running = Process(alertmanager.unwrap());
+        until("the alert, with no older letter left", async || {
+            let response = reqwest::get(format!("http://{address}/api/v2/alerts"))
+                .await
+                .ok()?;
+            let alerts: Vec<Value> = response.json().await.ok()?;
+            let is_latest = alerts.first()?["annotations"]["state"] == "awaiting_approval";
+            (is_latest && daemon.sql("SELECT 1 AS n FROM outbox").await == json!([{"n": 1}]))
+                .then_some(())
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_carries_notices_to_other_hosts_and_nothing_to_this_one() {
+    let (proxy, local, patient) = (
+        Mock::start([]).await,
+        Mock::start([]).await,
+        Patient::start().await,
+    );
+    let mut daemon = Daemon::prepare(&format!(
+        "[[notify]]\nkind = 'webhook'\nurl = 'http://hooks.test/far'\n\
+         [[notify]]\nkind = 'webhook'\nurl = 'http://{}/near'\n{}",
+        local.address,
+        patient.curable()
+    ));
+    daemon.environment = vec![
+        ("HTTP_PROXY", format!("http://{}", proxy.address)),
+        ("NO_PROXY", String::new()),
+    ];
+    daemon.launch().await;
+    patient.fall_ill();
+    until("a notice at each", async || {
+        (!proxy.calls().is_empty() && !local.calls().is_empty()).then_some(())
+    })
+    .await;
+    assert!(proxy.calls().iter().all(|call| call.path == "/far"));
+}
+
+#[tokio::test]
+async fn a_page_behind_a_redirect_is_scraped_by_name_with_its_templated_routes() {
+    let scrapes = Arc::new(AtomicU32::new(0));
+    let page = async move || {
+        let count = 10 * scrapes.fetch_add(1, Ordering::SeqCst);
+        let route = r#"route="/items/{id}""#;
+        format!(
+            "took_bucket{{{route},le=\"+Inf\",}} {count}\ntook_count{{{route},}} {count}\ntook_sum{{{route},}} {}\n",
+            f64::from(count) / 4.0
+        )
+    };
+    let app = axum::Router::new()
+        .route("/metrics", get(async || Redirect::temporary("/metrics/")))
+        .route("/metrics/", get(page));
+    let daemon = Daemon::start(&format!(
+        "[[service]]\nname = 'web'\nurl = 'http://localhost:{}'\nscrape = {{ histogram = 'took' }}",
+        serve(app).await.port()
+    ))
+    .await;
+    until("its mean", async || {
+        let rows = daemon
+            .sql("SELECT DISTINCT mean_ms FROM service_series WHERE mean_ms > 0")
+            .await;
+        (rows == json!([{"mean_ms": 250.0}])).then_some(())
+    })
+    .await;
+}
