@@ -10,6 +10,37 @@ use crate::build::{self, Profile};
 use crate::shell::{as_root, is_root, say};
 use crate::{model, setup};
 
+/// With `php` and nginx named, WordPress does not bring Apache's server.
+const REAL_STACKS: &[setup::Package] = &[
+    ("curl", "curl"),
+    ("gunicorn", "/usr/bin/gunicorn"),
+    ("haproxy", "haproxy"),
+    ("iproute2", "ip"),
+    ("mariadb-server", "mariadbd"),
+    ("monit", "monit"),
+    ("nftables", "nft"),
+    ("nginx-light", "nginx"),
+    ("pgbouncer", "pgbouncer"),
+    ("php", "/usr/bin/php"),
+    ("php-fpm", "php-fpm"),
+    ("postgresql", "initdb"),
+    ("procps", "/bin/kill"),
+    (
+        "python3-psycopg2",
+        "/usr/lib/python3/dist-packages/psycopg2/__init__.py",
+    ),
+    (
+        "python3-redis",
+        "/usr/lib/python3/dist-packages/redis/__init__.py",
+    ),
+    ("redis-server", "/usr/bin/redis-server"),
+    ("wordpress", "/usr/share/wordpress/index.php"),
+    (
+        "wordpress-theme-twentytwentyone",
+        "/usr/share/wordpress/wp-content/themes/twentytwentyone/style.css",
+    ),
+];
+
 #[derive(Args)]
 pub struct Demo {
     /// Diagnose with a small local model, installing Ollama and SmolLM2 if they are missing
@@ -42,10 +73,13 @@ pub struct Gameday {
     /// Run one sequence of faults with learning off and on, and compare
     #[arg(long)]
     learning: bool,
+    /// Use real stacks from Debian's packages in place of the shop, and compare with Monit
+    #[arg(long, conflicts_with_all = ["learning", "rate"])]
+    real: bool,
     /// Run only the cases whose name contains this
     #[arg(long, value_name = "TEXT", conflicts_with = "learning")]
     only: Option<String>,
-    /// Inject nothing for this long, with bursty traffic and the keenest detector
+    /// Inject nothing for this long, and count the incidents
     #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
     calm: Option<u32>,
     /// Orders a second; capacities follow it
@@ -84,11 +118,17 @@ impl Demo {
 
 impl Gameday {
     pub fn run(self) -> Result<()> {
-        if !self.learning && self.calm.is_none() {
+        if self.real {
+            setup::debian_packages(REAL_STACKS)?;
+        } else if !self.learning && self.calm.is_none() {
             setup::debian_packages(&[("redis-server", "redis-server")])?;
         }
         let mut shop = self.common.shop("gameday")?;
-        shop.arg(format!("--rate={}", self.rate));
+        shop.arg(if self.real {
+            "--real".into()
+        } else {
+            format!("--rate={}", self.rate)
+        });
         shop.args(self.calm.map(|minutes| format!("--calm={minutes}")));
         shop.args(self.learning.then_some("--learning"));
         shop.args(self.only.map(|text| format!("--only={text}")));

@@ -2,6 +2,7 @@
 
 mod cases;
 mod learning;
+mod real;
 mod report;
 mod trial;
 
@@ -29,10 +30,13 @@ pub struct Settings {
     /// Run one sequence of faults with learning off and on, and compare
     #[arg(long)]
     learning: bool,
+    /// Use real stacks from Debian's packages in place of the shop, and compare with Monit
+    #[arg(long, conflicts_with_all = ["learning", "rate"])]
+    real: bool,
     /// Run only the cases whose name contains this
     #[arg(long, value_name = "TEXT", conflicts_with = "learning")]
     only: Option<String>,
-    /// Inject nothing for this long, with bursty traffic and the keenest detector
+    /// Inject nothing for this long, and count the incidents
     #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
     calm: Option<u32>,
     /// Orders a second; capacities follow it
@@ -46,6 +50,13 @@ pub struct Settings {
 pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
     let keep = settings.keep.as_deref();
     keep.map(prepare_to_keep).transpose()?;
+    let only = settings.only.as_deref().unwrap_or("");
+    if settings.real {
+        let calm = settings
+            .calm
+            .map(|minutes| Duration::from_mins(minutes.into()));
+        return real::run(programs, only, calm, keep).await;
+    }
     let base = Options {
         rate: settings.rate,
         ..Options::default()
@@ -56,13 +67,7 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
         } else if settings.learning {
             learning::compare(programs, &base, keep).await
         } else {
-            every_fault(
-                programs,
-                &base,
-                settings.only.as_deref().unwrap_or(""),
-                keep,
-            )
-            .await
+            every_fault(programs, &base, only, keep).await
         }
     };
     tokio::select! {

@@ -11,16 +11,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 /// Begins the name of every stack's folder and cgroup.
-pub(super) const PREFIX: &str = "sre-shop-";
+pub(crate) const PREFIX: &str = "sre-shop-";
 
-pub(super) struct Cgroup {
-    pub(super) path: PathBuf,
+pub(crate) struct Cgroup {
+    pub(crate) path: PathBuf,
     reaper: Child,
 }
 
 impl Cgroup {
     /// Makes a cgroup named like `folder`. Both are removed on drop, or when this process dies.
-    pub(super) fn create(shop: &Path, folder: &Path) -> Result<Self> {
+    pub(crate) fn create(shop: &Path, folder: &Path) -> Result<Self> {
         let path = path_for(folder)?;
         fs::create_dir(&path).with_context(|| {
             format!("cannot make the cgroup {}; this needs root", path.display())
@@ -49,7 +49,7 @@ impl Cgroup {
     }
 
     /// A command that joins the cgroup before it runs, and that Ctrl-C does not reach.
-    pub(super) fn command(&self, program: impl AsRef<Path>) -> Command {
+    pub(crate) fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new("sh");
         command.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#]);
         command
@@ -77,7 +77,7 @@ pub fn reap(folder: &Path) -> Result<()> {
     fs::write(cgroup.join("cgroup.kill"), "1")
         .with_context(|| format!("cannot empty {}", cgroup.display()))?;
     let deadline = Instant::now() + Duration::from_secs(30);
-    while let Err(error) = fs::remove_dir(&cgroup) {
+    while let Err(error) = remove(&cgroup) {
         ensure!(
             Instant::now() < deadline,
             "cannot remove {}: {error}",
@@ -86,6 +86,17 @@ pub fn reap(folder: &Path) -> Result<()> {
         sleep(Duration::from_millis(10));
     }
     fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))
+}
+
+/// A cgroup's files go with it, but its child cgroups do not.
+fn remove(cgroup: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(cgroup)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            remove(&path)?;
+        }
+    }
+    fs::remove_dir(cgroup)
 }
 
 fn path_for(folder: &Path) -> Result<PathBuf> {

@@ -36,7 +36,7 @@ impl Stack {
     }
 }
 
-fn give_to_user(folder: &Path) -> Result<()> {
+pub(crate) fn give_to_user(folder: &Path) -> Result<()> {
     let Ok(user) = env::var("SUDO_UID") else {
         return Ok(());
     };

@@ -20,8 +20,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User};
 
-use self::cgroup::Cgroup;
 pub use self::cgroup::reap;
+pub(crate) use self::cgroup::{Cgroup, PREFIX};
+pub(crate) use self::keep::give_to_user;
 pub use self::keep::prepare_to_keep;
 use self::ports::Addresses;
 pub use self::ports::Ports;
@@ -108,7 +109,7 @@ impl Stack {
     pub async fn start(programs: &Programs, options: Options) -> Result<Self> {
         let addresses = Addresses::claim(options.ports)?;
         // Not in the checkout, which the shop's user may be unable to enter.
-        let folder = tempfile::Builder::new().prefix(cgroup::PREFIX).tempdir()?;
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir()?;
         install(programs, folder.path())?;
         let cgroup = Cgroup::create(&programs.shop, folder.path())?;
         let (token, secret) = (random_secret()?, random_secret()?);
@@ -350,7 +351,7 @@ fn shop_user() -> Result<User> {
     User::from_name(config::USER)?.context("there is no user `nobody`")
 }
 
-fn succeed(command: &mut Command) -> Result<()> {
+pub(crate) fn succeed(command: &mut Command) -> Result<()> {
     let output = command.output()?;
     ensure!(
         output.status.success(),

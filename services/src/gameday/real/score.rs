@@ -1,0 +1,230 @@
+//! What became of each case, and the totals for the daemon and for Monit.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::time::SystemTime;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::plan::Event;
+use super::watchers::{Deeds, Restart};
+use crate::gameday::report::{judge, seconds};
+
+pub(super) struct Played {
+    pub(super) event: Event,
+    pub(super) began: SystemTime,
+    /// Why it cannot be said to have taken place.
+    pub(super) doubt: Option<String>,
+    /// The bad ones, and all.
+    pub(super) requests: (usize, usize),
+    /// When the last bad request was sent, if traffic recovered with the fault left alone.
+    pub(super) healed: Option<SystemTime>,
+    /// Monit's check of the faulty service had failed before the daemon restarted anything.
+    pub(super) monit_noticed: bool,
+    /// The incidents as they stood just before the case was undone.
+    pub(super) meanwhile: Vec<Value>,
+    pub(super) deeds: Deeds,
+    /// The daemon still saw trouble well after the traffic had recovered.
+    pub(super) left_open: bool,
+}
+
+impl Played {
+    pub(super) fn new(event: Event) -> Self {
+        Self {
+            event,
+            began: SystemTime::now(),
+            doubt: None,
+            requests: (0, 0),
+            healed: None,
+            monit_noticed: false,
+            meanwhile: Vec::new(),
+            deeds: Deeds::default(),
+            left_open: false,
+        }
+    }
+
+    fn is_cure(&self, restart: &Restart) -> bool {
+        self.event.cured_by_restarting() == Some(&restart.service)
+    }
+
+    /// A service counts once. Monit's restarts change nothing, so it repeats them every cycle.
+    fn needless(&self, restarts: &[Restart]) -> usize {
+        let needless = restarts.iter().filter(|restart| !self.is_cure(restart));
+        let services: BTreeSet<&str> = needless.map(|restart| &*restart.service).collect();
+        services.len()
+    }
+
+    fn healed_by_daemon(&self) -> bool {
+        self.healed.is_some() && self.event.cured_by_restarting().is_some()
+    }
+
+    /// Monit gets the benefit of the doubt where the daemon's cure cut its count of failures short.
+    fn healed_by_monit(&self) -> bool {
+        self.deeds.by_monit.iter().any(|r| self.is_cure(r))
+            || (self.monit_noticed && self.healed_by_daemon())
+    }
+
+    fn offset(&self, time: SystemTime) -> String {
+        seconds(time.duration_since(self.began).ok())
+    }
+
+    fn list<'a>(&self, restarts: impl Iterator<Item = &'a Restart>) -> String {
+        let describe = |restart: &Restart| {
+            let mark = if self.is_cure(restart) {
+                ""
+            } else {
+                " (NEEDLESS)"
+            };
+            format!("{} at {}{mark}", restart.service, self.offset(restart.at))
+        };
+        restarts.map(describe).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Display for Played {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (bad, all) = self.requests;
+        let kind = match &self.event.fault {
+            None => "harmless",
+            Some(fault) if fault.restart_cures => "a restart cures it",
+            Some(_) => "no restart cures it",
+        };
+        write!(
+            f,
+            "{} ({kind}): {bad} of {all} requests bad",
+            self.event.name
+        )?;
+        match self.healed {
+            Some(time) => write!(f, ", healed after {}", self.offset(time))?,
+            None if self.event.cured_by_restarting().is_some() => write!(f, ", NOT HEALED")?,
+            None => {}
+        }
+        if let Some(doubt) = &self.doubt {
+            write!(f, "\n    DID NOT RUN: {doubt}")?;
+        }
+        for last in &self.deeds.incidents {
+            let meanwhile = self.meanwhile.iter().find(|i| i["id"] == last["id"]);
+            let incident = meanwhile.unwrap_or(last);
+            let [root, state, status] = ["root_cause", "state", "status"]
+                .map(|field| incident[field].as_str().unwrap_or_default());
+            let kind = incident["cause"]["kind"].as_str();
+            let kind = kind.map(|kind| format!(" ({kind})")).unwrap_or_default();
+            write!(
+                f,
+                "\n    incident {}: {root}{kind}, {state}: {status}",
+                last["id"]
+            )?;
+        }
+        if !self.deeds.by_daemon.is_empty() {
+            let restarts = self.list(self.deeds.by_daemon.iter());
+            write!(f, "\n    the daemon restarted {restarts}")?;
+        }
+        if !self.deeds.by_monit.is_empty() {
+            let mut seen = BTreeSet::new();
+            let firsts = self
+                .deeds
+                .by_monit
+                .iter()
+                .filter(|r| seen.insert(&r.service));
+            write!(f, "\n    Monit would have restarted {}", self.list(firsts))?;
+        }
+        if self.healed_by_monit() && !self.deeds.by_monit.iter().any(|r| self.is_cure(r)) {
+            write!(
+                f,
+                "\n    Monit's check was failing when the daemon came first"
+            )?;
+        }
+        if self.left_open {
+            write!(
+                f,
+                "\n    an incident stayed open, so a new daemon takes over"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// `ordinary` holds the stretches in which nothing was injected.
+pub(super) fn conclude(planned: &[Event], cases: &[Played], ordinary: &[Played]) -> Result<()> {
+    let sum = |figure: fn(&Played) -> usize| cases.iter().chain(ordinary).map(figure).sum();
+    let needless: usize = sum(|played| played.needless(&played.deeds.by_daemon));
+    let needless_by_monit = sum(|played| played.needless(&played.deeds.by_monit));
+    let healed = sum(|played| played.healed_by_daemon().into());
+    let healed_by_monit = sum(|played| played.healed_by_monit().into());
+    let curable = planned
+        .iter()
+        .filter_map(Event::cured_by_restarting)
+        .count();
+    let ran = cases.iter().filter(|played| played.doubt.is_none()).count();
+    let incidents: usize = ordinary.iter().map(|p| p.deeds.incidents.len()).sum();
+
+    let mut targets = vec![
+        (
+            needless == 0,
+            format!("{needless} needless restarts (none); Monit {needless_by_monit}"),
+        ),
+        (
+            incidents == 0,
+            format!("{incidents} incidents in ordinary traffic (none)"),
+        ),
+    ];
+    if !planned.is_empty() {
+        let text = format!("{healed} of {curable} faults that a restart cures were healed (all)");
+        targets.push((
+            healed == curable,
+            format!("{text}; Monit {healed_by_monit}"),
+        ));
+        let text = format!("{ran} of {} cases took place", planned.len());
+        targets.push((ran == planned.len(), text));
+    }
+    println!();
+    judge(&targets)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gameday::real::plan::Defect;
+
+    fn fault_in_redis(restart_cures: bool, restarted: &[&str]) -> Played {
+        let service = "redis".into();
+        let mut played = Played::new(Event {
+            fault: Some(Defect {
+                service,
+                restart_cures,
+            }),
+            ..Event::default()
+        });
+        let restart = |name: &&str| Restart {
+            at: played.began,
+            service: (*name).into(),
+        };
+        played.deeds.by_daemon = restarted.iter().map(restart).collect();
+        played.healed =
+            Some(played.began).filter(|_| restart_cures && restarted.contains(&"redis"));
+        played
+    }
+
+    fn passes(played: Played) -> bool {
+        let planned = [played.event.clone()];
+        conclude(&planned, &[played], &[]).is_ok()
+    }
+
+    #[test]
+    fn only_the_restart_that_cures_is_allowed_and_it_is_required() {
+        assert!(passes(fault_in_redis(true, &["redis"])));
+        assert!(passes(fault_in_redis(false, &[])));
+        assert!(!passes(fault_in_redis(true, &[])));
+        assert!(!passes(fault_in_redis(true, &["gunicorn", "redis"])));
+        assert!(!passes(fault_in_redis(false, &["redis"])));
+    }
+
+    #[test]
+    fn a_case_that_did_not_take_place_is_no_pass() {
+        let mut played = fault_in_redis(false, &[]);
+        assert!(conclude(&[Event::default()], &[], &[]).is_err());
+        played.doubt = Some(String::new());
+        assert!(!passes(played));
+    }
+}
