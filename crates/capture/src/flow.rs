@@ -18,8 +18,7 @@ const LINGER_NS: u64 = 10 * SECOND;
 
 pub struct Flow {
     pub role: Role,
-    /// None is a peer that is not configured.
-    protocol: Option<Protocol>,
+    protocol: Protocol,
     stream: Stream,
     /// Set if OpenSSL shows what `stream` hides.
     plaintext: Option<Box<Plaintext>>,
@@ -35,7 +34,7 @@ pub struct Flow {
 }
 
 impl Flow {
-    pub fn new(role: Role, protocol: Option<Protocol>, first: &Event, outlet: &Outlet) -> Self {
+    pub fn new(role: Role, protocol: Protocol, first: &Event, outlet: &Outlet) -> Self {
         let syn = is_opening(first).then_some(first.seq);
         Self {
             role,
@@ -56,7 +55,7 @@ impl Flow {
         let Some(seq) = self.syn.filter(|_| !self.established) else {
             return;
         };
-        (self.role, self.protocol) = (role, Some(protocol));
+        (self.role, self.protocol) = (role, protocol);
         self.stream = Stream::new(self.protocol, outlet);
         self.stream.open(seq, self.opened_ns);
     }
@@ -65,6 +64,9 @@ impl Flow {
         self.active_ns = event.time_ns;
         if !self.established {
             self.follow_handshake(event, outlet);
+            if self.established {
+                self.stream.establish(event.time_ns);
+            }
         }
         if event.flags & flag::ESTABLISHED != 0 {
             return;

@@ -133,7 +133,8 @@ impl FlowTable {
             from_daemon,
             client: remote_address(key).ip(),
         };
-        Some(Flow::new(role, Some(protocol), event, &self.outlet))
+        let protocol = self.outlet.tally.refine(role, protocol);
+        Some(Flow::new(role, protocol, event, &self.outlet))
     }
 
     fn correct_callee(&mut self, client: &FlowKey, service: ServiceId, protocol: Protocol) {
@@ -172,9 +173,10 @@ impl FlowTable {
         let caller = *others.next().or(services.first())?;
 
         let role = Role::Client(Edge { caller, callee });
+        let protocol = known.map_or(Protocol::Auto, |(_, protocol)| protocol);
         let mut flow = Flow::new(
             role,
-            known.map(|(_, protocol)| protocol),
+            self.outlet.tally.refine(role, protocol),
             event,
             &self.outlet,
         );

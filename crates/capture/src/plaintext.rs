@@ -41,7 +41,7 @@ impl Claim for &mut Reading {
 
 impl Plaintext {
     pub fn new(role: Role, hello: &Event, outlet: &Outlet) -> Self {
-        let mut stream = Stream::new(Some(Protocol::Http), outlet);
+        let mut stream = Stream::new(Protocol::Http, outlet);
         stream.open(0, hello.time_ns);
         Self {
             stream,
@@ -152,7 +152,7 @@ impl Plaintext {
 
     /// Starts afresh from whatever comes next.
     pub fn rejoin(&mut self, outlet: &Outlet) {
-        self.stream = Stream::new(Some(Protocol::Http), outlet);
+        self.stream = Stream::new(Protocol::Http, outlet);
     }
 
     pub fn is_closed(&self) -> bool {

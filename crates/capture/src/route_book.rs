@@ -1,7 +1,7 @@
 //! Names the routes of one server, and knows which of them are meant to wait.
 
 use foldhash::HashMap;
-use sre_wire::{Exchange, Outcome, RouteId, Routes, Stall, Waiting};
+use sre_wire::{Exchange, Outcome, RouteId, Routes, Spoken, Stall, Waiting};
 
 use crate::Target;
 use crate::long_poll::{HELD_NS, Habit};
@@ -22,6 +22,8 @@ pub struct RouteBook {
     habits: HashMap<RouteId, Habits>,
     /// When the latest request that got a quick reply had arrived.
     last_quick_ns: u64,
+    /// Its latest request was MySQL's, so a connection that it has not greeted is waiting.
+    pub greets: bool,
 }
 
 impl RouteBook {
@@ -36,6 +38,7 @@ impl RouteBook {
             configured_long_polls: long_polls,
             habits: HashMap::default(),
             last_quick_ns: 0,
+            greets: false,
         }
     }
 
@@ -46,6 +49,7 @@ impl RouteBook {
     /// Returns the exchange's route, and whether its wait was meant. A reply that was given up
     /// while it owed its body becomes unanswered.
     pub fn enter(&mut self, exchange: &mut Exchange<'_>) -> (RouteId, bool) {
+        self.greets = exchange.spoken == Spoken::Mysql && exchange.outcome != Outcome::Unknown;
         // A scanner's guesses must not use up the routes.
         let route = match (exchange.outcome, exchange.status) {
             (Outcome::Unknown, _) => self.routes.lookup(exchange.path),

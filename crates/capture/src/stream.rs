@@ -71,15 +71,9 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// None is a peer whose protocol is not known.
-    pub fn new(protocol: Option<Protocol>, outlet: &Outlet) -> Self {
-        let mark = outlet.poll_mark.clone();
-        let connection = match protocol {
-            Some(protocol) => Connection::new(protocol, mark),
-            None => Connection::sniffing(mark),
-        };
+    pub fn new(protocol: Protocol, outlet: &Outlet) -> Self {
         Self {
-            connection,
+            connection: Connection::new(protocol, outlet.poll_mark.clone()),
             skips: [None; 2],
         }
     }
@@ -97,6 +91,10 @@ impl Stream {
             time_ns,
         };
         self.connection.push(&syn, &mut |_| {});
+    }
+
+    pub fn establish(&mut self, time_ns: u64) {
+        self.connection.establish(time_ns);
     }
 
     pub fn push(&mut self, event: &Event, payload: &[u8], outlet: &mut Outlet, claim: impl Claim) {

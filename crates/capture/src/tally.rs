@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
 use foldhash::HashMap;
-use sre_wire::{Exchange, Outcome, Spoken, Waiting};
+use sre_wire::{Exchange, Outcome, Protocol, Spoken, Waiting};
 
 use crate::host::SECOND;
 use crate::route_book::RouteBook;
@@ -46,6 +46,7 @@ pub enum Role {
 struct EdgeTally {
     book: RouteBook,
     sums: EdgeTraffic,
+    spoken: Option<Spoken>,
     oldest: Oldest,
     used_ns: u64,
 }
@@ -102,7 +103,7 @@ impl Tally {
                 from_daemon,
                 client,
             } => {
-                // Only HTTP can carry the poll mark.
+                // Only the daemon's HTTP carries the poll mark.
                 let is_poll = exchange.own_poll || from_daemon && exchange.spoken != Spoken::Http;
                 if !is_poll && let Some(tally) = self.services.get_mut(&service) {
                     tally.record(client, exchange);
@@ -123,6 +124,7 @@ impl Tally {
             Outcome::Unanswered => !meant_to_wait,
             Outcome::Ok | Outcome::Rejected | Outcome::Unknown => false,
         };
+        tally.spoken = Some(exchange.spoken);
         tally.sums.calls += 1;
         tally.sums.errors += u64::from(failed);
         if !meant_to_wait && is_timed(exchange) {
@@ -149,12 +151,23 @@ impl Tally {
         }
     }
 
-    pub fn is_meant_to_wait(&self, role: Role, request: &Waiting<'_>, now_ns: u64) -> bool {
-        let book = match role {
+    fn book(&self, role: Role) -> Option<&RouteBook> {
+        match role {
             Role::Server { service, .. } => self.services.get(&service).map(|tally| &tally.book),
             Role::Client(edge) => self.edges.get(&edge).map(|tally| &tally.book),
-        };
-        book.is_some_and(|book| book.is_meant_to_wait(request, now_ns))
+        }
+    }
+
+    /// A server that speaks first can't be recognised on a connection where it is silent.
+    pub fn refine(&self, role: Role, protocol: Protocol) -> Protocol {
+        if protocol == Protocol::Auto && self.book(role).is_some_and(|book| book.greets) {
+            return Protocol::Mysql;
+        }
+        protocol
+    }
+
+    pub fn is_meant_to_wait(&self, role: Role, request: &Waiting<'_>, now_ns: u64) -> bool {
+        (self.book(role)).is_some_and(|book| book.is_meant_to_wait(request, now_ns))
     }
 
     pub fn note_waiting(&mut self, role: Role, request: &Waiting<'_>, now_ns: u64) {
@@ -219,6 +232,7 @@ impl Tally {
             self.edges.entry(edge).or_insert_with(|| EdgeTally {
                 book: RouteBook::new(target),
                 sums: EdgeTraffic::default(),
+                spoken: None,
                 oldest: Oldest::default(),
                 used_ns: now_ns,
             });
@@ -264,6 +278,7 @@ impl Tally {
                     caller,
                     callee,
                     external: !matches!(edge.callee, Callee::Service(_)),
+                    spoken: tally.spoken,
                     oldest_wait_ms: tally.oldest.take_ms(),
                     ..sums
                 });

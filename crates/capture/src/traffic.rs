@@ -29,7 +29,7 @@ pub struct RouteTraffic {
     /// 0 if there is none.
     pub status: u16,
     pub outcome: Outcome,
-    /// A gRPC code, an SQLSTATE class or a Redis error's prefix. Otherwise empty.
+    /// A gRPC code, an SQLSTATE class or a store's error. Otherwise empty.
     pub error: &'static str,
     /// The reply was a 5xx or a 429 that carried `Retry-After`.
     pub intended: bool,
@@ -49,6 +49,8 @@ pub struct EdgeTraffic {
     pub external: bool,
     /// Its requests are not read, as on a Unix socket, so `calls` is no count of them.
     pub unread: bool,
+    /// The protocol of its latest call that was read.
+    pub spoken: Option<Spoken>,
     pub calls: u64,
     /// Error replies, refused connections, and calls left unanswered.
     pub errors: u64,

@@ -4,13 +4,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::framer::{End, Framer};
-use crate::http1::Http1;
-use crate::postgres::Postgres;
 use crate::proxy_header::ProxyHeader;
 use crate::reassembly::{Piece, Reassembly};
-use crate::redis::Redis;
+use crate::recognition::framer_for;
 use crate::report::{Record, Report};
-use crate::turns::Turns;
 use crate::{Direction, Exchange, Outcome, Protocol, SECOND_NS, Segment, Waiting};
 
 /// How long after the client's FIN a reply may still begin.
@@ -43,26 +40,10 @@ impl Connection {
     /// [`Protocol::Https`] expects ciphertext. Plaintext taken from a TLS library is
     /// [`Protocol::Http`].
     pub fn new(protocol: Protocol, poll_mark: Arc<str>) -> Self {
-        let framer: Box<dyn Framer> = match protocol {
-            Protocol::Http => Box::new(Http1::default()),
-            Protocol::Https => Box::new(Turns::tls()),
-            Protocol::Redis => Box::new(Redis::default()),
-            Protocol::Postgres => Box::new(Postgres::default()),
-            Protocol::Tcp => Box::new(Turns::default()),
-        };
-        Self::with_framer(framer, poll_mark)
-    }
-
-    /// For a peer whose protocol is not known: HTTP if it looks so, and otherwise turns.
-    pub fn sniffing(poll_mark: Arc<str>) -> Self {
-        Self::with_framer(Box::new(Turns::sniffing()), poll_mark)
-    }
-
-    fn with_framer(framer: Box<dyn Framer>, poll_mark: Arc<str>) -> Self {
         Self {
             reassembly: Reassembly::default(),
             reader: Reader {
-                framer: Some(framer),
+                framer: Some(framer_for(protocol)),
                 proxy_header: ProxyHeader::default(),
                 client: None,
                 record: Record::default(),
@@ -97,6 +78,16 @@ impl Connection {
             self.reassembly.hold(&segment, skippable, &mut read);
         } else if let Some(piece) = self.reassembly.pass(&segment) {
             self.reader.read(piece, sink);
+        }
+    }
+
+    /// The handshake is over, so a server that speaks first now owes its greeting.
+    pub fn establish(&mut self, now_ns: u64) {
+        let mut nothing_ends = |_: Exchange<'_>| {};
+        if let (Some(framer), mut report) = self.reader.parts(now_ns, &mut nothing_ends)
+            && !self.reassembly.has_begun()
+        {
+            framer.established(&mut report);
         }
     }
 

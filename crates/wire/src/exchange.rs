@@ -5,7 +5,14 @@ pub enum Protocol {
     Https,
     Redis,
     Postgres,
+    /// MariaDB too.
+    Mysql,
+    FastCgi,
+    Memcached,
+    MongoDb,
     Tcp,
+    /// Whichever each connection looks like, and otherwise turns.
+    Auto,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +50,10 @@ pub enum Spoken {
     Grpc,
     Redis,
     Postgres,
+    Mysql,
+    FastCgi,
+    Memcached,
+    MongoDb,
     /// Only turns were seen: any other protocol, or TLS.
     Tcp,
 }
@@ -54,6 +65,10 @@ impl Spoken {
             Self::Grpc => "grpc",
             Self::Redis => "redis",
             Self::Postgres => "postgres",
+            Self::Mysql => "mysql",
+            Self::FastCgi => "fastcgi",
+            Self::Memcached => "memcached",
+            Self::MongoDb => "mongodb",
             Self::Tcp => "tcp",
         }
     }
@@ -70,7 +85,7 @@ pub struct Exchange<'a> {
     /// The HTTP status, or 0 if there is none.
     pub status: u16,
     pub outcome: Outcome,
-    /// One of a bounded set, or empty: a gRPC code, an SQLSTATE class or a Redis error's prefix.
+    /// One of a bounded set, or empty: a gRPC code, an SQLSTATE class or a store's error.
     pub error: &'static str,
     /// The request's first byte.
     pub started_ns: u64,

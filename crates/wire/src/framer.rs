@@ -46,6 +46,9 @@ pub trait Framer: Send + Sync {
     /// The client's SYN was seen, so both streams start at their first byte.
     fn opened(&mut self) {}
 
+    /// The handshake that began with that SYN is over.
+    fn established(&mut self, _report: &mut Report) {}
+
     fn data(&mut self, direction: Direction, bytes: &[u8], report: &mut Report)
     -> Option<Handover>;
 

@@ -117,3 +117,9 @@ impl Frames {
 pub fn number_at(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }
+
+/// The little-endian number of `len` bytes at `at`.
+pub fn little_endian(bytes: &[u8], at: usize, len: usize) -> Option<u32> {
+    let digits = bytes.get(at..at + len)?.iter().rev();
+    Some(digits.fold(0, |sum, &byte| sum << 8 | u32::from(byte)))
+}

@@ -3,6 +3,7 @@
 
 mod connection;
 mod exchange;
+mod fastcgi;
 mod framer;
 mod frames;
 mod http;
@@ -10,16 +11,21 @@ mod http1;
 mod http2;
 mod ledger;
 mod lines;
+mod memcached;
+mod mongodb;
+mod mysql;
 mod opaque;
 mod postgres;
 mod progress;
 mod proxy_header;
 mod reassembly;
+mod recognition;
 mod redis;
 mod report;
 mod request;
 mod routes;
 mod segment;
+mod sql;
 mod turns;
 
 pub use connection::Connection;

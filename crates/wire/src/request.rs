@@ -31,6 +31,13 @@ impl Request {
         }
     }
 
+    pub fn whole(method: &'static str, started_ns: u64, received_ns: u64) -> Self {
+        Self {
+            received_ns: Some(received_ns),
+            ..Self::new(method, started_ns)
+        }
+    }
+
     /// The times come out in order even if two processors' events did not.
     pub fn ended<'a>(
         &self,

@@ -2,8 +2,9 @@
 //! server then sends for its reply.
 
 use crate::framer::{End, Framer, Handover, Waiters};
-use crate::http1::{Http1, starts_like_request};
-use crate::http2::{Http2, PREFACE, starts_with_settings};
+use crate::http2::{Http2, starts_with_settings};
+use crate::mysql::{Mysql, starts_with_greeting};
+use crate::recognition::{framer_for, protocol_of_request};
 use crate::report::Report;
 use crate::request::Request;
 use crate::{Direction, MILLISECOND_NS, Outcome, SECOND_NS, Spoken};
@@ -161,18 +162,19 @@ impl Turns {
 
     fn sniff(&mut self, bytes: &[u8], report: &mut Report) -> Option<Handover> {
         let turn_starts = self.turn.is_none() || self.replying();
-        let is_http = || starts_like_request(bytes) || bytes.starts_with(PREFACE);
         // Once payload may be skipped, it is too late to start reading it.
         let in_time = self.skippable(Direction::ToClient) == 0;
-        if !(in_time && turn_starts && is_http()) {
+        if !(in_time && turn_starts) {
             return None;
         }
+        let is_first = self.from_start && self.turns_seen == 0;
+        let mut to = framer_for(protocol_of_request(bytes, is_first)?);
         self.finish(Outcome::Unknown, report);
-        let mut to = Http1::default();
-        if self.from_start && self.turns_seen == 0 {
+        if is_first {
             to.opened();
         }
-        Handover::to(to, bytes)
+        let unread = bytes.len();
+        Some(Handover { to, unread })
     }
 }
 
@@ -191,6 +193,11 @@ impl Framer for Turns {
             let is_first = self.from_start && self.turns_seen == 0;
             if self.sniffing && is_first && starts_with_settings(bytes) {
                 return Handover::to(Http2::new(0), bytes);
+            }
+            if self.sniffing && is_first && starts_with_greeting(bytes) {
+                let mut to = Mysql::default();
+                to.opened();
+                return Handover::to(to, bytes);
             }
             self.server_spoke(bytes.len() as u64, report.now_ns);
             return None;
@@ -232,7 +239,7 @@ impl Framer for Turns {
     }
 
     fn skippable(&self, direction: Direction) -> u64 {
-        // HTTP may still be recognised, and would then need the server's bytes too.
+        // A protocol may still be recognised, and would then need the server's bytes too.
         let needed = direction == Direction::ToServer || (self.sniffing && !self.tls);
         if needed && self.turns_seen < TURNS_READ && self.bytes_seen < BYTES_READ {
             0

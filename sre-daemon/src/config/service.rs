@@ -77,7 +77,10 @@ impl Service {
         match (&self.actions, action) {
             (_, Action::Alert | Action::Monitor) => true,
             (Some(listed), _) => listed.contains(&action),
-            (None, _) => !matches!(self.protocol, Protocol::Postgres | Protocol::Redis),
+            (None, _) => !matches!(
+                self.protocol,
+                Protocol::Postgres | Protocol::Redis | Protocol::Mysql | Protocol::Mongodb
+            ),
         }
     }
 
@@ -143,7 +146,12 @@ pub enum Protocol {
     Https,
     Redis,
     Postgres,
+    Mysql,
+    Fastcgi,
+    Memcached,
+    Mongodb,
     Tcp,
+    Auto,
 }
 
 impl From<Protocol> for sre_wire::Protocol {
@@ -153,7 +161,12 @@ impl From<Protocol> for sre_wire::Protocol {
             Protocol::Https => Self::Https,
             Protocol::Redis => Self::Redis,
             Protocol::Postgres => Self::Postgres,
+            Protocol::Mysql => Self::Mysql,
+            Protocol::Fastcgi => Self::FastCgi,
+            Protocol::Memcached => Self::Memcached,
+            Protocol::Mongodb => Self::MongoDb,
             Protocol::Tcp => Self::Tcp,
+            Protocol::Auto => Self::Auto,
         }
     }
 }

@@ -2,6 +2,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod fastcgi;
+mod memcached;
+mod mysql;
 mod postgres;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -264,4 +267,33 @@ fn a_rustls_server_is_timed_by_turns_even_where_https_was_asked_for() {
             .sum();
         assert!(waited >= 19.0 * WORK.as_millis() as f64, "{waited} ms");
     }
+}
+
+#[test]
+fn an_outside_callee_is_read_in_its_own_protocol() {
+    let (cgroup, folder) = (Cgroup::new(), TempDir::new().unwrap());
+    let (front, cache) = (free_address(), free_address());
+    let (_server, _) = start_redis(&cgroup, cache, &folder);
+    let script = format!(
+        "$l = stream_socket_server('tcp://{front}'); echo \"ready\\n\"; fgets(STDIN); \
+         passthru('redis-cli -h {0} -p {1} BRPOP queue 1.5 >/dev/null'); echo \"done\\n\"; fgets(STDIN);",
+        cache.ip(),
+        cache.port()
+    );
+    let mut worker = cgroup.spawn(Command::new("php").args(["-r", &script]));
+    assert_eq!(worker.read_line(), "ready");
+    let mut watch = watch(&cgroup, "jobs", front, Protocol::Http);
+    worker
+        .child
+        .stdin
+        .as_ref()
+        .unwrap()
+        .write_all(b"\n")
+        .unwrap();
+    let seen = watch.until(|seen| !seen.calls().is_empty());
+    let edge = seen.edges.last().unwrap();
+    assert_eq!(
+        (edge.spoken, edge.calls, edge.latency.count()),
+        (Some(Spoken::Redis), 1, 0)
+    );
 }

@@ -74,6 +74,14 @@ pub fn play(mut connection: Connection, phrases: Phrases, mut script: &[u8]) {
             .wrapping_add(segment.len)
             .wrapping_add(segment.syn.into());
         connection.push(&segment, &mut check);
+        if segment.syn {
+            connection.establish(now_ns);
+        }
+        assert!(
+            connection
+                .stalled(now_ns)
+                .all(|reply| reply.since_ns() <= now_ns)
+        );
         assert!(
             connection
                 .waiting()

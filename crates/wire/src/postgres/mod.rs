@@ -85,6 +85,11 @@ fn starts_like_request(mut bytes: &[u8]) -> bool {
     whole
 }
 
+/// Whether bytes of an unknown protocol start as a client's do.
+pub fn recognises(bytes: &[u8]) -> bool {
+    startup_shape(bytes).is_some() || starts_like_request(bytes)
+}
+
 impl Postgres {
     fn take(&mut self, step: Step, direction: Direction, report: &mut Report) -> Option<()> {
         let frames = &self.frames[direction as usize];

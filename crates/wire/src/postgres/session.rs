@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
-use super::words::{is_fatal, judge_error, verb_of};
+use super::words::{is_fatal, judge_error};
 use crate::framer::End;
 use crate::ledger::Ledger;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
+use crate::sql::verb_of;
 use crate::{Outcome, Spoken};
 
 const MAX_STATEMENTS: usize = 512;

@@ -1,46 +1,7 @@
-//! The bounded sets of statement verbs and error classes.
+//! The bounded set of error classes.
 
 use crate::Outcome;
 use crate::request::OTHER;
-
-const VERBS: [&str; 36] = [
-    "SELECT",
-    "INSERT",
-    "UPDATE",
-    "DELETE",
-    "BEGIN",
-    "COMMIT",
-    "END",
-    "ROLLBACK",
-    "SET",
-    "SHOW",
-    "MERGE",
-    "CALL",
-    "COPY",
-    "START",
-    "SAVEPOINT",
-    "RELEASE",
-    "PREPARE",
-    "EXECUTE",
-    "DEALLOCATE",
-    "DECLARE",
-    "FETCH",
-    "CLOSE",
-    "CREATE",
-    "ALTER",
-    "DROP",
-    "TRUNCATE",
-    "GRANT",
-    "VACUUM",
-    "ANALYZE",
-    "EXPLAIN",
-    "LISTEN",
-    "NOTIFY",
-    "LOCK",
-    "DO",
-    "DISCARD",
-    "RESET",
-];
 
 const CLASSES: [&str; 43] = [
     "03", "08", "09", "0A", "0B", "0F", "0L", "0P", "0Z", "10", "20", "21", "22", "23", "24", "25",
@@ -61,28 +22,6 @@ const POOLER_FAILURES: [&str; 9] = [
     "pooler is shutting down",
     "no mem",
 ];
-
-/// The verb that starts a statement or a command tag, after any comments and brackets.
-pub fn verb_of(mut text: &[u8]) -> &'static str {
-    loop {
-        let end_of = |mark: &[u8]| memchr::memmem::find(text, mark).map(|at| at + mark.len());
-        let passed = match text {
-            [b'(' | b';' | b' ' | b'\t' | b'\r' | b'\n', ..] => Some(1),
-            [b'-', b'-', ..] => end_of(b"\n"),
-            [b'/', b'*', ..] => end_of(b"*/"),
-            _ => break,
-        };
-        text = &text[passed.unwrap_or(text.len())..];
-    }
-    let word = text
-        .split(|byte| !byte.is_ascii_alphabetic())
-        .next()
-        .unwrap_or(text);
-    let mut verbs = VERBS.into_iter();
-    verbs
-        .find(|verb| word.eq_ignore_ascii_case(verb.as_bytes()))
-        .unwrap_or(OTHER)
-}
 
 /// The verdict on an ErrorResponse, and its SQLSTATE class.
 pub fn judge_error(fields: &[u8]) -> (Outcome, &'static str) {

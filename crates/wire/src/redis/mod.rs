@@ -151,7 +151,7 @@ impl Session {
 }
 
 /// Whether the bytes start with an array whose first word is a command, or with a bare PING.
-fn starts_like_command(mut bytes: &[u8]) -> bool {
+pub fn starts_like_command(mut bytes: &[u8]) -> bool {
     if has_prefix(bytes, b"PING\r\n") {
         return true;
     }

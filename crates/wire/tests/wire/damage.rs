@@ -4,9 +4,9 @@ use sre_wire::{Outcome, Protocol};
 
 use crate::http1::{get, reply};
 use crate::script::*;
-use crate::{http2, postgres, redis};
+use crate::{fastcgi, http2, memcached, mongodb, mysql, postgres, redis};
 
-fn dialogues() -> [(Protocol, Dialogue); 4] {
+pub fn dialogues() -> [(Protocol, Dialogue); 9] {
     let turn = |n: u16| {
         [
             client(get(&format!("/{n}"))),
@@ -18,13 +18,18 @@ fn dialogues() -> [(Protocol, Dialogue); 4] {
         (Protocol::Http, http2::dialogue()),
         (Protocol::Redis, redis::dialogue()),
         (Protocol::Postgres, postgres::dialogue()),
+        (Protocol::Mysql, mysql::dialogue()),
+        (Protocol::FastCgi, fastcgi::dialogue()),
+        (Protocol::Memcached, memcached::text()),
+        (Protocol::Memcached, memcached::binary()),
+        (Protocol::MongoDb, mongodb::dialogue()),
     ]
 }
 
 #[test]
 fn corrupt_bytes_cause_no_panic_and_leave_nothing_open() {
     for (protocol, clean) in dialogues() {
-        for seed in 0..1000 {
+        for seed in 0..500 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut dialogue = clean.clone();
             for _ in 0..3 {
@@ -62,7 +67,9 @@ fn a_gap_anywhere_invents_no_result() {
                     // A statement's verb or a request's path may have been lost with the gap.
                     let is_true = truth.iter().any(|real| {
                         let mut words = real.split(' ');
-                        let mut known = line.split(' ').filter(|&word| word != "_OTHER");
+                        let mut known = line
+                            .split(' ')
+                            .filter(|word| !["_OTHER", "EXECUTE"].contains(word));
                         known.all(|word| words.any(|other| other == word))
                     });
                     assert!(

@@ -1,10 +1,15 @@
 mod damage;
 mod endings;
+mod fastcgi;
 mod http1;
 mod http2;
+mod memcached;
 mod memory;
+mod mongodb;
+mod mysql;
 mod postgres;
 mod proxy_header;
+mod recognition;
 mod recovery;
 mod redis;
 mod routes;

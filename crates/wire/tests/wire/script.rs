@@ -63,6 +63,7 @@ impl Wire {
             });
             self.seq[direction as usize] += 1;
         }
+        self.connection.establish(self.now_ns);
         self
     }
 

@@ -1,5 +1,4 @@
-use sre_wire::Connection;
-use sre_wire::Protocol::{Https, Tcp};
+use sre_wire::Protocol::{Auto, Https, Tcp};
 
 use crate::http1::{get, reply};
 use crate::http2::{PREFACE, Peer, settings};
@@ -10,7 +9,7 @@ fn record(kind: u8, len: u16) -> Vec<u8> {
 }
 
 fn sniffing() -> Wire {
-    Wire::around(Connection::sniffing(MARK.into())).handshake()
+    Wire::open(Auto)
 }
 
 #[test]
