@@ -27,7 +27,7 @@ impl Store {
             None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
         };
         let from: i64 = self.state("archived_until")?.unwrap_or(0);
-        let connection = self.connection()?;
+        let connection = self.connection_to_write()?;
         let transaction = connection.unchecked_transaction()?;
         let latest: Option<i64> =
             transaction.query_row("SELECT epoch_us(max(time)) FROM host", [], |row| row.get(0))?;

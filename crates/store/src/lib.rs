@@ -2,73 +2,91 @@
 
 mod answers;
 mod archive;
+mod checkpoint;
+mod damage;
 mod folder;
 pub mod output;
 mod read;
+mod recent;
 mod retention;
+mod root;
 mod sandbox;
 mod schema;
 mod series;
 mod settings;
 mod signals;
+mod trust;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use anyhow::Context;
-use duckdb::{AccessMode, Connection};
 use jiff::Timestamp;
 
 pub use answers::{
     Hour, IncidentFilter, Mark, Point, Recurrence, RouteFigures, Series, SignalPoint, SignalSeries,
 };
 pub use folder::{Contact, DataFolder, random_token};
+pub use output::{Rows, SqlFormat};
 pub use read::Letter;
 pub use retention::TIDY_EVERY;
-pub use sandbox::{QUERY_DEADLINE, QueryError, Rows};
+pub use sandbox::{QUERY_COMMAND, QUERY_DEADLINE, Query, QueryError, answer_query};
 pub use series::Second;
 pub use settings::Storage;
+pub use trust::require_trusted;
 pub use writer::{Record, Writer};
 
+use damage::Depth;
+use root::Root;
+
 pub struct Store {
-    /// Only ever cloned. None while the file can't be opened again.
-    root: Mutex<Option<Connection>>,
+    /// None until it is next needed.
+    root: Mutex<Option<Root>>,
     /// Held by every lease, so that the file is never open twice.
     in_use: RwLock<()>,
+    log: Mutex<checkpoint::Log>,
     folder: DataFolder,
     settings: Storage,
-}
-
-struct Lease<'a> {
-    connection: Connection,
-    _in_use: RwLockReadGuard<'a, ()>,
-}
-
-impl std::ops::Deref for Lease<'_> {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        &self.connection
-    }
+    /// Where damaged files lay at the start.
+    set_aside: Vec<PathBuf>,
+    lost_actions: bool,
 }
 
 impl Store {
-    /// Opens the folder for writing, and brings its schema up to date.
+    fn new(folder: DataFolder, settings: &Storage, root: Option<Root>) -> Self {
+        Self {
+            root: Mutex::new(root),
+            in_use: RwLock::default(),
+            log: Mutex::default(),
+            folder,
+            settings: settings.clone(),
+            set_aside: Vec::new(),
+            lost_actions: false,
+        }
+    }
+
+    /// Opens the folder for writing, and brings its schema up to date. Neither damage nor a full
+    /// disk is an error: [`Self::damage`] and [`Writer::error`] tell of them.
     pub fn open(data_dir: &Path, settings: &Storage) -> anyhow::Result<Arc<Self>> {
-        let folder = DataFolder::own(data_dir)?;
+        let mut store = Self::new(DataFolder::own(data_dir)?, settings, None);
         if let Some(dir) = &settings.archive_dir {
             std::fs::create_dir_all(dir)
                 .with_context(|| format!("cannot make {}", dir.display()))?;
         }
-        let mut connection = connect(&folder, settings, AccessMode::ReadWrite)?;
-        schema::migrate(&mut connection)?;
-        Ok(Arc::new(Self {
-            root: Mutex::new(Some(connection)),
-            in_use: RwLock::default(),
-            folder,
-            settings: settings.clone(),
-        }))
+        damage::mend(&store.folder, settings, Depth::Records)?;
+        drop(store.connection()?);
+        let cannot_write = store.checkpoint().is_err() && store.folder.has_room();
+        if cannot_write || store.read_recent_series().is_err() {
+            store.close();
+            damage::mend(&store.folder, settings, Depth::Everything)?;
+        }
+        store.set_aside = store.folder.damaged_folders()?;
+        store.lost_actions = store.folder.has_lost_actions();
+        if let Some(damage) = store.damage() {
+            tracing::error!("{damage}");
+        }
+        Ok(Arc::new(store))
     }
 
     /// Opens the folder for reading. None if a daemon has it.
@@ -76,48 +94,35 @@ impl Store {
         let Some(folder) = DataFolder::borrow(data_dir)? else {
             return Ok(None);
         };
-        let connection = connect(&folder, settings, AccessMode::ReadOnly)?;
-        schema::version(&connection)?;
-        Ok(Some(Self {
-            root: Mutex::new(Some(connection)),
-            in_use: RwLock::default(),
-            folder,
-            settings: settings.clone(),
-        }))
+        let root = Root::for_reading(&folder, settings)?;
+        Ok(Some(Self::new(folder, settings, Some(root))))
     }
 
     pub fn folder(&self) -> &DataFolder {
         &self.folder
     }
 
-    fn connection(&self) -> anyhow::Result<Lease<'_>> {
-        let in_use = self.in_use.read().unwrap_or_else(PoisonError::into_inner);
-        let mut root = locked(&self.root);
-        let root = match &mut *root {
-            Some(root) => root,
-            closed => closed.insert(connect(
-                &self.folder,
-                &self.settings,
-                AccessMode::ReadWrite,
-            )?),
-        };
-        Ok(Lease {
-            connection: root.try_clone()?,
-            _in_use: in_use,
-        })
+    /// A warning, for as long as damaged files that were set aside are still there.
+    pub fn damage(&self) -> Option<String> {
+        let folder = self.set_aside.iter().rfind(|folder| folder.exists())?;
+        Some(format!(
+            "the database was damaged, and some history may be missing; the damaged files are in {}, and removing that ends this warning",
+            folder.display()
+        ))
     }
 
-    /// A checkpoint that meets a full disk leaves DuckDB unusable until it is opened anew.
-    fn reopen_if_invalidated(&self, error: &str) {
-        if error.contains("invalidated") {
-            let _alone = self.in_use.write();
-            *locked(&self.root) = None;
-        }
+    /// Whether damage may have taken some of the record of actions, and so of what is in force.
+    /// It is true at every start until a state has been stored again.
+    pub fn lost_actions(&self) -> bool {
+        self.lost_actions
     }
 
-    /// Moves the log of writes into the file, which is then whole by itself.
-    pub fn checkpoint(&self) -> anyhow::Result<()> {
-        Ok(self.connection()?.execute_batch("CHECKPOINT")?)
+    /// What the daemon goes on to read as it starts. Damage there would stop it.
+    fn read_recent_series(&self) -> anyhow::Result<()> {
+        self.baselines()?;
+        self.polled_well()?;
+        self.hours()?;
+        self.ingested_ids(usize::from(u16::MAX)).map(drop)
     }
 
     /// Writes a consistent copy in the scratch folder. The caller removes it.
@@ -140,40 +145,6 @@ impl Store {
         copied.context("cannot write the snapshot")?;
         Ok(path)
     }
-}
-
-fn connect(
-    folder: &DataFolder,
-    settings: &Storage,
-    mode: AccessMode,
-) -> anyhow::Result<Connection> {
-    let config = duckdb::Config::default()
-        .access_mode(mode)?
-        .enable_autoload_extension(false)?
-        .max_memory(&format!("{}MB", settings.memory_mb))?
-        // Each query then runs on its caller's thread alone, and can't hold up the writer.
-        .threads(1)?;
-    let path = folder.database();
-    let connection = Connection::open_with_flags(&path, config)
-        .with_context(|| format!("cannot open {}", path.display()))?;
-    let scratch = folder.scratch();
-    let allowed: Vec<_> = [Some(&scratch), settings.archive_dir.as_ref()]
-        .into_iter()
-        .flatten()
-        .map(|dir| path_literal(dir))
-        .collect();
-    connection.execute_batch(&format!(
-        "SET GLOBAL TimeZone = 'UTC';
-         SET temp_directory = {};
-         SET max_temp_directory_size = '2GB';
-         SET checkpoint_threshold = '4MB';
-         SET allowed_directories = [{}];
-         SET enable_external_access = false;
-         SET lock_configuration = true",
-        path_literal(&scratch.join("spill")),
-        allowed.join(", "),
-    ))?;
-    Ok(connection)
 }
 
 /// For the statements that take no parameters.

@@ -1,17 +1,45 @@
 //! A query's rows in each format.
 
 use std::io::Cursor;
+use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::error::ArrowError;
 use arrow::ipc::{reader::StreamReader, writer::StreamWriter};
-use arrow::json::{WriterBuilder, writer::JsonArray};
+use arrow::json::WriterBuilder;
+use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, JsonArray, NullableEncoder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::Rows;
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SqlFormat {
+    /// An array of objects.
+    #[default]
+    Json,
+    Csv,
+    /// An Arrow IPC stream.
+    Arrow,
+}
 
 impl Rows {
-    pub fn to_arrow(&self) -> anyhow::Result<Vec<u8>> {
+    pub fn to(&self, format: SqlFormat) -> anyhow::Result<Vec<u8>> {
+        match format {
+            SqlFormat::Json => self.to_json(),
+            SqlFormat::Csv => self.to_csv(),
+            SqlFormat::Arrow => self.to_arrow(),
+        }
+    }
+
+    fn to_arrow(&self) -> anyhow::Result<Vec<u8>> {
         let mut writer = StreamWriter::try_new(Vec::new(), &self.schema)?;
         self.batches
             .iter()
@@ -30,6 +58,7 @@ impl Rows {
     pub fn to_json(&self) -> anyhow::Result<Vec<u8>> {
         let mut writer = WriterBuilder::new()
             .with_explicit_nulls(true)
+            .with_encoder_factory(Arc::new(Times))
             .build::<_, JsonArray>(Vec::new());
         self.batches
             .iter()
@@ -86,6 +115,38 @@ impl Rows {
             }
         }
         Ok(rows)
+    }
+}
+
+/// Arrow writes its complaint about an infinite time into the JSON, unescaped. This writes null,
+/// as Arrow does for an infinite number.
+#[derive(Debug)]
+struct Times;
+
+struct TimeEncoder<'a>(ArrayFormatter<'a>);
+
+impl EncoderFactory for Times {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        if !array.data_type().is_temporal() {
+            return Ok(None);
+        }
+        let encoder = TimeEncoder(ArrayFormatter::try_new(array, &FormatOptions::new())?);
+        Ok(Some(NullableEncoder::new(
+            Box::new(encoder),
+            array.nulls().cloned(),
+        )))
+    }
+}
+
+impl Encoder for TimeEncoder<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let text = self.0.value(row).try_to_string().ok();
+        out.extend(serde_json::Value::from(text).to_string().bytes());
     }
 }
 

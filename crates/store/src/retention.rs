@@ -93,7 +93,7 @@ impl Store {
     }
 
     fn sum(&self, sums: &Sums, now: Timestamp) -> anyhow::Result<()> {
-        let (table, series, connection) = (sums.table, sums.series, self.connection()?);
+        let (table, series, connection) = (sums.table, sums.series, self.connection_to_write()?);
         let settled_until = (now.as_second() - SETTLING_SECONDS) / HOUR * HOUR;
         // A clock that was set back adds rows to hours that are already summed.
         connection.execute_batch(&format!(
@@ -113,6 +113,7 @@ impl Store {
                 "INSERT INTO {table} {}",
                 (sums.merged)(sums.period, &source)
             ))?;
+            self.checkpoint_if_due();
         }
         Ok(())
     }
@@ -125,7 +126,7 @@ impl Store {
         let whole_minute_before =
             |age: Duration| (now.as_second() - age.as_secs() as i64) / 60 * 60;
         let cutoff = whole_minute_before(self.settings.keep_seconds);
-        let connection = self.connection()?;
+        let connection = self.connection_to_write()?;
         // After the clock was set back, the same minutes must be rolled up again.
         connection.execute_batch(&format!(
             "UPDATE daemon_state SET value = '{cutoff}' WHERE key = 'rolled_until' AND try_cast(value AS BIGINT) > {cutoff}"
@@ -142,6 +143,7 @@ impl Store {
             };
             rolled_until = cutoff.min(from + CHUNK_SECONDS);
             roll_up(&connection, from, rolled_until)?;
+            self.checkpoint_if_due();
         }
 
         let expired = time_literal(Timestamp::from_second(whole_minute_before(
@@ -165,6 +167,7 @@ impl Store {
         ] {
             connection.execute_batch(&format!("DELETE FROM {table} WHERE time < {expired}"))?;
         }
+        self.checkpoint_after_tidying();
         Ok(())
     }
 }

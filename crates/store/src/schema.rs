@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use duckdb::Connection;
 
-/// A released migration never changes. Add one, and a file of the old schema to `tests/it/schemas`.
+/// A released migration never changes. `tests/it/schemas/record.sh` keeps each release's data.
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),

@@ -127,7 +127,7 @@ fn run(store: &Store, inbox: &mpsc::Receiver<Message>, status: &Status) {
                 Message::Sync(waiter) => waiters.push(waiter),
             }
         }
-        // A user's query may hold all of DuckDB's memory for a moment.
+        // A chart's query or a roll-up may hold all of DuckDB's memory for a moment.
         let mut result = commit(store, &seconds, &unwritten);
         for _ in 0..40 {
             if !result
@@ -142,20 +142,23 @@ fn run(store: &Store, inbox: &mpsc::Receiver<Message>, status: &Status) {
         status
             .queued_seconds
             .fetch_sub(seconds.len(), Ordering::Relaxed);
+        let result = result.inspect_err(|error| store.close_if_invalidated(error));
         let error = result.err().map(|error| format!("{error:#}"));
         match (&error, &*locked(&status.error)) {
             (Some(error), None) => tracing::error!(
                 "DuckDB refuses writes. Detection goes on, and actions wait: {error}"
             ),
-            (None, Some(_)) => tracing::info!("DuckDB takes writes again"),
+            (None, Some(_)) => {
+                tracing::info!("DuckDB takes writes again");
+                store.folder.catch_up();
+            }
             _ => {}
         }
         match &error {
-            Some(error) => {
+            Some(_) => {
                 status
                     .dropped_seconds
                     .fetch_add(seconds.len() as u64, Ordering::Relaxed);
-                store.reopen_if_invalidated(error);
             }
             None => unwritten = Unwritten::default(),
         }
@@ -164,17 +167,28 @@ fn run(store: &Store, inbox: &mpsc::Receiver<Message>, status: &Status) {
         for waiter in waiters {
             waiter.send(written).ok();
         }
+        if written {
+            store.checkpoint_if_due();
+        }
     }
 }
 
 fn commit(store: &Store, seconds: &[Second], unwritten: &Unwritten) -> anyhow::Result<()> {
-    let connection = store.connection()?;
+    let mut log = locked(&store.log);
+    if let Some(frontier) = &mut log.frontier {
+        frontier.incidents.extend(unwritten.incidents.keys());
+    }
+    let connection = store.connection_to_write()?;
     let transaction = connection.unchecked_transaction()?;
     series::append(&transaction, seconds)?;
     unwritten
         .iter()
         .try_for_each(|record| write(&transaction, record))?;
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    if store.lost_actions && !unwritten.states.is_empty() {
+        store.folder.set_lost_actions(false).ok();
+    }
+    Ok(())
 }
 
 fn write(connection: &Connection, record: &Record) -> anyhow::Result<()> {

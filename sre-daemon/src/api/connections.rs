@@ -13,6 +13,9 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tower_layer::Layer;
 
+/// For each connection, and so also the limit on a request's headers.
+const MAX_BUFFER_BYTES: usize = 64 << 10;
+
 pub struct Limits {
     /// Clients on this host have as many again, so a flood from outside can't lock out commands.
     pub connections: usize,
@@ -40,6 +43,7 @@ pub async fn serve(
         let service = Extension(ConnectInfo(peer)).layer(app.clone());
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
+            .max_buf_size(MAX_BUFFER_BYTES)
             .header_read_timeout(limits.header_deadline)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
         tokio::spawn(open.watch(connection));

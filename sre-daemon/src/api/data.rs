@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::error::{Error, Result};
-use super::model::{Ingested, Range, Snapshot, SqlFormat, SqlRequest};
+use super::model::{Ingested, Range, Snapshot, SqlRequest};
+use super::turns::Queue;
 use super::{Api, Shared};
 use crate::blocking;
 use crate::sources::parse_events;
 use sre_model::Event;
-use sre_store::{QUERY_DEADLINE, RouteFigures, Series, SignalSeries, Store};
+use sre_store::{RouteFigures, Series, SignalSeries, SqlFormat, Store};
 
 const DEFAULT_RANGE: Duration = Duration::from_mins(15);
 
@@ -31,28 +32,28 @@ impl Api {
         &self,
         read: impl FnOnce(&Store) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let store = self.daemon.store.clone();
-        Ok(blocking(move || read(&store)).await?)
+        self.in_turn(&self.turns.reads, read).await
     }
 
     /// The turn ends with the work, even if the client leaves before that.
     async fn in_turn<T: Send + 'static>(
         &self,
+        queue: &Queue,
         work: impl FnOnce(&Store) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn =
-            tokio::time::timeout(QUERY_DEADLINE * 2, self.sql_turn.clone().lock_owned()).await;
-        let turn = turn.map_err(|_| {
-            Error(
-                StatusCode::TOO_MANY_REQUESTS,
-                "other queries are waiting; try again".into(),
-            )
-        })?;
-        self.read(move |store| {
+        let (turn, store) = (queue.turn().await?, self.daemon.store.clone());
+        let work = move || {
             let _turn = turn;
-            work(store)
-        })
-        .await
+            work(&store)
+        };
+        Ok(blocking(work).await?)
+    }
+
+    /// A user's SQL. It is cancelled when the future is dropped.
+    pub(super) async fn run_sql(&self, sql: &str, format: SqlFormat) -> Result<Vec<u8>> {
+        let _turn = self.turns.sql.turn().await?;
+        let query = sre_store::Query::new(sql, format);
+        Ok(self.daemon.store.query(query).await?)
     }
 }
 
@@ -112,21 +113,12 @@ pub async fn service_routes(
     (Vec<Object> = "application/json"), (String = "text/csv"), (String = "application/vnd.apache.arrow.stream")
 ))))]
 pub async fn sql(State(api): Shared, Json(request): Json<SqlRequest>) -> Result<impl IntoResponse> {
-    let answer = api.in_turn(move |store| {
-        Ok(store
-            .query(&request.sql, QUERY_DEADLINE)
-            .map(|rows| match request.format {
-                SqlFormat::Json => ("application/json", rows.to_json()),
-                SqlFormat::Csv => ("text/csv; charset=utf-8", rows.to_csv()),
-                SqlFormat::Arrow => ("application/vnd.apache.arrow.stream", rows.to_arrow()),
-            }))
-    });
-    let (kind, body) = answer.await??;
-    let body = body.map_err(|error| {
-        Error::invalid(format!(
-            "a column doesn't fit this format; cast it to VARCHAR: {error}"
-        ))
-    })?;
+    let kind = match request.format {
+        SqlFormat::Json => "application/json",
+        SqlFormat::Csv => "text/csv; charset=utf-8",
+        SqlFormat::Arrow => "application/vnd.apache.arrow.stream",
+    };
+    let body = api.run_sql(&request.sql, request.format).await?;
     Ok(([(header::CONTENT_TYPE, kind)], body))
 }
 
@@ -135,7 +127,7 @@ pub async fn sql(State(api): Shared, Json(request): Json<SqlRequest>) -> Result<
 pub async fn snapshot(State(api): Shared) -> Result<Json<Snapshot>> {
     api.daemon.sync().await;
     Ok(Json(Snapshot {
-        path: api.in_turn(Store::snapshot).await?,
+        path: api.in_turn(&api.turns.sql, Store::snapshot).await?,
     }))
 }
 

@@ -76,12 +76,10 @@ pub async fn as_json(response: Response) -> Response {
     let body = axum::body::to_bytes(response.into_body(), 4096)
         .await
         .unwrap_or_default();
-    let message = match status {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            "the body is over the limit: 4 MiB for /ingest, and 128 KiB elsewhere".into()
-        }
-        _ if body.is_empty() => status.to_string(),
-        _ => String::from_utf8_lossy(&body).into_owned(),
+    let message = if body.is_empty() {
+        status.to_string()
+    } else {
+        String::from_utf8_lossy(&body).into_owned()
     };
     Error(status, message).into_response()
 }

@@ -1,6 +1,7 @@
 //! The HTTP API, and the dashboard's files.
 
 mod ask;
+mod bodies;
 mod chaos;
 mod connections;
 mod dashboard;
@@ -11,6 +12,7 @@ mod incidents;
 pub mod model;
 mod operator;
 mod status;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,8 +31,6 @@ pub use guard::Tokens;
 
 use crate::engine::Daemon;
 
-const MAX_BODY_BYTES: usize = 128 << 10;
-const MAX_INGEST_BYTES: usize = 4 << 20;
 const CONNECTIONS: connections::Limits = connections::Limits {
     connections: 1000,
     header_deadline: Duration::from_secs(75),
@@ -39,17 +39,13 @@ const CONNECTIONS: connections::Limits = connections::Limits {
 struct Api {
     daemon: Arc<Daemon>,
     guard: guard::Guard,
-    /// Users' queries and snapshots run one at a time.
-    sql_turn: Arc<tokio::sync::Mutex<()>>,
+    turns: turns::Turns,
     injection: tokio::sync::Mutex<Option<chaos::Injection>>,
 }
 
 type Shared = axum::extract::State<Arc<Api>>;
 
 fn routes() -> OpenApiRouter<Arc<Api>> {
-    let ingest = OpenApiRouter::new()
-        .routes(routes!(data::ingest))
-        .routes(routes!(data::ingest_for));
     OpenApiRouter::new()
         .routes(routes!(status::health))
         .routes(routes!(status::overview))
@@ -75,8 +71,8 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(operator::deployed))
         .routes(routes!(ask::query))
         .routes(routes!(chaos::break_it))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .merge(ingest.layer(DefaultBodyLimit::max(MAX_INGEST_BYTES)))
+        .routes(routes!(data::ingest))
+        .routes(routes!(data::ingest_for))
 }
 
 pub fn openapi() -> OpenApi {
@@ -104,13 +100,18 @@ pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, tokens: Tokens) {
     let api = Arc::new(Api {
         daemon,
         guard: guard::Guard::new(tokens),
-        sql_turn: Arc::default(),
+        turns: turns::Turns::default(),
         injection: None.into(),
     });
     let app = axum::Router::from(routes())
         .route("/openapi.json", get(async || Json(openapi())))
         .route("/", get(dashboard::file))
         .route("/assets/{*path}", get(dashboard::file))
+        .layer(DefaultBodyLimit::disable())
+        .layer(middleware::from_fn_with_state(
+            Arc::default(),
+            bodies::receive,
+        ))
         .layer(middleware::from_fn_with_state(api.clone(), guard::admit))
         .layer(CatchPanicLayer::new())
         .layer(middleware::map_response(error::as_json))

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sre_model::{Figures, Health, Host, Incident, KChange, RemedyRecord, Silence, Verdict};
-use sre_store::Recurrence;
+use sre_store::{Recurrence, SqlFormat};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::config::{Mode, Protocol};
@@ -147,17 +147,6 @@ pub struct SqlRequest {
     pub sql: String,
     #[serde(default)]
     pub format: SqlFormat,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum SqlFormat {
-    /// An array of objects.
-    #[default]
-    Json,
-    Csv,
-    /// An Arrow IPC stream.
-    Arrow,
 }
 
 /// What is left out is chosen at random.

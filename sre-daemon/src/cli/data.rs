@@ -3,14 +3,15 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use backon::{ConstantBuilder, Retryable};
-use sre_store::{QUERY_DEADLINE, Rows, Store, path_literal};
+use sre_store::{Query, Rows, SqlFormat, Store, path_literal};
 
 use super::client::Client;
-use crate::api::model::{Overview, Snapshot, SqlFormat, SqlRequest};
+use crate::api::model::{Overview, Snapshot, SqlRequest};
 use crate::config::Config;
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ enum Format {
 }
 
 pub enum Source {
-    Stopped(Box<Store>),
+    Stopped(Arc<Store>),
     Running(Client),
 }
 
@@ -42,7 +43,7 @@ impl Source {
                 client.get::<Overview>("/overview").await?;
                 anyhow::Ok(Ok(Self::Running(client)))
             }
-            Ok(Some(store)) => Ok(Ok(Self::Stopped(Box::new(store)))),
+            Ok(Some(store)) => Ok(Ok(Self::Stopped(Arc::new(store)))),
             Err(lasting) => Ok(Err(lasting)),
         };
         attempt
@@ -57,7 +58,11 @@ impl Source {
 
 pub async fn sql(args: &SqlArgs, config: &Config, out: &mut dyn Write) -> anyhow::Result<()> {
     let rows = match Source::open(config).await? {
-        Source::Stopped(store) => store.query(&args.query, QUERY_DEADLINE)?,
+        Source::Stopped(store) => Rows::from_arrow(
+            &store
+                .query(Query::new(&args.query, SqlFormat::Arrow))
+                .await?,
+        )?,
         Source::Running(client) => {
             let request = SqlRequest {
                 sql: args.query.clone(),

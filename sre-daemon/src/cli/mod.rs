@@ -72,6 +72,9 @@ enum Command {
     /// Run a gateway, as the daemon does for each one that is configured
     #[command(hide = true)]
     Gateway { settings: String },
+    /// Run one query for the parent process
+    #[command(hide = true, name = sre_store::QUERY_COMMAND)]
+    AnswerQuery,
 }
 
 pub fn main() -> ExitCode {
@@ -102,6 +105,7 @@ fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Command::Top(args) => block_on(top::run(&args, &config()?, out))?,
         Command::Run(args) => serve::daemon(&args, config()?)?,
         Command::Gateway { settings } => serve::gateway(&settings)?,
+        Command::AnswerQuery => return Ok(sre_store::answer_query()?),
         Command::StopOwned => block_on(serve::stop_owned(&config()?))?,
         Command::Check => return block_on(check::run(&config()?, out)),
         Command::Status(args) => block_on(report::status(&args, &config()?, out))?,

@@ -22,6 +22,7 @@ enum LogFormat {
 }
 
 pub fn daemon(args: &RunArgs, config: Config) -> anyhow::Result<()> {
+    sre_store::require_trusted(&config.path)?;
     prepare(args.log_format)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
@@ -40,6 +41,8 @@ pub fn gateway(settings: &str) -> anyhow::Result<()> {
 }
 
 pub async fn stop_owned(config: &Config) -> anyhow::Result<()> {
+    sre_store::require_trusted(&config.path)?;
+    sre_store::require_trusted(&config.data_dir)?;
     let stopped = sre_store::Store::open_stopped(&config.data_dir, &config.store)?;
     anyhow::ensure!(
         stopped.is_some(),

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde::Deserialize;
+use tokio::sync::Mutex;
 use tokio::time::MissedTickBehavior;
 
 use super::Inbox;
-use crate::blocking;
 use crate::config::Rule;
 use sre_model::{Signal, Trigger};
-use sre_store::Store;
+use sre_store::{Query, SqlFormat, Store};
 
 const DEADLINE: Duration = Duration::from_secs(2);
+
+/// Each is a process with memory of its own, so rules run one at a time.
+static TURN: Mutex<()> = Mutex::const_new(());
 
 #[derive(Deserialize)]
 struct Row {
@@ -21,8 +24,13 @@ struct Row {
     value: Option<f64>,
 }
 
-fn evaluate(rule: &Rule, store: &Store) -> anyhow::Result<Vec<Trigger>> {
-    let rows: Vec<Row> = (store.query(&rule.sql, DEADLINE)?.deserialize())
+async fn evaluate(rule: &Rule, store: &Arc<Store>) -> anyhow::Result<Vec<Trigger>> {
+    let _turn = TURN.lock().await;
+    let query = Query {
+        deadline: DEADLINE,
+        ..Query::new(&rule.sql, SqlFormat::Json)
+    };
+    let rows: Vec<Row> = serde_json::from_slice(&store.query(query).await?)
         .context("its rows need a text column `service`, and may have a number `value`")?;
     let by_service: std::collections::BTreeMap<_, _> = rows
         .into_iter()
@@ -47,8 +55,7 @@ pub async fn watch(rule: Rule, store: Arc<Store>, inbox: Arc<Inbox>) {
     let mut failing = false;
     loop {
         interval.tick().await;
-        let (copy, store) = (rule.clone(), store.clone());
-        let triggers = blocking(move || evaluate(&copy, &store)).await;
+        let triggers = evaluate(&rule, &store).await;
         if let (Err(error), false) = (&triggers, failing) {
             tracing::error!(rule = rule.name, "the rule can't run: {error:#}");
         }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::fixture::{Daemon, Process, free_address, until};
 
-struct Cgroup(PathBuf);
+pub struct Cgroup(pub PathBuf);
 
 impl Drop for Cgroup {
     fn drop(&mut self) {

@@ -338,7 +338,7 @@ async fn without_rights_it_says_what_is_missing_and_polls() {
     .await;
     daemon.stop().await;
 
-    daemon.configure(&format!("{probe}\nrequired = true"));
+    let daemon = Daemon::prepare(&format!("{probe}\nrequired = true"));
     assert!(daemon.complains(&["run"]).await.contains("probe.required"));
     let check = daemon.cli(&["check"]).await;
     assert!(

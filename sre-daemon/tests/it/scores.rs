@@ -75,8 +75,7 @@ fn assert_same(stored: &Score, live: &Evaluation) {
 
 fn stored_scores(store: &Arc<Store>) -> Vec<Score> {
     let sql = "SELECT service, signal, baseline, spread, score FROM scores ORDER BY time, service, signal";
-    let rows = store.query(sql, Duration::from_secs(120)).unwrap();
-    rows.deserialize().unwrap()
+    serde_json::from_value(crate::store::rows(store, sql)).unwrap()
 }
 
 #[tokio::test]

@@ -4,13 +4,32 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::json;
-use sre_store::{Storage, Store};
+use sre_store::{Record, Storage, Store, Writer};
 
 use super::rows;
 use crate::fixture::{Daemon, Patient, actions, checkout, until};
 
 struct SmallDisk(tempfile::TempDir);
+
+impl SmallDisk {
+    fn mount() -> Self {
+        let disk = Self(tempfile::tempdir().unwrap());
+        let mut mount = Command::new("mount");
+        mount.args(["-t", "tmpfs", "-o", "size=16m", "none"]);
+        assert!(mount.arg(disk.0.path()).status().unwrap().success());
+        disk
+    }
+
+    fn fill(&self) {
+        assert!(fs::write(self.0.path().join("ballast"), vec![1; 17 << 20]).is_err());
+    }
+
+    fn free(&self) {
+        fs::remove_file(self.0.path().join("ballast")).unwrap();
+    }
+}
 
 impl Drop for SmallDisk {
     fn drop(&mut self) {
@@ -24,22 +43,11 @@ impl Drop for SmallDisk {
 
 #[tokio::test]
 async fn on_a_full_disk_detection_goes_on_and_no_incident_is_lost() {
-    let (disk, patient) = (
-        SmallDisk(tempfile::tempdir().unwrap()),
-        Patient::start().await,
-    );
-    assert!(
-        Command::new("mount")
-            .args(["-t", "tmpfs", "-o", "size=16m", "none"])
-            .arg(disk.0.path())
-            .status()
-            .unwrap()
-            .success()
-    );
+    let (disk, patient) = (SmallDisk::mount(), Patient::start().await);
     let mut daemon = Daemon::prepare(&format!("mode = 'auto'\n{}", patient.curable()));
     std::os::unix::fs::symlink(disk.0.path(), daemon.path("data")).unwrap();
     daemon.launch().await;
-    assert!(fs::write(disk.0.path().join("ballast"), vec![1; 16 << 20]).is_err());
+    disk.fill();
     until("the report", async || {
         daemon.get("/health").await["store_error"]
             .as_str()
@@ -61,13 +69,46 @@ async fn on_a_full_disk_detection_goes_on_and_no_incident_is_lost() {
         patient.fault().exists(),
         "it acted without writing that down"
     );
-    fs::remove_file(disk.0.path().join("ballast")).unwrap();
+    disk.free();
     daemon.incident_in("resolved").await;
     daemon.stop().await;
     assert_eq!(
         daemon.sql("SELECT id, state FROM incidents").await,
         json!([{"id": 1, "state": "resolved"}])
     );
+}
+
+#[tokio::test]
+async fn it_opens_on_a_full_disk_and_writes_once_there_is_room() {
+    let disk = SmallDisk::mount();
+    let deploy = || vec![Record::Deploy(Timestamp::now(), "web".into())];
+    // First with no database at all, and then with one.
+    for stored in [0, 1] {
+        disk.fill();
+        let store = Store::open(disk.0.path(), &Storage::default()).unwrap();
+        assert_eq!(
+            store.state::<u32>("runs").unwrap(),
+            (stored > 0).then_some(stored)
+        );
+        assert_eq!((store.damage(), store.lost_actions()), (None, false));
+        let token = store.folder().token().unwrap();
+        let writer = Writer::start(&store).unwrap();
+        writer.records(deploy());
+        writer.records(vec![Record::State("runs", json!(stored + 1))]);
+        assert!(!writer.sync().await && writer.error().is_some());
+
+        disk.free();
+        until("a write", async || writer.sync().await.then_some(())).await;
+        assert_eq!(
+            rows(&store, "SELECT count(*) AS n FROM deploys"),
+            json!([{"n": stored + 1}])
+        );
+        assert_eq!(
+            fs::read_to_string(disk.0.path().join("token")).unwrap(),
+            token
+        );
+        super::close(store, writer).await;
+    }
 }
 
 /// Each archive is the data folder that a daemon of that schema left after healing one fault.
@@ -81,15 +122,7 @@ async fn the_data_of_every_released_schema_opens_whole() {
             "[store]\nkeep_seconds = '99y'\nkeep_minutes = '99y'\n[[service]]\nname = 'inventory'",
         );
         let archive = checkout().join(format!("sre-daemon/tests/it/schemas/{schema}.tar.gz"));
-        assert!(
-            Command::new("tar")
-                .arg("-xf")
-                .arg(archive)
-                .current_dir(daemon.folder.path())
-                .status()
-                .unwrap()
-                .success()
-        );
+        super::unpack(&archive, daemon.folder.path());
         // The first run migrates, and is killed before it can tidy up.
         daemon.launch().await;
         daemon.process = None;

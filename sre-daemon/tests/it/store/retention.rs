@@ -232,11 +232,8 @@ async fn one_query_reads_two_hosts_archives() {
         let (store, _) = an_hour(&folder.path().join(host), &settings).await;
         store.archive().unwrap();
         store.archive().unwrap();
-        let stolen = store.query(
-            &format!("FROM '{}/requests/*/*/*.parquet'", archive.display()),
-            QUERY_DEADLINE,
-        );
-        assert!(stolen.is_err());
+        let stolen = format!("FROM '{}/requests/*/*/*.parquet'", archive.display());
+        assert!(super::query(&store, &stolen, QUERY_DEADLINE).await.is_err());
     }
     let query = format!(
         "SELECT string_agg(concat_ws(' ', host, day, n), ', ' ORDER BY host)

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
-use sre_store::{QUERY_DEADLINE, Record, Storage, Store, Writer};
+use sre_store::{Record, Storage, Store, Writer};
 
-use super::rows;
-use crate::fixture::{Daemon, TOKEN, until};
+use super::{query, rows};
+use crate::fixture::{Daemon, PATIENCE, TOKEN, until};
 
 #[tokio::test]
 async fn users_sql_can_only_read_tables() {
@@ -47,16 +47,18 @@ async fn users_sql_can_only_read_tables() {
     ] {
         assert!(
             matches!(
-                store.query(&sql, QUERY_DEADLINE),
+                query(&store, &sql, PATIENCE).await,
                 Err(sre_store::QueryError::Refused(_))
             ),
             "{sql}"
         );
     }
-    let endless = store.query(
+    let endless = query(
+        &store,
         "SELECT max(hash(range)) FROM range(100000000000000)",
         Duration::from_millis(200),
-    );
+    )
+    .await;
     assert!(endless.err().unwrap().to_string().contains("deadline"));
 
     let writer = Writer::start(&store).unwrap();
