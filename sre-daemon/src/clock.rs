@@ -28,3 +28,9 @@ impl Clock {
         }
     }
 }
+
+/// The time until the wall clock next shows this millisecond.
+pub fn until_millisecond(millisecond: i16) -> Duration {
+    let wait = i32::from(millisecond) - Timestamp::now().subsec_millisecond();
+    Duration::from_millis(((wait - 1).rem_euclid(1000) + 1).unsigned_abs().into())
+}

@@ -10,40 +10,46 @@ const PAUSE_INTERVALS: f64 = 3.0;
 const REMEMBERED_INTERVALS: usize = 9;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment {
+pub struct TickTime {
     pub tick: u64,
     /// Time spent watching, which leaves pauses out.
     pub watched: Duration,
 }
 
-impl Moment {
+impl TickTime {
     pub fn ticks_since(self, earlier: Self) -> u64 {
         self.tick.saturating_sub(earlier.tick)
     }
 
+    pub fn since(self, earlier: Self) -> Duration {
+        self.watched.saturating_sub(earlier.watched)
+    }
+
     /// Whether both the time and the ticks have passed, so that spans stretch with the interval.
     pub fn is_past(self, earlier: Self, span: Duration, ticks: u64) -> bool {
-        self.watched.saturating_sub(earlier.watched) >= span && self.ticks_since(earlier) >= ticks
+        self.since(earlier) >= span && self.ticks_since(earlier) >= ticks
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
-    pub now: Moment,
+pub struct Advance {
+    pub now: TickTime,
+    /// As the tick gave it, pauses included.
+    pub at: Duration,
     pub interval: Duration,
     /// The observer was away, or its clock stepped.
     pub after_pause: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Clock {
-    pub now: Moment,
+pub struct TickClock {
+    pub now: TickTime,
     last_at: Option<Duration>,
     intervals: VecDeque<f64>,
 }
 
-impl Clock {
-    pub fn advance(&mut self, at: Duration) -> Step {
+impl TickClock {
+    pub fn advance(&mut self, at: Duration) -> Advance {
         let usual = Sorted::new(self.intervals.iter().copied()).map(|all| all.median());
         let elapsed = (self.last_at.replace(at)).map(|last| at.saturating_sub(last).as_secs_f64());
         let after_pause = elapsed.is_some_and(|elapsed| {
@@ -56,8 +62,9 @@ impl Clock {
         let interval = Duration::from_secs_f64(seconds.unwrap_or(1.0));
         self.now.tick += 1;
         self.now.watched += interval;
-        Step {
+        Advance {
             now: self.now,
+            at,
             interval,
             after_pause,
         }

@@ -1,16 +1,89 @@
-//! Who calls whom. It may have cycles and may lack edges.
+//! Who calls whom. It may have cycles and may lack edges, and an edge that is not used expires.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use sre_model::Sample;
+
+use crate::clock::TickTime;
+use crate::signals::{MIN_VALUES, RECENT_TICKS};
+
+/// A caller that has worked for this many ticks without a callee doesn't need it just now.
+const UNUSED_TICKS: u32 = 10;
+const FORGET_AFTER: Duration = Duration::from_mins(10);
 
 #[derive(Debug, Default)]
-pub struct Graph(BTreeMap<String, BTreeSet<String>>);
+pub struct Edge {
+    declared: bool,
+    pub last_used: TickTime,
+    /// The share of the latest calls that failed.
+    pub error_rate: f64,
+    pub unread: bool,
+    /// The ticks in which the caller has worked since.
+    pub unused_ticks: u32,
+    /// The ticks in which the caller was well, although calls failed as often as now.
+    harmless_failures: usize,
+}
+
+impl Edge {
+    /// Its last calls failed, and the caller is not known to do without them.
+    pub fn is_broken(&self) -> bool {
+        self.error_rate > 0.0 && self.harmless_failures < MIN_VALUES
+    }
+
+    /// Whether it can carry trouble to the caller now.
+    fn is_live(&self) -> bool {
+        self.declared || self.unused_ticks < UNUSED_TICKS || self.is_broken()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Graph(BTreeMap<String, BTreeMap<String, Edge>>);
 
 impl Graph {
+    fn edge(&mut self, caller: &str, callee: &str) -> Option<&mut Edge> {
+        let callees = self.0.entry(caller.to_owned()).or_default();
+        (caller != callee).then(|| callees.entry(callee.to_owned()).or_default())
+    }
+
+    /// An edge that never expires.
     pub fn add(&mut self, caller: &str, callee: &str) {
-        let known = self.0.get(caller).is_some_and(|all| all.contains(callee));
-        if caller != callee && !known {
-            let callees = self.0.entry(caller.to_owned()).or_default();
-            callees.insert(callee.to_owned());
+        if let Some(edge) = self.edge(caller, callee) {
+            edge.declared = true;
+        }
+    }
+
+    pub fn forget_declared(&mut self) {
+        let edges = self.0.values_mut().flat_map(BTreeMap::values_mut);
+        edges.for_each(|edge| edge.declared = false);
+    }
+
+    /// `is_known` says which callees there is room for.
+    pub fn observe(
+        &mut self,
+        (caller, sample): (&str, &Sample),
+        is_hurt: bool,
+        is_known: impl Fn(&str) -> bool,
+        now: TickTime,
+    ) {
+        if let Some(edges) = self.0.get_mut(caller) {
+            edges.retain(|_, edge| {
+                edge.unused_ticks = edge.unused_ticks.saturating_add(sample.is_active().into());
+                edge.harmless_failures +=
+                    usize::from(edge.error_rate > 0.0 && !is_hurt && sample.is_active());
+                edge.declared || !now.is_past(edge.last_used, FORGET_AFTER, RECENT_TICKS)
+            });
+        }
+        for (callee, call) in sample.calls.iter().filter(|(callee, _)| is_known(callee)) {
+            let Some(edge) = self.edge(caller, callee) else {
+                continue;
+            };
+            (edge.last_used, edge.unused_ticks, edge.unread) = (now, 0, call.unread);
+            let error_rate = call.figures.error_rate.unwrap_or(edge.error_rate);
+            if error_rate > 2.0 * edge.error_rate {
+                edge.harmless_failures = 0;
+            }
+            edge.error_rate = error_rate;
         }
     }
 
@@ -21,8 +94,19 @@ impl Graph {
         }
     }
 
+    /// With those that it has not needed lately.
+    pub fn all_callees(&self, caller: &str) -> impl Iterator<Item = &str> {
+        let edges = self.0.get(caller).into_iter().flatten();
+        edges.map(|(callee, _)| callee.as_str())
+    }
+
+    pub fn edges(&self, caller: &str) -> impl Iterator<Item = (&str, &Edge)> {
+        let edges = self.0.get(caller).into_iter().flatten();
+        edges.filter_map(|(callee, edge)| edge.is_live().then_some((callee.as_str(), edge)))
+    }
+
     pub fn callees(&self, caller: &str) -> impl Iterator<Item = &str> {
-        self.0.get(caller).into_iter().flatten().map(String::as_str)
+        self.edges(caller).map(|(callee, _)| callee)
     }
 
     /// Everything that `caller` depends on, apart from itself.

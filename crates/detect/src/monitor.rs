@@ -1,30 +1,40 @@
 //! Takes ticks, and says when an outage begins and ends and whose fault it is.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sre_model::{Call, Figures, Health, Outage, OutageId, Sample, Signal, Tick, Trigger};
+use sre_model::{
+    Call, Condition, Evaluation, Figures, Findings, Health, Outage, OutageId, Sample, Signal, Tick,
+    Trigger,
+};
 
-use crate::clock::Clock;
-use crate::detect::Service;
+use crate::clock::TickClock;
 use crate::graph::Graph;
 use crate::host::Machine;
-use crate::outages::Outages;
-use crate::scene::Scene;
-use crate::{Observation, Settings};
+use crate::outages::{Outages, Transition};
+use crate::settings::Settings;
+use crate::signals::{Period, Surroundings, Watch};
+use crate::system::System;
 
 /// Past this many services and outside callees together, further outside callees are ignored.
 const MAX_NODES: usize = 2000;
 /// An outside callee that nobody has called for this many ticks is forgotten.
 const FORGET_TICKS: u64 = 3600;
 
+/// What one tick led to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub events: Vec<Transition>,
+    pub evaluations: Vec<Evaluation>,
+}
+
 #[derive(Debug, Default)]
 pub struct Monitor {
-    services: BTreeMap<String, Service>,
+    services: BTreeMap<String, Watch>,
     graph: Graph,
     machine: Machine,
     outages: Outages,
-    clock: Clock,
+    clock: TickClock,
     flags: BTreeMap<String, Vec<Trigger>>,
 }
 
@@ -45,6 +55,11 @@ impl Monitor {
         self.graph.add(caller, callee);
     }
 
+    /// From now on they expire like any other, unless they are declared again.
+    pub fn forget_declared_calls(&mut self) {
+        self.graph.forget_declared();
+    }
+
     /// A user's rule fired. It is a bad evaluation in the next tick, and a tick without it is a good one.
     pub fn flag(&mut self, trigger: Trigger) {
         self.watch(&trigger.service);
@@ -55,6 +70,16 @@ impl Monitor {
     /// Restores a baseline from stored values, oldest first.
     pub fn seed(&mut self, service: &str, signal: Signal, learned_values: &[f64]) {
         self.watch(service).seed(signal, learned_values);
+    }
+
+    /// Restores the slow baseline from stored hours, oldest first.
+    pub fn seed_hours(&mut self, service: &str, hours: &[Period]) {
+        self.watch(service).decay.seed(hours);
+    }
+
+    /// Its polls have passed, before this monitor began.
+    pub fn seed_polls(&mut self, service: &str) {
+        self.watch(service).polls.track.was_well = true;
     }
 
     /// Restores an outage. It ends only when the signals of its triggers prove well.
@@ -70,30 +95,41 @@ impl Monitor {
     pub fn observe(&mut self, tick: &Tick) -> Observation {
         let step = self.clock.advance(tick.at);
         let now = step.now;
-        let inbound = self.learn_calls(tick);
-        let mut evaluations = Vec::new();
-        let nothing = Sample::default();
-        for (name, service) in &mut self.services {
+        let inbound = self.admit(tick);
+        let accept_after = |name: &str| Some(self.services.get(name)?.settings.accept_after);
+        let frozen = (self.outages).frozen(|name| accept_after(name).unwrap_or_default(), now);
+        let cut_off = self.cut_off(tick);
+        let (mut evaluations, nothing) = (Vec::new(), Sample::default());
+        for (name, watch) in &mut self.services {
             let own = tick.services.get(name).unwrap_or(&nothing);
             let sample = match inbound.get(name.as_str()) {
                 Some(calls) if !own.is_active() => Cow::Owned(as_callers_saw(own, calls)),
                 _ => Cow::Borrowed(own),
             };
+            let around = Surroundings {
+                step,
+                in_outage: frozen.contains(name),
+                cut_off: cut_off.contains(name),
+            };
             let flags = self.flags.remove(name).unwrap_or_default();
-            let frozen = (self.outages).freezes(name, service.settings.accept_after, now);
-            let scored = service.observe(name, &sample, flags, frozen, step);
-            if service.watched {
+            let scored = watch.observe(name, &sample, flags, around);
+            if watch.watched {
                 evaluations.extend(scored);
             }
         }
-        self.machine.observe(tick.host, self.outages.is_empty());
+        for (name, sample) in &tick.services {
+            let is_hurt = self.services.get(name).is_some_and(|it| it.is_hurt(now));
+            let is_known = |callee: &str| self.services.contains_key(callee);
+            self.graph.observe((name, sample), is_hurt, is_known, now);
+        }
+        self.machine.observe(tick.host);
 
-        let mut events = self.outages.assign(Scene {
-            services: &self.services,
-            graph: &self.graph,
-            machine: &self.machine,
-            now,
-        });
+        let mut events = Vec::new();
+        if (self.services.values()).any(|watch| watch.last_failure == Some(now)) {
+            let around = (&self.graph, &self.machine);
+            let system = System::new(&self.services, around, self.outages.members(), now);
+            events = self.outages.assign(&system);
+        }
         events.extend(self.outages.close(&mut self.services, now));
         self.forget_idle_callees();
         Observation {
@@ -102,20 +138,29 @@ impl Monitor {
         }
     }
 
-    /// Notes the tick's services and edges, and returns the calls by callee.
-    fn learn_calls<'a>(&mut self, tick: &'a Tick) -> BTreeMap<&'a str, Vec<&'a Call>> {
+    /// Notes the tick's services and callees, and returns the calls by callee.
+    fn admit<'a>(&mut self, tick: &'a Tick) -> BTreeMap<&'a str, Vec<&'a Call>> {
         let mut inbound: BTreeMap<&str, Vec<&Call>> = BTreeMap::new();
         for (caller, sample) in &tick.services {
             self.watch(caller);
             for (callee, call) in &sample.calls {
                 if self.services.contains_key(callee) || self.services.len() < MAX_NODES {
                     self.services.entry(callee.clone()).or_default();
-                    self.graph.add(caller, callee);
                     inbound.entry(callee).or_default().push(call);
                 }
             }
         }
         inbound
+    }
+
+    /// The services that a caller's silence or trouble may leave without traffic.
+    fn cut_off(&self, tick: &Tick) -> BTreeSet<String> {
+        let callers = self.services.iter().filter(|(name, watch)| {
+            watch.is_hurt(self.clock.now)
+                || !tick.services.get(*name).is_some_and(Sample::is_active)
+        });
+        let callees = callers.flat_map(|(name, _)| self.graph.all_callees(name));
+        callees.map(str::to_owned).collect()
     }
 
     fn forget_idle_callees(&mut self) {
@@ -130,30 +175,38 @@ impl Monitor {
         });
     }
 
-    fn watch(&mut self, name: &str) -> &mut Service {
+    fn watch(&mut self, name: &str) -> &mut Watch {
         let service = self.services.entry(name.to_owned()).or_default();
         service.watched = true;
         service
+    }
+
+    fn system(&self) -> System<'_> {
+        let around = (&self.graph, &self.machine);
+        System::new(
+            &self.services,
+            around,
+            self.outages.members(),
+            self.clock.now,
+        )
     }
 
     pub fn health(&self, service: &str) -> Health {
         (self.services.get(service)).map_or(Health::Unknown, |it| it.health(self.clock.now))
     }
 
-    /// The declared and the discovered callees, by name.
-    pub fn calls(&self, service: &str) -> Vec<String> {
-        self.graph.callees(service).map(str::to_owned).collect()
+    /// Whether any of its signals is unusual, however briefly.
+    pub fn is_in_doubt(&self, service: &str) -> bool {
+        (self.services.get(service)).is_some_and(|watch| {
+            watch.is_hurt(self.clock.now)
+                || watch.served.whole_tracks().any(|it| it.since.is_some())
+        })
     }
 
     /// An open outage, ranked afresh from the latest ticks.
     pub fn outage(&self, id: OutageId) -> Option<Outage> {
-        let scene = Scene {
-            services: &self.services,
-            graph: &self.graph,
-            machine: &self.machine,
-            now: self.clock.now,
-        };
-        self.outages.describe(id, scene)
+        self.outages.culprit(id)?;
+        self.outages.describe(id, &self.system())
     }
 
     /// The first suspect of an open outage, without the cost of ranking the rest.
@@ -161,9 +214,44 @@ impl Monitor {
         self.outages.culprit(id)
     }
 
-    /// None while warming up, and for signals that have no baseline.
-    pub fn baseline(&self, service: &str, signal: Signal) -> Option<f64> {
-        self.services.get(service)?.baseline(signal)
+    /// The usual p95. None while warming up.
+    pub fn usual_latency(&self, service: &str) -> Option<f64> {
+        let watch = self.services.get(service)?;
+        Some(watch.served.whole.latency.level(&watch.settings)?.median)
+    }
+
+    /// All that policy needs to know of the tick that was last observed, given what it led to.
+    pub fn findings(&self, tick: &Tick, events: &[Transition]) -> Findings {
+        let (now, nothing) = (self.clock.now, Sample::default());
+        let conditions = self.services.iter().map(|(name, watch)| {
+            let sample = tick.services.get(name).unwrap_or(&nothing);
+            let first_sign = watch.onset.filter(|_| watch.is_hurt(now));
+            let condition = Condition {
+                health: watch.health(now),
+                up: sample.up,
+                harmed: watch.was_harmed_at(now),
+                hurt_for: first_sign.map(|onset| now.since(onset)),
+                requests: sample.figures.requests.unwrap_or(0.0),
+                errors: sample.figures.errors(),
+                abandoned: sample.abandoned,
+                shed: sample.shed,
+                usual_rate: (watch.arrivals.gauge.level(&watch.settings)).map(|level| level.median),
+                calls: self.graph.all_callees(name).map(str::to_owned).collect(),
+            };
+            (name.clone(), condition)
+        });
+        let accepted = events.iter().filter_map(|event| match event {
+            Transition::LevelAccepted { outage, triggers } => Some((*outage, triggers.clone())),
+            _ => None,
+        });
+        Findings {
+            outages: match self.outages.members().next() {
+                Some(_) => self.outages.describe_all(&self.system()),
+                None => Vec::new(),
+            },
+            accepted: accepted.collect(),
+            services: conditions.collect(),
+        }
     }
 }
 

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use sre_model::Signal;
+
+const DEFAULT_K: f64 = 3.0;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// The z-score from which a value is unusual.
+    /// The z-score from which a value is unusual. It also scales how large and how long a change must be.
     pub k: f64,
     /// The baseline holds one value for each second of this, so it stretches when values are rarer.
     pub window: Duration,
@@ -28,7 +32,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            k: 3.0,
+            k: DEFAULT_K,
             window: Duration::from_secs(60),
             warm_up: Duration::from_secs(10),
             max_error_rate: 0.3,
@@ -36,9 +40,24 @@ impl Default for Settings {
             on_unreachable: true,
             on_degraded: true,
             accept_after: Duration::from_secs(15 * 60),
-            min_latency_rise_ms: 50.0,
-            min_error_rise: 0.05,
+            min_latency_rise_ms: Signal::Latency.row().least_effect,
+            min_error_rise: Signal::Errors.row().least_effect,
             stall_ms: 250.0,
+        }
+    }
+}
+
+impl Settings {
+    /// How much evidence a change needs, against what it needs by default.
+    pub(crate) fn caution(&self) -> f64 {
+        self.k / DEFAULT_K
+    }
+
+    pub(crate) fn least_effect(&self, signal: Signal) -> f64 {
+        match signal {
+            Signal::Latency | Signal::Decay => self.min_latency_rise_ms,
+            Signal::Errors => self.min_error_rise,
+            _ => signal.row().least_effect,
         }
     }
 }

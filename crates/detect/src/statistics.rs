@@ -43,3 +43,20 @@ pub fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, capacity: usize) {
     queue.push_back(item);
     queue.drain(..queue.len().saturating_sub(capacity));
 }
+
+/// A count that chance gives with less than e^-9, about 1 in 8,000, is no chance.
+pub const SURPRISE: f64 = 9.0;
+
+/// Chernoff's exponent: where `due` events are due, chance gives `seen` with less than e^-this.
+pub fn count_surprise(seen: f64, due: f64) -> f64 {
+    let log_ratio = if seen > 0.0 { (seen / due).ln() } else { 0.0 };
+    seen * log_ratio + due - seen
+}
+
+/// The same for a share of `requests` above the `usual` one.
+pub fn share_surprise(requests: f64, share: f64, usual: f64) -> f64 {
+    if share <= usual {
+        return 0.0;
+    }
+    requests * (count_surprise(share, usual) + count_surprise(1.0 - share, 1.0 - usual))
+}

@@ -1,14 +1,18 @@
+//! What closed incidents leave behind for later ones.
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Action, ActionOutcome, Incident, Signal, State, Trigger, Verdict};
+use crate::{
+    Action, ActionOutcome, CauseKind, Incident, Proof, Purpose, Signal, State, Trigger, Verdict,
+};
 
 /// Coarser than a signal: whether a slow service shows first as latency or as
 /// waiting requests is a matter of timing. The most telling comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Symptom {
     Overload,
@@ -17,6 +21,28 @@ pub enum Symptom {
     Errors,
     Slow,
     Rule,
+    Warning,
+}
+
+impl Symptom {
+    pub fn of(trigger: &Trigger) -> Option<Self> {
+        match (trigger.signal, trigger.signal.row().purpose) {
+            (Signal::Latency | Signal::Waiting, _) => Some(Self::Slow),
+            (Signal::Errors, _) => Some(Self::Errors),
+            (Signal::Unreachable, _) => Some(Self::Unreachable),
+            (Signal::Rule, _) => Some(Self::Rule),
+            (_, Purpose::Harm) => Some(Self::Degraded),
+            (_, Purpose::Warning) => Some(Self::Warning),
+            (_, Purpose::Evidence) => None,
+        }
+    }
+}
+
+/// How a fault looks at one moment. The same pattern in the same service is the same fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Pattern {
+    pub cause: CauseKind,
+    pub symptom: Symptom,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,17 +55,9 @@ pub struct Symptoms {
 
 impl Symptoms {
     pub fn new(triggers: &[Trigger], culprit: &str, overloaded: bool) -> Self {
-        let symptom = |trigger: &Trigger| match trigger.signal {
-            Signal::Latency | Signal::Waiting | Signal::Decay => Some(Symptom::Slow),
-            Signal::Errors => Some(Symptom::Errors),
-            Signal::Unreachable => Some(Symptom::Unreachable),
-            Signal::Degraded => Some(Symptom::Degraded),
-            Signal::Rule => Some(Symptom::Rule),
-            _ => None,
-        };
         let mut all: BTreeSet<_> = triggers
             .iter()
-            .filter_map(|trigger| Some((trigger.service.clone(), symptom(trigger)?)))
+            .filter_map(|trigger| Some((trigger.service.clone(), Symptom::of(trigger)?)))
             .collect();
         if overloaded {
             all.insert((culprit.into(), Symptom::Overload));
@@ -81,6 +99,13 @@ pub struct Case {
     pub verdict: Option<Verdict>,
     /// A person named another root cause than the evidence did.
     pub mistaken: bool,
+    #[serde(default)]
+    pub patterns: BTreeSet<Pattern>,
+    pub closed_at: Option<Timestamp>,
+    /// It passed by itself, after this many seconds of trouble that looked as if it needed a restart.
+    pub passed_after: Option<f64>,
+    #[serde(default)]
+    pub is_retry: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,6 +113,7 @@ pub struct Tried {
     pub action: Action,
     pub service: String,
     pub worked: bool,
+    pub proof: Option<Proof>,
 }
 
 impl Case {
@@ -107,6 +133,7 @@ impl Case {
                 action: attempt.action,
                 service: attempt.service.clone(),
                 worked,
+                proof: attempt.proof,
             })
         });
         Self {
@@ -118,6 +145,12 @@ impl Case {
             seconds_open: incident.seconds_open(),
             verdict: incident.verdict,
             mistaken: incident.corrected && incident.root_cause != *blamed,
+            patterns: incident.patterns.clone(),
+            closed_at: incident.closed_at,
+            passed_after: incident
+                .doubted_seconds
+                .filter(|_| incident.passed_by_itself()),
+            is_retry: incident.retry_of.is_some(),
         }
     }
 }
@@ -133,7 +166,7 @@ pub struct KChange {
     pub reason: String,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RemedyRecord {
     pub service: String,
     pub action: Action,

@@ -1,11 +1,13 @@
 //! What the detector concludes.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Signal;
+use crate::{Evidence, Signal};
 
 /// The route of the [`Signal::Errors`] trigger that a poll's 5xx reply raises.
 pub const POLL_ROUTE: &str = "(poll)";
@@ -44,6 +46,13 @@ impl fmt::Display for Trigger {
             Signal::Unreachable => return f.write_str(": it is unreachable"),
             Signal::Degraded => return f.write_str(": a poll got missing or bad content"),
             Signal::Errors if self.is_from_poll() => return f.write_str(": a 5xx reply"),
+            Signal::Lull => {
+                let usual = self.baseline.unwrap_or_default();
+                return write!(
+                    f,
+                    ": no requests arrive, against a usual {usual:.1} a second"
+                );
+            }
             Signal::Rule => return write!(f, ": the rule fired with {}", self.value),
             signal => signal.row().label,
         };
@@ -77,13 +86,14 @@ pub struct Evaluation {
     pub learned: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {
     /// No traffic and no poll says anything.
+    #[default]
     Unknown,
     Healthy,
-    /// One bad evaluation.
+    /// One bad evaluation, or a warning.
     Suspected,
     /// Two or more in a row, and not yet proven well again.
     Failing,
@@ -112,8 +122,41 @@ pub struct Outage {
     pub triggers: Vec<Trigger>,
     /// Likeliest first. Never empty.
     pub suspects: Vec<Suspect>,
-    /// The likeliest suspect gets far more requests than usual, and that explains its trouble.
-    pub overloaded: bool,
-    /// Set when the machine, not a service, explains the fault.
-    pub host_cause: Option<String>,
+    /// Of the likeliest suspect.
+    pub evidence: Evidence,
+}
+
+impl Outage {
+    pub fn culprit(&self) -> &str {
+        self.suspects.first().map_or("", |suspect| &suspect.service)
+    }
+}
+
+/// All that the detector concludes in one tick.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    pub outages: Vec<Outage>,
+    /// The outages that ended in this tick with a lasting new level, which is no recovery.
+    pub accepted: BTreeMap<OutageId, Vec<Trigger>>,
+    pub services: BTreeMap<String, Condition>,
+}
+
+/// One service, or one outside callee, in one tick.
+#[derive(Clone, Debug, Default)]
+pub struct Condition {
+    pub health: Health,
+    /// As [`crate::Sample::up`].
+    pub up: bool,
+    /// It had a bad evaluation.
+    pub harmed: bool,
+    /// Since the first bad evaluation of its present trouble.
+    pub hurt_for: Option<Duration>,
+    pub requests: f64,
+    pub errors: f64,
+    pub abandoned: u64,
+    pub shed: u64,
+    /// Requests a second.
+    pub usual_rate: Option<f64>,
+    /// The declared callees, and those called lately.
+    pub calls: Vec<String>,
 }

@@ -1,19 +1,22 @@
 //! An incident as it is stored and shown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Suspect, Trigger};
+use crate::{Action, Cause, Disruption, Hold, Pattern, Proof, Suspect, Trigger};
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Incident {
     pub id: u64,
     /// The likeliest suspect when it opened.
     pub service: String,
     pub root_cause: String,
+    #[serde(default)]
+    #[schema(required)]
+    pub cause: Cause,
     pub state: State,
     #[schema(value_type = String)]
     pub opened_at: Timestamp,
@@ -24,6 +27,8 @@ pub struct Incident {
     pub diagnosed_by: DiagnosedBy,
     /// What is being done or waited for, in one sentence.
     pub status: String,
+    /// What holds an action back at present.
+    pub hold: Option<Hold>,
     /// Every service that suffered.
     pub affected: Vec<String>,
     pub triggers: Vec<Trigger>,
@@ -42,6 +47,15 @@ pub struct Incident {
     pub impact: BTreeMap<String, Impact>,
     /// The load fell by half or more before the recovery, so no remedy gets the credit.
     pub load_fell: bool,
+    /// How the fault has looked, before any remedy.
+    #[serde(default)]
+    pub patterns: BTreeSet<Pattern>,
+    /// For how long only the patience stood between it and a restart.
+    pub doubted_seconds: Option<f64>,
+    /// The unresolved incident that this one tries again.
+    pub retry_of: Option<u64>,
+    /// The incident that tries this one again.
+    pub retried_as: Option<u64>,
     pub verdict: Option<Verdict>,
     /// A person changed the verdict or the root cause.
     pub corrected: bool,
@@ -53,9 +67,10 @@ pub struct Incident {
     pub postmortem: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    #[default]
     Diagnosing,
     AwaitingApproval,
     Remediating,
@@ -66,46 +81,13 @@ pub enum State {
     Unresolved,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DiagnosedBy {
     Llm,
+    #[default]
     Evidence,
     Memory,
-}
-
-/// The whitelist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Restart,
-    TrafficShift,
-    RateLimit,
-    Alert,
-    Monitor,
-}
-
-impl Action {
-    pub const ALL: [Self; 5] = [
-        Self::Restart,
-        Self::TrafficShift,
-        Self::RateLimit,
-        Self::Alert,
-        Self::Monitor,
-    ];
-
-    pub fn name(self) -> &'static str {
-        ["restart", "traffic_shift", "rate_limit", "alert", "monitor"][self as usize]
-    }
-
-    pub fn in_words(self) -> String {
-        crate::name_of(&self).replace('_', " ")
-    }
-
-    /// Whether it changes anything.
-    pub fn is_remedy(self) -> bool {
-        !matches!(self, Self::Alert | Self::Monitor)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -116,6 +98,13 @@ pub struct Attempt {
     #[schema(value_type = String)]
     pub at: Timestamp,
     pub detail: Option<String>,
+    /// What allowed a remedy.
+    pub proof: Option<Proof>,
+    /// What an alert is about.
+    pub hold: Option<Hold>,
+    /// It was carried out, and the trouble went on.
+    #[serde(default)]
+    pub ineffective: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -131,6 +120,8 @@ pub enum ActionOutcome {
     Running,
     Verifying,
     Succeeded,
+    /// The trouble ended, but not as the action took effect.
+    Inconclusive,
     /// Callers are well again, and the service itself is not yet.
     Contained,
     Failed,
@@ -217,7 +208,6 @@ impl Incident {
         self.timeline.push(Moment { at, stage, text });
     }
 
-    /// The remedies that were really run.
     /// The action that waits for a person.
     pub fn proposal(&self) -> Option<&Attempt> {
         self.actions
@@ -225,6 +215,7 @@ impl Incident {
             .filter(|attempt| attempt.outcome == ActionOutcome::Proposed)
     }
 
+    /// The remedies that were really run.
     pub fn remedies(&self) -> impl Iterator<Item = &Attempt> {
         self.actions
             .iter()
@@ -240,21 +231,19 @@ impl Incident {
             .count()
     }
 
-    pub fn seconds_open(&self) -> Option<f64> {
-        Some(crate::between(self.opened_at, self.closed_at?).as_secs_f64())
-    }
-
-    /// Says why nothing is being done. A reason goes on the timeline once between actions.
-    pub fn hold(&mut self, at: Timestamp, reason: String) {
-        let mut since_last_action = self
+    /// It is over, and nobody did more than keep traffic from it.
+    pub fn passed_by_itself(&self) -> bool {
+        let was_touched = self
             .timeline
             .iter()
-            .rev()
-            .take_while(|moment| moment.stage != Stage::Action);
-        if !since_last_action.any(|moment| moment.text == reason) {
-            self.note(at, Stage::Policy, reason.clone());
-        }
-        (self.state, self.status) = (State::Watching, reason);
+            .any(|moment| moment.stage == Stage::Deploy && moment.at > self.opened_at);
+        self.state == State::Resolved
+            && !was_touched
+            && (self.remedies()).all(|it| it.action.row().disruption == Disruption::Reversible)
+    }
+
+    pub fn seconds_open(&self) -> Option<f64> {
+        Some(crate::between(self.opened_at, self.closed_at?).as_secs_f64())
     }
 
     pub fn enter(&mut self, at: Timestamp, state: State, stage: Stage, status: String) {
@@ -262,20 +251,23 @@ impl Incident {
         (self.state, self.status) = (state, status);
     }
 
+    /// Adds an attempt on the root cause.
     pub fn attempt(
         &mut self,
         at: Timestamp,
         action: Action,
         outcome: ActionOutcome,
-        detail: Option<String>,
-    ) {
-        self.actions.push(Attempt {
+    ) -> &mut Attempt {
+        self.actions.push_mut(Attempt {
             action,
             service: self.root_cause.clone(),
             outcome,
             at,
-            detail,
-        });
+            detail: None,
+            proof: None,
+            hold: None,
+            ineffective: false,
+        })
     }
 
     /// Gives the latest attempt its outcome.
@@ -303,4 +295,19 @@ impl Seen {
         self.action.is_none_or(|action| action == proposal.action)
             && self.service.iter().all(|name| *name == proposal.service)
     }
+}
+
+/// When people are told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Occasion {
+    Opened,
+    Approval,
+    Alert,
+    Closed,
+    /// Closed as unresolved, with the fault still there.
+    #[serde(rename = "closed")]
+    GaveUp,
+    /// The fault of an unresolved incident is gone.
+    Cleared,
 }

@@ -1,21 +1,27 @@
 //! The words that every part shares. Each has one meaning and one type, and none decides anything.
 
 mod case;
+mod cause;
 mod event;
+mod evidence;
 mod finding;
 mod incident;
 mod latency;
+mod remedy;
 mod series;
 mod signal;
 mod silence;
 mod text;
 mod time;
 
-pub use case::{Case, KChange, RemedyRecord, Symptom, Symptoms, Tried};
+pub use case::{Case, KChange, Pattern, RemedyRecord, Symptom, Symptoms, Tried};
+pub use cause::{Cause, CauseKind};
 pub use event::Event;
+pub use evidence::*;
 pub use finding::*;
 pub use incident::*;
 pub use latency::{Latency, STANDARD_BOUNDS_MS};
+pub use remedy::*;
 pub use series::*;
 pub use signal::{Bad, Pooling, Purpose, Signal, SignalRow, Unit};
 pub use silence::{Recurring, Silence};

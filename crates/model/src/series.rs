@@ -1,12 +1,16 @@
-//! What the detector is told about one interval. `None` is unknown, and unknown is not broken.
+//! What the sources measure in one interval. `None` is unknown, and unknown is not broken.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Latency, Signal};
+
+/// How many requests an interval stands for when its source doesn't count them.
+const UNCOUNTED_REQUESTS: f64 = 100.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Tick {
@@ -21,6 +25,8 @@ pub struct Sample {
     pub figures: Figures,
     /// By method and route, such as `GET /items/{id}`.
     pub routes: BTreeMap<String, Figures>,
+    /// By address. `None` is all further clients together.
+    pub clients: BTreeMap<Option<String>, Figures>,
     /// By callee. A callee that is never in [`Tick::services`] is an external node.
     pub calls: BTreeMap<String, Call>,
     /// Mean time per request that was not spent waiting on a call.
@@ -28,14 +34,79 @@ pub struct Sample {
     /// Requests and connection attempts with no reply yet, apart from streams and long polls.
     pub waiting: Option<u32>,
     pub oldest_wait_ms: Option<f64>,
+    /// Beside `figures`: requests whose client left before a reply.
+    pub abandoned: u64,
+    /// Among `figures`: requests answered with 429.
+    pub shed: u64,
+    pub failures: Failures,
     /// The worst poll that ended in this interval.
     pub poll: Option<Poll>,
+    /// Its health URL passed or, where that can't tell, it answered a request well.
+    pub up: bool,
+    /// The daemon keeps traffic from it.
+    pub drained: bool,
+    pub role: Role,
+    pub processes: Option<Processes>,
     /// The signals that are one number an interval.
     pub readings: BTreeMap<Signal, f64>,
 }
 
+impl Sample {
+    /// Whether any request ended or is waiting.
+    pub fn is_active(&self) -> bool {
+        self.figures.weight() > 0.0 || self.waiting.is_some_and(|waiting| waiting > 0)
+    }
+}
+
+/// What the failed requests and polls say of themselves.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Failures {
+    pub all: f64,
+    /// With `Retry-After`.
+    pub intended: f64,
+    /// 502 and 504.
+    pub of_upstream: f64,
+    /// 503.
+    pub unavailable: f64,
+}
+
+impl Failures {
+    /// `status` is 0 where there was none, or where it may be another's than the service's.
+    pub fn count(&mut self, status: u16, intended: bool, count: f64) {
+        self.all += count;
+        match status {
+            _ if intended => self.intended += count,
+            502 | 504 => self.of_upstream += count,
+            503 => self.unavailable += count,
+            _ => {}
+        }
+    }
+}
+
+/// What kind of work a service does, which says what its symptoms can mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Application,
+    Proxy,
+    /// A database, cache or queue.
+    Store,
+}
+
+/// The processes that hold a service's listener, or last held it, and their children.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Processes {
+    pub alive: bool,
+    /// By a signal, a debugger or its cgroup's freezer.
+    pub stopped: bool,
+    /// Threads that run, or wait for a CPU.
+    pub runnable: u32,
+    /// Threads that wait for a disk.
+    pub blocked: u32,
+}
+
 /// The requests that ended in an interval.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Figures {
     pub requests: Option<f64>,
     /// The share, from 0 to 1, that failed by the server's own fault.
@@ -44,6 +115,9 @@ pub struct Figures {
     pub p50_ms: Option<f64>,
     pub p95_ms: Option<f64>,
     pub p99_ms: Option<f64>,
+    /// What the percentiles were read from, if the source has it.
+    #[serde(skip)]
+    pub histogram: Option<Arc<Latency>>,
 }
 
 impl Figures {
@@ -51,12 +125,109 @@ impl Figures {
         Self {
             requests: Some(requests as f64),
             error_rate: (requests > 0).then(|| errors as f64 / requests as f64),
+            ..Self::timed(latency.clone())
+        }
+    }
+
+    fn timed(latency: Latency) -> Self {
+        Self {
             mean_ms: latency.mean_ms(),
             p50_ms: latency.quantile_ms(0.5),
             p95_ms: latency.quantile_ms(0.95),
             p99_ms: latency.quantile_ms(0.99),
+            histogram: Some(Arc::new(latency)),
+            ..Self::default()
         }
     }
+
+    /// How many requests stand behind these figures.
+    pub fn weight(&self) -> f64 {
+        let says_something = self.error_rate.or(self.tail_ms()).is_some();
+        self.requests
+            .unwrap_or(f64::from(says_something) * UNCOUNTED_REQUESTS)
+    }
+
+    pub fn errors(&self) -> f64 {
+        self.weight() * self.error_rate.unwrap_or(0.0)
+    }
+
+    /// The p95, then what may stand in for it. A series keeps to one of them.
+    pub fn tails_ms(&self) -> [Option<f64>; 4] {
+        [self.p95_ms, self.p99_ms, self.mean_ms, self.p50_ms]
+    }
+
+    /// The place of the first of [`Self::tails_ms`] that is known.
+    pub fn best_tail(&self) -> Option<usize> {
+        self.tails_ms().iter().position(Option::is_some)
+    }
+
+    pub fn tail_ms(&self) -> Option<f64> {
+        self.tails_ms()[self.best_tail()?]
+    }
+
+    /// The median, or the nearest thing that the source has.
+    pub fn typical_ms(&self) -> Option<f64> {
+        self.p50_ms.or(self.mean_ms).or(self.tail_ms())
+    }
+
+    /// How many took longer than `ms`. With no histogram, the typical request speaks for all.
+    pub fn slower_than(&self, ms: f64) -> f64 {
+        match &self.histogram {
+            Some(latency) => (latency.buckets().filter(|bucket| bucket.0 > ms))
+                .map(|bucket| bucket.1 as f64)
+                .sum(),
+            None => self.weight() * f64::from(self.typical_ms() > Some(ms)),
+        }
+    }
+
+    /// Several intervals as one. Histograms merge. Bare percentiles don't, so the middle
+    /// interval's stand for all.
+    pub fn pooled<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let known = |field: fn(&Self) -> Option<f64>| {
+            (parts.clone()).filter_map(move |part| Some((field(part)?, part.weight())))
+        };
+        let merged = (parts.clone().filter(|part| part.weight() > 0.0)).try_fold(
+            Latency::default(),
+            |mut all, part| {
+                all.merge(part.histogram.as_deref()?);
+                Some(all)
+            },
+        );
+        let times = merged.map_or_else(
+            || Self {
+                mean_ms: weighted_mean(known(|part| part.mean_ms)),
+                p50_ms: weighted_median(known(|part| part.p50_ms)),
+                p95_ms: weighted_median(known(|part| part.p95_ms)),
+                p99_ms: weighted_median(known(|part| part.p99_ms)),
+                ..Self::default()
+            },
+            Self::timed,
+        );
+        Self {
+            requests: (parts.clone().filter_map(|part| part.requests)).reduce(|a, b| a + b),
+            error_rate: weighted_mean(known(|part| part.error_rate)),
+            ..times
+        }
+    }
+}
+
+/// The mean of `(value, weight)` pairs.
+pub fn weighted_mean(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+    let (sum, weights) = pairs.fold((0.0, 0.0), |(sum, weights), (value, weight)| {
+        (sum + value * weight, weights + weight)
+    });
+    (weights > 0.0).then(|| sum / weights)
+}
+
+/// Of two middle values, the higher.
+fn weighted_median(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+    let mut pairs: Vec<(f64, f64)> = pairs.collect();
+    pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut to_middle = pairs.iter().map(|pair| pair.1).sum::<f64>() / 2.0;
+    pairs.into_iter().find_map(|(value, weight)| {
+        to_middle -= weight;
+        (to_middle < 0.0).then_some(value)
+    })
 }
 
 /// One service's calls to another, as the caller saw them.
@@ -66,12 +237,15 @@ pub struct Call {
     pub figures: Figures,
     pub waiting: u32,
     pub oldest_wait_ms: Option<f64>,
+    /// The connection is seen, and the requests on it are not.
+    pub unread: bool,
 }
 
 /// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Poll {
+    /// A redirect. Something listens, and that is all that it proves.
+    Redirected,
     Healthy,
     /// A 2xx reply whose content is missing or bad.
     Degraded,
@@ -97,64 +271,20 @@ pub struct Host {
     pub oom_kills: u64,
 }
 
-impl Sample {
-    /// Whether any request ended or is waiting.
-    pub fn is_active(&self) -> bool {
-        self.figures.weight() > 0.0 || self.waiting.is_some_and(|waiting| waiting > 0)
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// How many requests an interval stands for when its source doesn't count them.
-const UNCOUNTED_REQUESTS: f64 = 100.0;
-
-impl Figures {
-    /// How many requests stand behind these figures.
-    pub fn weight(&self) -> f64 {
-        let says_something = self.error_rate.or(self.tail_ms()).is_some();
-        self.requests
-            .unwrap_or(f64::from(says_something) * UNCOUNTED_REQUESTS)
-    }
-
-    /// The p95, then what may stand in for it. A series keeps to one of them.
-    pub fn tails_ms(&self) -> [Option<f64>; 4] {
-        [self.p95_ms, self.p99_ms, self.mean_ms, self.p50_ms]
-    }
-
-    /// The place of the first of [`Self::tails_ms`] that is known.
-    pub fn best_tail(&self) -> Option<usize> {
-        self.tails_ms().iter().position(Option::is_some)
-    }
-
-    pub fn tail_ms(&self) -> Option<f64> {
-        self.tails_ms()[self.best_tail()?]
-    }
-
-    /// The median, or the nearest thing that the source has.
-    pub fn typical_ms(&self) -> Option<f64> {
-        self.p50_ms.or(self.mean_ms).or(self.tail_ms())
-    }
-
-    /// Several intervals as one. Percentiles can't be merged, so they are averaged by requests.
-    pub fn pooled<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let mean = |field: fn(&Self) -> Option<f64>| {
-            let known = parts.clone();
-            weighted_mean(known.filter_map(|part| Some((field(part)?, part.weight()))))
+    #[test]
+    fn pooled_percentiles_are_those_of_all_requests() {
+        let second = |count: u64, ms: u64| {
+            let mut latency = Latency::default();
+            (0..count).for_each(|_| latency.record(Duration::from_millis(ms)));
+            Figures::measured(count, 0, &latency)
         };
-        Self {
-            requests: (parts.clone().filter_map(|part| part.requests)).reduce(|a, b| a + b),
-            error_rate: mean(|part| part.error_rate),
-            mean_ms: mean(|part| part.mean_ms),
-            p50_ms: mean(|part| part.p50_ms),
-            p95_ms: mean(|part| part.p95_ms),
-            p99_ms: mean(|part| part.p99_ms),
-        }
+        let pooled = Figures::pooled([second(90, 10), second(10, 1000)].iter());
+        assert!((pooled.p50_ms.unwrap() / 10.0 - 1.0).abs() < 0.02);
+        assert!((pooled.p95_ms.unwrap() / 1000.0 - 1.0).abs() < 0.02);
+        assert_eq!(pooled.slower_than(100.0), 10.0);
     }
-}
-
-/// The mean of `(value, weight)` pairs.
-pub fn weighted_mean(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
-    let (sum, weights) = pairs.fold((0.0, 0.0), |(sum, weights), (value, weight)| {
-        (sum + value * weight, weights + weight)
-    });
-    (weights > 0.0).then(|| sum / weights)
 }

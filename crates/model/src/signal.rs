@@ -53,7 +53,7 @@ signals! {
     Decay:       "decay",       "creeping latency",  Milliseconds, High, 50.0,  Worst,   Warning;
     Lull:        "lull",        "requests a second", Count,        Low,  1.0,   Mean,    Warning;
     Cpu:         "cpu",         "CPU",               Cores,        High, 0.2,   Mean,    Evidence;
-    Memory:      "memory",      "memory",            Megabytes,    High, 50.0,  Worst,   Evidence;
+    Memory:      "memory",      "private memory",    Megabytes,    High, 50.0,  Worst,   Evidence;
     Threads:     "threads",     "threads",           Count,        High, 10.0,  Worst,   Evidence;
 }
 
@@ -67,7 +67,7 @@ impl Signal {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
     Milliseconds,

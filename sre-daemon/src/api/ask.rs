@@ -5,8 +5,9 @@ use axum::extract::State;
 
 use super::Shared;
 use super::error::{Error, Result};
-use super::model::{Question, Reply, ServiceStatus};
-use crate::llm::{Purpose, prompt};
+use super::model::{Question, Reply};
+use crate::llm::{Errand, prompt};
+use crate::status::ServiceStatus;
 use sre_model::{Health, Incident};
 use sre_store::IncidentFilter;
 
@@ -43,7 +44,7 @@ pub async fn query(
     });
 
     let mut excuse = "No model is configured".to_owned();
-    if let Some(model) = api.daemon.model() {
+    if let Some(model) = api.daemon.view().model {
         let answer = model
             .prose(&prompt::question(
                 &question,
@@ -53,7 +54,7 @@ pub async fn query(
             ))
             .await;
         api.daemon
-            .model_called(Purpose::Question, answer.as_ref().err().map(String::as_str));
+            .model_called(Errand::Question, answer.as_ref().err().map(String::as_str));
         match answer {
             Ok(answer) => {
                 return Ok(Json(Reply {

@@ -48,8 +48,8 @@ pub async fn break_it(State(api): Shared, body: Bytes) -> Result<Json<Fault>> {
                 .is_none_or(|name| *name == service.name)
     };
     let service = fastrand::choice(
-        view.config
-            .services
+        view.inventory
+            .services()
             .iter()
             .filter(wanted)
             .collect::<Vec<_>>(),
@@ -59,9 +59,7 @@ pub async fn break_it(State(api): Shared, body: Bytes) -> Result<Json<Fault>> {
     let mode = fault.mode.unwrap_or(MODES[fastrand::usize(..MODES.len())]);
 
     let mut latest = api.injection.lock().await;
-    let newest_incident = api
-        .daemon
-        .inspect(|responder| responder.incidents.keys().next_back().copied());
+    let newest_incident = api.daemon.view().incidents().map(|it| it.id).max();
     let unnoticed = latest.as_ref().is_some_and(|last| {
         last.newest_incident == newest_incident && last.at.elapsed() < NOTICED_WITHIN
     });

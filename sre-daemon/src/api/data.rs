@@ -22,7 +22,7 @@ const DEFAULT_RANGE: Duration = Duration::from_mins(15);
 
 impl Api {
     pub(super) fn require_service(&self, name: &str) -> Result<()> {
-        let known = self.daemon.view().config.service(name).is_some();
+        let known = self.daemon.view().inventory.service(name).is_some();
         known
             .then_some(())
             .ok_or_else(|| Error::not_found(format!("service called {name:?}")))
@@ -148,7 +148,8 @@ pub async fn ingest_for(
 }
 
 fn take(api: &Api, body: Value, service: Option<&str>) -> Result<Json<Ingested>> {
-    let events = parse_events(body, service, &api.daemon.view().config).map_err(Error::invalid)?;
+    let events =
+        parse_events(body, service, &api.daemon.view().inventory).map_err(Error::invalid)?;
     let sent = events.len();
     let accepted = api.daemon.inbox.ingest(events);
     let accepted = accepted.ok_or_else(|| {

@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Response};
 use sre_store::QueryError;
 
 use super::model::Refusal;
-use crate::incident::Refused;
+use sre_control::Refused;
 
 pub struct Error(pub StatusCode, pub String);
 
@@ -50,7 +50,11 @@ impl From<anyhow::Error> for Error {
 
 impl From<Refused> for Error {
     fn from(refused: Refused) -> Self {
-        Self(StatusCode::CONFLICT, refused.0)
+        let status = match refused {
+            Refused::NoSilence(_) => StatusCode::NOT_FOUND,
+            _ => StatusCode::CONFLICT,
+        };
+        Self(status, refused.to_string())
     }
 }
 

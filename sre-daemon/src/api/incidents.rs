@@ -16,10 +16,13 @@ const MAX_PAGE: usize = 1000;
 
 impl Api {
     pub(super) async fn incident(&self, id: u64) -> Result<Incident> {
-        let incident = match self
+        let known = self
             .daemon
-            .inspect(|responder| responder.incidents.get(&id).cloned())
-        {
+            .view()
+            .incidents()
+            .find(|it| it.id == id)
+            .cloned();
+        let incident = match known {
             Some(incident) => Some(incident),
             None => self.read(move |store| store.incident(id)).await?,
         };
@@ -43,8 +46,7 @@ impl Api {
             .into_iter()
             .map(|incident| (incident.id, incident))
             .collect();
-        self.daemon
-            .inspect(|responder| merged.extend(responder.incidents.clone()));
+        merged.extend(self.daemon.view().incidents().map(|it| (it.id, it.clone())));
         Ok(merged
             .into_values()
             .rev()
@@ -79,6 +81,6 @@ pub async fn learning(State(api): Shared) -> Result<Json<LearningReport>> {
     Ok(Json(LearningReport {
         recurrences,
         k_history,
-        remedies: api.daemon.inspect(|responder| responder.memory.remedies()),
+        remedies: api.daemon.view().past.remedies.clone(),
     }))
 }

@@ -5,31 +5,25 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use sre_model::{Incident, Seen, Silence};
 
 use super::error::{Error, Result};
 use super::model::{Correction, NewSilence};
 use super::{Api, Shared};
-use crate::executors::Scene;
-use crate::incident::{Refused, Responder};
+use crate::engine::View;
+use sre_control::Command;
+use sre_model::{Incident, Seen, Silence};
 
 const LONGEST_SILENCE: Duration = Duration::from_hours(30 * 24);
-const MAX_REASON_BYTES: usize = 500;
+const MAX_REASON_CHARACTERS: usize = 500;
 
 impl Api {
-    async fn change<T>(&self, change: impl FnOnce(&mut Responder, Scene) -> T) -> T {
-        let result = self.daemon.respond(change);
-        self.daemon.sync().await;
-        result
+    async fn command(&self, command: Command) -> Result<View> {
+        Ok(self.daemon.command(command).await??)
     }
 
-    async fn change_incident(
-        &self,
-        id: u64,
-        verb: impl FnOnce(&mut Responder, Scene) -> std::result::Result<(), Refused>,
-    ) -> Result<Json<Incident>> {
+    async fn change_incident(&self, id: u64, command: Command) -> Result<Json<Incident>> {
         self.incident(id).await?;
-        self.change(verb).await?;
+        self.command(command).await?;
         self.incident(id).await.map(Json)
     }
 }
@@ -41,8 +35,7 @@ pub async fn approve(
     Path(id): Path<u64>,
     Query(seen): Query<Seen>,
 ) -> Result<Json<Incident>> {
-    api.change_incident(id, |responder, scene| responder.approve(id, &seen, scene))
-        .await
+    api.change_incident(id, Command::Approve(id, seen)).await
 }
 
 /// Rules out the proposed action for this incident.
@@ -52,15 +45,13 @@ pub async fn reject(
     Path(id): Path<u64>,
     Query(seen): Query<Seen>,
 ) -> Result<Json<Incident>> {
-    api.change_incident(id, |responder, scene| responder.reject(id, &seen, scene))
-        .await
+    api.change_incident(id, Command::Reject(id, seen)).await
 }
 
 /// Opens a new incident for an unresolved one whose fault is still there.
 #[utoipa::path(post, path = "/incidents/{id}/retry", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
 pub async fn retry(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
-    api.change_incident(id, |responder, scene| responder.retry(id, scene))
-        .await
+    api.change_incident(id, Command::Retry(id)).await
 }
 
 /// Changes a closed incident's verdict or root cause.
@@ -89,23 +80,28 @@ pub async fn correct(
         }
         _ => {}
     }
-    api.change(|responder, scene| responder.correct(incident, verdict, root_cause, scene))
-        .await?;
+    let stored = Box::new(incident);
+    api.command(Command::Correct {
+        stored,
+        verdict,
+        root_cause,
+    })
+    .await?;
     api.incident(id).await.map(Json)
 }
 
 /// Stops all actions. Detection and notices go on.
 #[utoipa::path(post, path = "/pause", responses((status = 204)))]
-pub async fn pause(State(api): Shared) -> StatusCode {
-    api.change(|responder, _| responder.pause(true)).await;
-    StatusCode::NO_CONTENT
+pub async fn pause(State(api): Shared) -> Result<StatusCode> {
+    api.command(Command::Pause(true)).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Allows actions again.
 #[utoipa::path(post, path = "/resume", responses((status = 204)))]
-pub async fn resume(State(api): Shared) -> StatusCode {
-    api.change(|responder, _| responder.pause(false)).await;
-    StatusCode::NO_CONTENT
+pub async fn resume(State(api): Shared) -> Result<StatusCode> {
+    api.command(Command::Pause(false)).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Holds back actions and notices for a time.
@@ -115,37 +111,40 @@ pub async fn silence(State(api): Shared, Json(request): Json<NewSilence>) -> Res
     if length.is_zero() || length > LONGEST_SILENCE {
         return Err(Error::invalid("seconds: expected 1 second to 30 days"));
     }
-    if request.reason.len() > MAX_REASON_BYTES {
+    if request.reason.chars().count() > MAX_REASON_CHARACTERS {
         return Err(Error::invalid(format!(
-            "reason: over the limit of {MAX_REASON_BYTES} bytes"
+            "reason: over the limit of {MAX_REASON_CHARACTERS} characters"
         )));
     }
     request
         .service
         .iter()
         .try_for_each(|name| api.require_service(name))?;
-    Ok(Json(
-        api.change(|responder, scene| {
-            responder.silence(request.service, length, request.reason, scene)
+    let NewSilence {
+        service, reason, ..
+    } = request;
+    let view = api
+        .command(Command::Silence {
+            service,
+            length,
+            reason,
         })
-        .await?,
-    ))
+        .await?;
+    let newest = view.overview.silences.last().cloned();
+    newest.map(Json).ok_or_else(|| Error::not_found("silence"))
 }
 
 /// Ends a silence early.
 #[utoipa::path(delete, path = "/silences/{id}", params(("id" = u64, Path)), responses((status = 204)))]
 pub async fn end_silence(State(api): Shared, Path(id): Path<u64>) -> Result<StatusCode> {
-    let ended = api.change(|responder, _| responder.end_silence(id)).await;
-    ended
-        .then_some(StatusCode::NO_CONTENT)
-        .ok_or_else(|| Error::not_found(format!("silence {id}")))
+    api.command(Command::EndSilence(id)).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Says that the service was just deployed, which begins its grace period.
 #[utoipa::path(post, path = "/services/{name}/deployed", params(("name" = String, Path)), responses((status = 204)))]
 pub async fn deployed(State(api): Shared, Path(name): Path<String>) -> Result<StatusCode> {
     api.require_service(&name)?;
-    api.change(|responder, scene| responder.deployed(&name, scene))
-        .await;
+    api.command(Command::Deployed(name)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,7 +8,8 @@ use axum::response::sse::{Event, Sse};
 
 use super::Shared;
 use super::error::Result;
-use super::model::{Liveness, Overview, ServiceStatus};
+use super::model::Liveness;
+use crate::status::{Overview, ServiceStatus};
 
 /// Whether the loop is ticking, and the probe's state.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Liveness), (status = 503, body = Liveness)))]

@@ -10,31 +10,33 @@ use sre_model::Action;
 
 use crate::config::{self, Config, Restart, Service};
 use crate::executors::owned::user_named;
-use crate::inventory::Follower;
+use crate::inventory::Providers;
 use crate::outbound;
 use crate::sources::capture_settings;
 
 type Finding = (String, anyhow::Result<String>);
 
 pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
-    let config = &Follower::new(config.clone()).config();
+    let inventory = &Providers::default().survey(config.clone().into());
     let mut findings: Vec<Finding> = vec![
         (
             "configuration".into(),
             Ok(format!(
                 "{} services in {}",
-                config.services.len(),
+                inventory.services().len(),
                 config.path.display()
             )),
         ),
         ("data_dir".into(), writable(&config.data_dir)),
     ];
     if config.probe.enabled {
-        let mut settings = capture_settings(config, "");
+        let mut settings = capture_settings(inventory, "");
         // The daemon starts those itself.
-        settings
-            .targets
-            .retain(|target| !config.service(&target.name).is_some_and(Service::is_owned));
+        settings.targets.retain(|target| {
+            !inventory
+                .service(&target.name)
+                .is_some_and(Service::is_owned)
+        });
         let checks = sre_capture::checks(&settings).into_iter();
         findings.extend(checks.map(|check| (check.name, check.result.map_err(anyhow::Error::msg))));
     }
@@ -44,7 +46,7 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
             config::secret(name).map(|_| "is set".into()),
         )
     }));
-    for service in &config.services {
+    for service in inventory.services() {
         if let Some(trouble) = &service.trouble {
             findings.push((
                 service.name.clone(),

@@ -11,8 +11,9 @@ use backon::{ConstantBuilder, Retryable};
 use sre_store::{Query, Rows, SqlFormat, Store, path_literal};
 
 use super::client::Client;
-use crate::api::model::{Overview, Snapshot, SqlRequest};
+use crate::api::model::{Snapshot, SqlRequest};
 use crate::config::Config;
+use crate::status::Overview;
 
 #[derive(clap::Args)]
 pub struct SqlArgs {

@@ -24,7 +24,7 @@ pub struct SeenArgs {
 }
 
 fn actions() -> impl TypedValueParser<Value = Action> {
-    PossibleValuesParser::new(Action::ALL.map(Action::name))
+    PossibleValuesParser::new(Action::all().map(Action::name))
         .try_map(|name| serde_json::from_value(name.into()))
 }
 

@@ -6,9 +6,9 @@ use anyhow::Context;
 
 use super::client::Client;
 use super::data::Source;
-use crate::api::model::{Overview, ServiceStatus};
 use crate::config::Config;
-use crate::incident::postmortem;
+use crate::status::{Overview, ServiceStatus};
+use sre_control::postmortem;
 use sre_model::{Incident, name_of};
 use sre_store::IncidentFilter;
 use sre_store::output::{printable, table};
@@ -78,7 +78,7 @@ pub async fn status(args: &StatusArgs, config: &Config, out: &mut dyn Write) -> 
             .try_for_each(|trouble| writeln!(out, "{part}: {}", printable(trouble)))?;
     }
     let rows = overview.services.iter().map(|service| {
-        let figures = service.figures;
+        let figures = &service.figures;
         vec![
             service.name.clone(),
             name_of(&service.state),

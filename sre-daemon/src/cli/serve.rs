@@ -7,6 +7,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::config::Config;
 use crate::executors::owned::Owned;
+use crate::inventory::Providers;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -29,7 +30,7 @@ pub fn daemon(args: &RunArgs, config: Config) -> anyhow::Result<()> {
         .max_blocking_threads(16)
         .enable_all()
         .build()?;
-    let result = runtime.block_on(crate::engine::run(config));
+    let result = runtime.block_on(crate::lifecycle::run(config));
     // A query or a roll-up may still be running, and DuckDB survives its being cut short.
     runtime.shutdown_background();
     result
@@ -48,8 +49,13 @@ pub async fn stop_owned(config: &Config) -> anyhow::Result<()> {
         stopped.is_some(),
         "the daemon is running, and would start them again; stop it first"
     );
-    for service in config.services.iter().filter(|service| service.is_owned()) {
-        Owned { config, service }.stop().await?;
+    let inventory = &Providers::default().survey(config.clone().into());
+    for service in inventory
+        .services()
+        .iter()
+        .filter(|service| service.is_owned())
+    {
+        Owned { inventory, service }.stop().await?;
     }
     Ok(())
 }

@@ -8,8 +8,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::client::Client;
 use super::report::figure;
-use crate::api::model::{Overview, ServiceStatus};
 use crate::config::Config;
+use crate::status::{Overview, ServiceStatus};
 use sre_model::{Figures, name_of};
 use sre_store::RouteFigures;
 use sre_store::output::{printable, table};
@@ -94,7 +94,7 @@ async fn frame(client: &Client, args: &TopArgs) -> anyhow::Result<String> {
         rows.push(row(
             service.name.clone(),
             name_of(&service.state),
-            service.figures,
+            service.figures.clone(),
         ));
         if busiest.iter().any(|busy| busy.name == service.name) {
             let path = format!("/services/{}/routes?{range}", service.name);
@@ -141,6 +141,7 @@ fn route_row(route: &RouteFigures) -> Vec<String> {
         p50_ms: route.p50_ms,
         p95_ms: route.p95_ms,
         p99_ms: route.p99_ms,
+        histogram: None,
     };
     row(
         format!("  {} {}", route.method, route.route),

@@ -156,7 +156,9 @@ mod tests {
         let text =
             "[detect]\nk = 2\nmax_p95_ms = 900\n[[service]]\nname = 'a'\ndetect = { k = 2.5 }";
         let config = Config::parse(text, Path::new("/etc/sre.toml")).unwrap();
-        let settings = config.settings_of(&config.services[0]);
+        let settings = config.services[0]
+            .detect
+            .over(config.detect.over(Default::default()));
         assert_eq!(
             (settings.k, settings.max_p95_ms, settings.max_error_rate),
             (2.5, 900.0, 0.3)

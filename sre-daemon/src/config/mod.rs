@@ -9,10 +9,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use sre_model::Recurring;
+use serde::Deserialize;
+use sre_control::Policy;
+use sre_model::{Mode, Recurring};
 use sre_store::Storage;
-use utoipa::ToSchema;
 
 pub use detect::Detect;
 pub use service::{
@@ -46,6 +46,7 @@ pub struct Config {
     pub silences: Vec<Recurring>,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
+    /// As written. Look a service up in the inventory.
     #[serde(rename = "service")]
     pub services: Vec<Service>,
 }
@@ -77,45 +78,6 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn service(&self, name: &str) -> Option<&Service> {
-        self.services.iter().find(|service| service.name == name)
-    }
-
-    pub fn mode_of(&self, service: &Service) -> Mode {
-        service.mode.unwrap_or(self.mode)
-    }
-
-    pub fn grace_of(&self, name: &str) -> Duration {
-        self.service(name)
-            .and_then(|service| service.grace)
-            .unwrap_or(self.policy.grace)
-    }
-
-    pub fn settings_of(&self, service: &Service) -> sre_detect::Settings {
-        service
-            .detect
-            .over(self.detect.over(sre_detect::Settings::default()))
-    }
-
-    /// The built-in gateway that has `name` as an upstream.
-    pub fn gateway_of(&self, name: &str) -> Option<&Service> {
-        self.services
-            .iter()
-            .find(|service| service.upstreams().iter().any(|upstream| upstream == name))
-    }
-
-    /// The other services that do the same job.
-    pub fn replicas_of<'a>(&'a self, service: &'a Service) -> impl Iterator<Item = &'a Service> {
-        let upstreams = self
-            .gateway_of(&service.name)
-            .map_or(&[][..], Service::upstreams);
-        self.services.iter().filter(move |other| {
-            let same_group =
-                service.replica_group.is_some() && other.replica_group == service.replica_group;
-            other.name != service.name && (same_group || upstreams.contains(&other.name))
-        })
-    }
-
     /// The variables that hold secrets for the daemon alone.
     pub fn own_secrets(&self) -> impl Iterator<Item = &str> {
         let uses_render = self
@@ -136,16 +98,6 @@ impl Config {
     pub fn gateway_dir(&self, name: &str) -> PathBuf {
         self.data_dir.join("gateways").join(name)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    /// Say what would be done.
-    Observe,
-    /// A person confirms each action.
-    Approve,
-    Auto,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -210,41 +162,6 @@ pub enum Output {
     JsonSchema,
     JsonObject,
     Prompt,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Policy {
-    pub max_attempts: usize,
-    pub restarts_per_hour: usize,
-    /// The pause after a failed restart.
-    #[serde(with = "humantime_serde")]
-    pub cooldown: Duration,
-    /// How long a service may take to come up.
-    #[serde(with = "humantime_serde")]
-    pub grace: Duration,
-    /// How long an action has to show its effect.
-    #[serde(with = "humantime_serde")]
-    pub verify: Duration,
-    #[serde(with = "humantime_serde")]
-    pub action_timeout: Duration,
-    /// Trouble this soon after a deploy is put down to it.
-    #[serde(with = "humantime_serde")]
-    pub deploy_window: Duration,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            max_attempts: 3,
-            restarts_per_hour: 6,
-            cooldown: Duration::from_secs(10),
-            grace: Duration::from_secs(30),
-            verify: Duration::from_secs(10),
-            action_timeout: Duration::from_secs(60),
-            deploy_window: Duration::from_secs(300),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use sre_capture::Address;
-use sre_model::Action;
+use sre_model::{Action, Mode, Role};
 use utoipa::ToSchema;
 
-use super::{Detect, Mode};
+use super::Detect;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -77,10 +77,7 @@ impl Service {
         match (&self.actions, action) {
             (_, Action::Alert | Action::Monitor) => true,
             (Some(listed), _) => listed.contains(&action),
-            (None, _) => !matches!(
-                self.protocol,
-                Protocol::Postgres | Protocol::Redis | Protocol::Mysql | Protocol::Mongodb
-            ),
+            (None, _) => self.role() != Role::Store,
         }
     }
 
@@ -92,6 +89,27 @@ impl Service {
     /// Whether it is named by its unit or container.
     pub fn is_followed(&self) -> bool {
         self.unit.is_some() || self.container.is_some()
+    }
+
+    /// Whether this is the service that `old` was. A poll that is gone could never prove well again.
+    pub fn carries_on(&self, old: &Self) -> bool {
+        let naming = |it: &Self| {
+            let address = it.address.clone().filter(|_| !it.is_followed());
+            (address, it.port, it.unit.clone(), it.container.clone())
+        };
+        let keeps = |path| self.polled_paths().any(|kept| kept == path);
+        naming(self) == naming(old) && old.polled_paths().all(keeps)
+    }
+
+    /// As far as the configuration tells. Its program may tell better.
+    pub fn role(&self) -> Role {
+        match self.protocol {
+            _ if self.gateway.is_some() => Role::Proxy,
+            Protocol::Postgres | Protocol::Redis | Protocol::Mysql | Protocol::Mongodb => {
+                Role::Store
+            }
+            _ => Role::Application,
+        }
     }
 
     pub fn polled_paths(&self) -> impl Iterator<Item = &String> {

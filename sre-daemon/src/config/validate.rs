@@ -50,6 +50,7 @@ pub fn check(config: &Config) -> Checked {
     for (key, value, least_ms) in [
         ("poll.interval", config.poll.interval, 100),
         ("poll.timeout", config.poll.timeout, 10),
+        ("policy.patience", config.policy.patience, 0),
         ("policy.verify", config.policy.verify, 3000),
         ("policy.action_timeout", config.policy.action_timeout, 100),
         ("store.keep_seconds", config.store.keep_seconds, 600_000),
@@ -216,7 +217,10 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         command("shift", &shift.away)?;
         command("shift", &shift.back)?;
         demand(
-            config.replicas_of(service).next().is_some(),
+            config
+                .services
+                .iter()
+                .any(|other| is_replica(config, service, other)),
             key("shift"),
             "there is no replica to shift to; give this and another service the same `replica_group`",
         )?;
@@ -239,8 +243,7 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         )?;
         for upstream in &gateway.upstreams {
             demand(
-                config
-                    .service(upstream)
+                written(config, upstream)
                     .is_some_and(|found| found.tcp_address().is_some() && found.gateway.is_none()),
                 key("gateway"),
                 format!(
@@ -303,9 +306,24 @@ fn name(key: &str, text: &str) -> Checked {
     )
 }
 
+fn written<'a>(config: &'a Config, name: &str) -> Option<&'a Service> {
+    config.services.iter().find(|service| service.name == name)
+}
+
+fn is_replica(config: &Config, service: &Service, other: &Service) -> bool {
+    let same_group =
+        service.replica_group.is_some() && other.replica_group == service.replica_group;
+    let has_both = |it: &Service| {
+        [service, other]
+            .iter()
+            .all(|one| it.upstreams().contains(&one.name))
+    };
+    other.name != service.name && (same_group || config.services.iter().any(has_both))
+}
+
 fn known(config: &Config, key: &str, name: &str) -> Checked {
     demand(
-        config.service(name).is_some(),
+        written(config, name).is_some(),
         key,
         format!("no service is called `{name}`; correct the name, or add a [[service]] for it"),
     )

@@ -1,75 +1,65 @@
 //! The daemon's state as readers see it.
 
-use std::sync::Arc;
-
+use sre_control::Control;
 use sre_model::Now;
 
-use super::{Daemon, Engine};
-use crate::api::model::{Overview, ServiceStatus};
+use super::handle::Past;
+use crate::inventory::Inventory;
+use crate::sources::Sampler;
+use crate::status::{ServiceStatus, SignalValue};
 
-impl Daemon {
-    pub(super) fn publish(&self, engine: &Engine) {
-        let overview = Arc::new(engine.overview(self.clock.now(), self.writer.error()));
-        self.view.send_modify(|view| {
-            (view.config, view.overview, view.ticked) =
-                (engine.config.clone(), overview, engine.tick.at);
-        });
+pub fn past(control: &Control) -> Past {
+    Past {
+        incidents: control.closed_incidents().clone(),
+        remedies: control.remedies(),
     }
 }
 
-impl Engine {
-    pub(super) fn overview(&self, now: Now, store_error: Option<String>) -> Overview {
-        let standing = &self.responder.standing;
-        Overview {
-            time: now.wall,
-            mode: self.config.mode,
-            paused: standing.ledger.paused,
-            probe: self.probe.status().clone(),
-            model: self.wiring.model.as_ref().map(|(_, status)| status.clone()),
-            store_error,
-            host: self.tick.host,
-            services: self.services(now),
-            open_incidents: self.responder.open_incidents().cloned().collect(),
-            still_broken: standing
-                .lingering
+pub fn services(
+    inventory: &Inventory,
+    sampler: &Sampler,
+    control: &Control,
+    now: Now,
+) -> Vec<ServiceStatus> {
+    let services = inventory.services().iter().map(|service| {
+        let (name, settings) = (&service.name, inventory.settings_of(service));
+        let (sample, condition) = (
+            sampler.tick.services.get(name),
+            control.findings().services.get(name),
+        );
+        let readings = sampler.readings.get(name).into_iter().flatten();
+        let declared = || {
+            service
+                .depends_on
                 .iter()
-                .map(|lingering| lingering.incident)
+                .chain(service.upstreams())
+                .cloned()
+                .collect()
+        };
+        ServiceStatus {
+            name: name.clone(),
+            state: condition.map(|it| it.health).unwrap_or_default(),
+            k: control.k(name).unwrap_or(settings.k),
+            calls: condition.map_or_else(declared, |it| it.calls.clone()),
+            address: service.address.as_ref().map(ToString::to_string),
+            protocol: service.protocol,
+            mode: inventory.mode_of(service),
+            figures: sampler.merger.shown(name),
+            own_ms: sample.and_then(|sample| sample.own_ms),
+            waiting: sample.and_then(|sample| sample.waiting),
+            oldest_wait_ms: sample.and_then(|sample| sample.oldest_wait_ms),
+            signals: readings
+                .map(|(&signal, &value)| SignalValue::new(signal, value))
                 .collect(),
-            incidents_version: self.incidents_version,
-            silences: standing.ledger.silences.clone(),
+            max_p95_ms: settings.max_p95_ms,
+            max_error_rate: settings.max_error_rate,
+            upstreams: service.upstreams().to_vec(),
+            drained: control.is_drained(name),
+            limit_per_second: control.limit_on(name),
+            silenced: control.is_silenced(name, now),
+            chaos: service.chaos.is_some(),
+            warning: sampler.warnings.get(name).cloned(),
         }
-    }
-
-    pub(super) fn services(&self, now: Now) -> Vec<ServiceStatus> {
-        let ledger = &self.responder.standing.ledger;
-        let services = self.config.services.iter().map(|service| {
-            let name = &service.name;
-            let (sample, settings) = (
-                self.tick.services.get(name),
-                self.config.settings_of(service),
-            );
-            ServiceStatus {
-                name: name.clone(),
-                state: self.monitor.health(name),
-                k: self.ks.get(name).copied().unwrap_or(settings.k),
-                calls: self.monitor.calls(name),
-                address: service.address.as_ref().map(ToString::to_string),
-                protocol: service.protocol,
-                mode: self.config.mode_of(service),
-                figures: self.merger.shown(name),
-                own_ms: sample.and_then(|sample| sample.own_ms),
-                waiting: sample.and_then(|sample| sample.waiting),
-                oldest_wait_ms: sample.and_then(|sample| sample.oldest_wait_ms),
-                max_p95_ms: settings.max_p95_ms,
-                max_error_rate: settings.max_error_rate,
-                upstreams: service.upstreams().to_vec(),
-                drained: ledger.is_drained(name),
-                limit_per_second: ledger.limit_on(name),
-                silenced: ledger.is_silenced(name, &self.config, now),
-                chaos: service.chaos.is_some(),
-                warning: self.warnings.get(name).cloned(),
-            }
-        });
-        services.collect()
-    }
+    });
+    services.collect()
 }

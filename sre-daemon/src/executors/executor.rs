@@ -1,78 +1,34 @@
-//! Carries out orders. An order holds only a service's name: every command,
-//! argument and URL comes from the configuration.
+//! Carries out orders, with the commands, arguments and URLs of the configuration.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use serde::{Deserialize, Serialize};
 use sre_gateway::Routing;
-use sre_model::Action;
+use sre_model::{Action, Failure, Order};
 
-use super::command;
 use super::owned::Owned;
-use super::{render, systemd};
-use crate::config::{Config, Restart, Service};
+use super::{command, failed, render, systemd};
+use crate::config::{Restart, Service};
+use crate::inventory::Inventory;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Order {
-    Restart(String),
-    Shift(String),
-    ShiftBack(String),
-    /// A gateway, and requests a second.
-    Limit(String, u32),
-    Unlimit(String),
+/// What an order is carried out on.
+pub struct Target<'a> {
+    pub service: &'a Service,
+    pub inventory: &'a Inventory,
+    /// When it was last seen to answer well.
+    pub last_up: Option<Instant>,
 }
 
-impl Order {
-    pub fn action(&self) -> Action {
-        match self {
-            Self::Restart(_) => Action::Restart,
-            Self::Shift(_) | Self::ShiftBack(_) => Action::TrafficShift,
-            Self::Limit(..) | Self::Unlimit(_) => Action::RateLimit,
+/// Whether the configuration gives the action the means to run for the service.
+pub fn can_run(action: Action, service: &Service, inventory: &Inventory) -> bool {
+    match action {
+        Action::Restart => service.restart.is_some() || service.is_owned(),
+        Action::TrafficShift => {
+            service.shift.is_some() || inventory.gateway_of(&service.name).is_some()
         }
-    }
-
-    pub fn service(&self) -> &str {
-        let (Self::Restart(name)
-        | Self::Shift(name)
-        | Self::ShiftBack(name)
-        | Self::Limit(name, _)
-        | Self::Unlimit(name)) = self;
-        name
-    }
-
-    pub fn undoing(&self) -> Option<Self> {
-        match self {
-            Self::Shift(name) => Some(Self::ShiftBack(name.clone())),
-            Self::Limit(name, _) => Some(Self::Unlimit(name.clone())),
-            _ => None,
-        }
-    }
-}
-
-impl std::fmt::Display for Order {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Restart(name) => write!(out, "restart {name}"),
-            Self::Shift(name) => write!(out, "shift traffic away from {name}"),
-            Self::ShiftBack(name) => write!(out, "give {name} its traffic back"),
-            Self::Limit(name, rate) => write!(out, "limit {name} to {rate} requests a second"),
-            Self::Unlimit(name) => write!(out, "lift the limit on {name}"),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Failure {
-    /// The last check said no, and nothing was done.
-    Declined(String),
-    Failed(String),
-}
-
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Failed(format!("{error:#}"))
+        // Its target is whichever gateway leads to the service.
+        Action::RateLimit => true,
+        Action::Alert | Action::Monitor => false,
     }
 }
 
@@ -83,84 +39,79 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// `last_up` is when the service was last seen to answer well.
-    pub async fn run(
-        &self,
-        order: &Order,
-        config: &Config,
-        last_up: Option<Instant>,
-    ) -> Result<(), Failure> {
-        let name = order.service();
-        let service = config
-            .service(name)
-            .ok_or_else(|| Failure::Declined(format!("{name} is no longer configured")))?;
-        match (order, &service.shift) {
-            (Order::Restart(_), _) => return restart(service, config, last_up).await,
-            (Order::Shift(_), Some(shift)) => drop(command::run(&shift.away, config).await?),
-            (Order::ShiftBack(_), Some(shift)) => drop(command::run(&shift.back, config).await?),
-            (Order::Shift(_) | Order::ShiftBack(_), None) => {
-                let gateway = config
-                    .gateway_of(name)
-                    .context("no gateway has it as an upstream")?;
-                self.reroute(gateway, config, |routing| {
-                    routing.drained.remove(name);
-                    routing
-                        .drained
-                        .extend(matches!(order, Order::Shift(_)).then(|| name.to_owned()));
-                })
-                .await?;
+    pub async fn run(&self, order: &Order, target: &Target<'_>) -> Result<(), Failure> {
+        match order.action {
+            Action::Restart => restart(target).await,
+            Action::TrafficShift => self.shift(order.undo, target).await.map_err(failed),
+            Action::RateLimit => {
+                let limit = |routing: &mut Routing| routing.limit_per_second = order.rate;
+                self.reroute(target.service, target.inventory, limit)
+                    .await
+                    .map_err(failed)
             }
-            (Order::Limit(_, rate), _) => {
-                self.reroute(service, config, |routing| {
-                    routing.limit_per_second = Some(*rate)
-                })
-                .await?
-            }
-            (Order::Unlimit(_), _) => {
-                self.reroute(service, config, |routing| routing.limit_per_second = None)
-                    .await?
-            }
+            Action::Alert | Action::Monitor => Ok(()),
         }
-        Ok(())
+    }
+
+    async fn shift(&self, back: bool, target: &Target<'_>) -> anyhow::Result<()> {
+        let (name, inventory) = (&target.service.name, target.inventory);
+        if let Some(shift) = &target.service.shift {
+            let words = if back { &shift.back } else { &shift.away };
+            return command::run(words, &inventory.config).await.map(drop);
+        }
+        let gateway = inventory
+            .gateway_of(name)
+            .context("no gateway has it as an upstream")?;
+        self.reroute(gateway, inventory, |routing| {
+            routing.drained.remove(name);
+            routing.drained.extend((!back).then(|| name.clone()));
+        })
+        .await
     }
 
     async fn reroute(
         &self,
         gateway: &Service,
-        config: &Config,
+        inventory: &Inventory,
         change: impl FnOnce(&mut Routing),
     ) -> anyhow::Result<()> {
         let _alone = self.routing.lock().await;
-        let dir = config.gateway_dir(&gateway.name);
+        let dir = inventory.config.gateway_dir(&gateway.name);
         let apply = async {
             let mut routing = sre_gateway::routing(&dir).await?;
             change(&mut routing);
             sre_gateway::apply(&dir, &routing).await
         };
-        tokio::time::timeout(config.policy.action_timeout, apply)
+        tokio::time::timeout(inventory.config.policy.action_timeout, apply)
             .await
             .context("the gateway does not answer")?
     }
 }
 
-async fn restart(
-    service: &Service,
-    config: &Config,
-    last_up: Option<Instant>,
-) -> Result<(), Failure> {
+async fn restart(target: &Target<'_>) -> Result<(), Failure> {
+    let Target {
+        service,
+        inventory,
+        last_up,
+    } = *target;
+    let config = &inventory.config;
     match &service.restart {
-        Some(Restart::Command(words)) => drop(command::run(words, config).await?),
+        Some(Restart::Command(words)) => {
+            command::run(words, config).await.map(drop).map_err(failed)
+        }
         Some(Restart::Systemd(unit)) => {
             // A start since the service last answered may still be under way.
             let silent_for = last_up.map_or(Duration::MAX, |at| at.elapsed());
-            systemd::restart(unit, config.grace_of(&service.name).min(silent_for), config).await?;
+            systemd::restart(unit, inventory.grace_of(service).min(silent_for), config).await
         }
-        Some(Restart::Render(id)) => render::restart(id, config).await?,
+        Some(Restart::Render(id)) => render::restart(id, config).await.map_err(failed),
         None => {
-            let process = Owned { config, service };
-            process.stop().await?;
-            process.start()?;
+            let process = Owned { inventory, service };
+            process
+                .stop()
+                .await
+                .and_then(|()| process.start())
+                .map_err(failed)
         }
     }
-    Ok(())
 }

@@ -1,15 +1,15 @@
-//! Policy decides what may be done, and the executor does it.
+//! Does what policy has ordered.
 
 mod command;
 mod executor;
-mod ledger;
-pub mod mitigation;
 pub mod owned;
-pub mod policy;
 mod render;
-mod scene;
 mod systemd;
 
-pub use executor::{Executor, Failure, Order};
-pub use ledger::Ledger;
-pub use scene::Scene;
+use sre_model::Failure;
+
+pub use executor::{Executor, Target, can_run};
+
+fn failed(error: anyhow::Error) -> Failure {
+    Failure::Failed(format!("{error:#}"))
+}

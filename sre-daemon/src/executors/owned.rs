@@ -11,7 +11,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, User};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Run, Service};
+use crate::config::{Run, Service};
+use crate::inventory::Inventory;
 
 /// How long a process gets after SIGTERM, and again after SIGKILL.
 const STOP_TIME: Duration = Duration::from_secs(3);
@@ -71,13 +72,14 @@ impl Identity {
 }
 
 pub struct Owned<'a> {
-    pub config: &'a Config,
+    pub inventory: &'a Inventory,
     pub service: &'a Service,
 }
 
 impl Owned<'_> {
     fn file(&self, ending: &str) -> PathBuf {
-        self.config
+        self.inventory
+            .config
             .data_dir
             .join("run")
             .join(format!("{}.{ending}", self.service.name))
@@ -117,7 +119,7 @@ impl Owned<'_> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(self.config.data_dir.join("run"))?;
+            .create(self.inventory.config.data_dir.join("run"))?;
         if fs::metadata(self.file("log")).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
             fs::rename(self.file("log"), self.file("log.1"))?;
         }
@@ -131,7 +133,8 @@ impl Owned<'_> {
         command
             .args(arguments)
             .current_dir(
-                self.config
+                self.inventory
+                    .config
                     .folder()
                     .join(run.dir.as_deref().unwrap_or("".as_ref())),
             )
@@ -175,7 +178,7 @@ impl Owned<'_> {
                 .clone()
                 .context("the daemon does not run this service");
         };
-        let state_dir = self.config.gateway_dir(&self.service.name);
+        let state_dir = self.inventory.config.gateway_dir(&self.service.name);
         DirBuilder::new()
             .recursive(true)
             .mode(0o711)
@@ -186,7 +189,7 @@ impl Owned<'_> {
         let upstreams = gateway.upstreams.iter().filter_map(|name| {
             Some(sre_gateway::Upstream {
                 name: name.clone(),
-                address: self.config.service(name)?.reachable_address()?,
+                address: self.inventory.service(name)?.reachable_address()?,
             })
         });
         let settings = serde_json::to_string(&sre_gateway::Config {

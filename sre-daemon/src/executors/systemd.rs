@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nix::time::ClockId;
+use sre_model::Failure;
 
-use super::{Failure, command};
+use super::{command, failed};
 use crate::config::Config;
 
 const PROPERTIES: &str = "--property=ActiveState,Job,Result,NRestarts,\
@@ -24,7 +25,9 @@ async fn restart_by(
     config: &Config,
 ) -> Result<(), Failure> {
     let words = |verb: &[&'static str]| [systemctl, verb, &["--", unit]].concat();
-    let shown = command::run(&words(&["show", PROPERTIES]), config).await?;
+    let shown = command::run(&words(&["show", PROPERTIES]), config)
+        .await
+        .map_err(failed)?;
     let state = UnitState(
         shown
             .lines()
@@ -33,18 +36,22 @@ async fn restart_by(
     );
     let uptime = ClockId::CLOCK_MONOTONIC
         .now()
-        .map_err(anyhow::Error::from)?;
+        .map_err(|error| failed(error.into()))?;
     if let Some(why) = state.reason_to_leave(uptime.into(), grace) {
         return Err(Failure::Declined(format!("{unit} {why}")));
     }
     if state.get("ActiveState") == "failed" {
         // A unit that hit its start limit refuses to start until this is cleared.
-        command::run(&words(&["reset-failed"]), config).await?;
+        command::run(&words(&["reset-failed"]), config)
+            .await
+            .map_err(failed)?;
     }
     // `fail` leaves alone a stop that was queued since the look. The job ends by the unit's own
     // timeouts, and would go on if the wait for it were cut short.
     let restart = words(&["restart", "--job-mode=fail"]);
-    command::run_within(Duration::MAX, &restart, config).await?;
+    command::run_within(Duration::MAX, &restart, config)
+        .await
+        .map_err(failed)?;
     Ok(())
 }
 

@@ -3,12 +3,24 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use super::{Containers, Owner, SYS_ADMIN_REMEDY, Socket};
+use super::{Containers, Inventory, Owner, Provider, SYS_ADMIN_REMEDY, Socket};
 use crate::config::{Config, Service};
 
+#[derive(Default)]
 pub struct Follower {
-    written: Config,
-    places: BTreeMap<String, Place>,
+    places: BTreeMap<Naming, Place>,
+}
+
+/// A service's name, unit, container and port. One that is named anew has no last place.
+type Naming = (String, Option<String>, Option<String>, Option<u16>);
+
+fn naming(service: &Service) -> Naming {
+    (
+        service.name.clone(),
+        service.unit.clone(),
+        service.container.clone(),
+        service.port,
+    )
 }
 
 #[derive(Clone, Default)]
@@ -18,47 +30,14 @@ struct Place {
     trouble: Option<String>,
 }
 
-impl Follower {
-    pub fn new(written: Config) -> Self {
-        let mut follower = Self {
-            written,
-            places: BTreeMap::new(),
-        };
-        follower.look();
-        follower
-    }
-
-    /// For a new configuration. A service that is down keeps its last place.
-    pub fn rewritten(&self, written: Config) -> Self {
-        let mut follower = Self {
-            written,
-            places: BTreeMap::new(),
-        };
-        follower.places = (self.places.clone().into_iter())
-            .filter(|(name, _)| self.is_named_like(name, &follower))
-            .collect();
-        follower.look();
-        follower
-    }
-
-    /// Whether `other` means the same service by this name.
-    pub fn is_named_like(&self, name: &str, other: &Self) -> bool {
-        let naming = |config: &Config| {
-            let service = config.service(name)?;
-            let owner = (service.unit.clone(), service.container.clone());
-            Some((service.tcp_address(), service.port, owner))
-        };
-        naming(&self.written) == naming(&other.written)
-    }
-
-    /// Returns whether [`Self::config`] has changed.
-    pub fn look(&mut self) -> bool {
+impl Provider for Follower {
+    fn look(&mut self, known: &Inventory) -> bool {
         let is_settled = |service: &Service| {
-            (self.places.get(&service.name))
+            (self.places.get(&naming(service)))
                 .and_then(|place| place.last_seen.as_ref())
                 .is_some_and(Socket::is_still_held)
         };
-        let sought: Vec<&Service> = (self.written.services.iter())
+        let sought: Vec<&Service> = (known.services().iter())
             .filter(|service| service.is_followed() && !is_settled(service))
             .collect();
         if sought.is_empty() {
@@ -77,7 +56,7 @@ impl Follower {
         let sockets = super::sockets(|owner| sought.iter().any(|service| owns(service, owner)));
         let mut changed = false;
         for service in &sought {
-            let place = self.places.entry(service.name.clone()).or_default();
+            let place = self.places.entry(naming(service)).or_default();
             let before = place.summary();
             let found = match &sockets {
                 Ok(sockets) => {
@@ -93,11 +72,9 @@ impl Follower {
         changed
     }
 
-    /// The written configuration, with each followed service at its present place.
-    pub fn config(&self) -> Config {
-        let mut config = self.written.clone();
-        for service in &mut config.services {
-            let Some(place) = self.places.get(&service.name) else {
+    fn provide(&self, config: &Config, services: &mut Vec<Service>) {
+        for service in services {
+            let Some(place) = self.places.get(&naming(service)) else {
                 continue;
             };
             service.trouble = place.trouble.clone();
@@ -105,7 +82,7 @@ impl Follower {
                 (service.address, service.netns) =
                     (Some(socket.address.into()), socket.netns.clone());
             }
-            if service.netns.is_some() && self.written.probe.enabled && !may_enter_namespaces() {
+            if service.netns.is_some() && config.probe.enabled && !may_enter_namespaces() {
                 service.trouble = Some(format!(
                     "its network namespace is out of reach. {SYS_ADMIN_REMEDY}"
                 ));
@@ -121,7 +98,6 @@ impl Follower {
                 );
             }
         }
-        config
     }
 }
 

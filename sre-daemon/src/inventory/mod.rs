@@ -1,111 +1,70 @@
-//! Finds which unit or container listens where. It contacts no service.
+//! Which services there are, and where. Each provider adds to what those before it have found.
 
+mod catalog;
 mod containers;
 mod follower;
 mod owner;
+pub mod programs;
+mod sockets;
 
-use std::collections::HashMap;
-use std::net::SocketAddr;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::sync::Arc;
 
-use procfs::net::TcpState;
-use procfs::process::{FDTarget, Process};
-
+pub use catalog::Inventory;
 pub use containers::Containers;
-pub use follower::Follower;
 pub use owner::Owner;
+pub use sockets::{SYS_ADMIN_REMEDY, Socket, sockets};
 
-pub const SYS_ADMIN_REMEDY: &str = "Watching another network namespace takes CAP_SYS_ADMIN. \
-    For the packaged unit, follow /usr/share/sre-daemon/sys-admin.conf";
+use crate::config::{Config, Service};
 
-/// A listening TCP socket, and the oldest process that holds it.
-#[derive(Clone, Debug)]
-pub struct Socket {
-    pub address: SocketAddr,
-    /// None for our own network namespace.
-    pub netns: Option<PathBuf>,
-    pub owner: Option<Owner>,
-    pub program: String,
-    pub pid: i32,
-    pub parent: i32,
-    fd: i32,
-    inode: u64,
+/// A source of services.
+pub trait Provider: Send {
+    /// Looks at the host, once a second. True if [`Self::provide`] would now give something else.
+    fn look(&mut self, known: &Inventory) -> bool;
+
+    /// Adds services, or adds to those that are there.
+    fn provide(&self, config: &Config, services: &mut Vec<Service>);
 }
 
-impl Socket {
-    /// One system call or two, where a search reads every process.
-    fn is_still_held(&self) -> bool {
-        Process::new(self.pid)
-            .and_then(|process| process.fd_from_fd(self.fd))
-            .is_ok_and(|file| file.target == FDTarget::Socket(self.inode))
+/// The `[[service]]` tables.
+struct Written;
+
+impl Provider for Written {
+    fn look(&mut self, _: &Inventory) -> bool {
+        false
+    }
+
+    fn provide(&self, config: &Config, services: &mut Vec<Service>) {
+        services.extend(config.services.iter().cloned());
     }
 }
 
-/// The sockets of the processes whose owner is wanted, by port, with IPv4 first.
-/// A process that has ended, or that we may not inspect, is left out.
-pub fn sockets(wanted: impl Fn(Option<&Owner>) -> bool) -> anyhow::Result<Vec<Socket>> {
-    let mut holders: Vec<_> = (procfs::process::all_processes()?.flatten())
-        .map(|process| (Owner::of(&process), process))
-        .filter(|(owner, _)| wanted(owner.as_ref()))
-        .filter_map(|(owner, process)| Some((process.stat().ok()?, owner)))
-        // Init holds the sockets of the units that it starts on demand.
-        .filter(|(stat, _)| stat.pid != 1)
-        .collect();
-    holders.sort_by_key(|(stat, _)| (stat.starttime, stat.pid));
+pub struct Providers(Vec<Box<dyn Provider>>);
 
-    let myself = Process::myself()?;
-    let mut namespaces: Vec<u64> = Vec::new();
-    let mut unclaimed: HashMap<u64, (SocketAddr, bool)> = HashMap::new();
-    let mut sockets = Vec::new();
-    for (stat, owner) in holders {
-        let Ok(process) = Process::new(stat.pid) else {
-            continue;
-        };
-        // Ours as well, since a unit with a private network may be handed a socket from here.
-        for (member, is_ours) in [(&myself, true), (&process, false)] {
-            if let Ok(namespace) = std::fs::metadata(netns_of(member.pid))
-                && !namespaces.contains(&namespace.ino())
-            {
-                namespaces.push(namespace.ino());
-                unclaimed.extend(listening(member).map(|(inode, at)| (inode, (at, is_ours))));
-            }
-        }
-        for file in process.fd().into_iter().flatten().flatten() {
-            if let FDTarget::Socket(inode) = file.target
-                && let Some((address, is_ours)) = unclaimed.remove(&inode)
-            {
-                sockets.push(Socket {
-                    address,
-                    netns: (!is_ours).then(|| netns_of(stat.pid)),
-                    owner: owner.clone(),
-                    program: stat.comm.clone(),
-                    pid: stat.pid,
-                    parent: stat.ppid,
-                    fd: file.fd,
-                    inode,
-                });
-            }
-        }
+impl Default for Providers {
+    fn default() -> Self {
+        Self(vec![
+            Box::new(Written),
+            Box::new(follower::Follower::default()),
+        ])
     }
-    sockets.sort_by_key(|socket| (socket.address.port(), socket.address));
-    Ok(sockets)
 }
 
-fn netns_of(pid: i32) -> PathBuf {
-    format!("/proc/{pid}/ns/net").into()
-}
+impl Providers {
+    /// The inventory under this configuration, after a fresh look.
+    pub fn survey(&mut self, config: Arc<Config>) -> Inventory {
+        let known = self.gather(config);
+        self.look(&known).unwrap_or(known)
+    }
 
-/// Every listener in the process's network namespace, by inode.
-fn listening(process: &Process) -> impl Iterator<Item = (u64, SocketAddr)> + use<> {
-    let tables = [process.tcp(), process.tcp6()];
-    (tables.into_iter().flatten().flatten())
-        .filter(|entry| entry.state == TcpState::Listen)
-        .map(|entry| {
-            let local = entry.local_address;
-            (
-                entry.inode,
-                (local.ip().to_canonical(), local.port()).into(),
-            )
-        })
+    /// A new inventory, if anything has changed.
+    pub fn look(&mut self, known: &Inventory) -> Option<Inventory> {
+        let changed = self.0.iter_mut().map(|provider| provider.look(known));
+        (changed.filter(|&changed| changed).count() > 0).then(|| self.gather(known.config.clone()))
+    }
+
+    fn gather(&self, config: Arc<Config>) -> Inventory {
+        let mut services = Vec::new();
+        (self.0.iter()).for_each(|provider| provider.provide(&config, &mut services));
+        Inventory::new(config, services)
+    }
 }

@@ -1,7 +1,7 @@
 //! The shape of a model's answer, and how one is found in its reply.
 
 use serde_json::{Value, json};
-use sre_model::{Action, Answer, clipped, name_of};
+use sre_model::{Action, Answer, clipped};
 
 const MAX_REASONING_BYTES: usize = 2000;
 /// Bounds the search in a reply that is mostly braces.
@@ -18,7 +18,7 @@ impl Choices {
             "type": "object",
             "properties": {
                 "root_cause": {"type": "string", "enum": self.0},
-                "action": {"type": "string", "enum": Action::ALL.map(|action| name_of(&action))},
+                "action": {"type": "string", "enum": Vec::from_iter(Action::all().map(Action::name))},
                 "confidence": {"type": "number"},
                 "reasoning": {"type": "string"},
             },

@@ -18,7 +18,7 @@ const MAX_KEPT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Purpose {
+pub enum Errand {
     Diagnosis,
     Postmortem,
     Question,

@@ -5,4 +5,4 @@ mod client;
 pub mod prompt;
 
 pub use answer::Choices;
-pub use client::{Model, Purpose};
+pub use client::{Errand, Model};

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use sre_model::{Action, Case, Figures, Incident, clipped};
 
 use super::Choices;
-use crate::api::model::ServiceStatus;
+use crate::status::ServiceStatus;
 
 /// With the instructions this stays under 3,000 tokens, even at two bytes a token.
 const MAX_DATA_BYTES: usize = 5000;
@@ -101,7 +101,7 @@ pub fn diagnosis(
         json!({"id": case.id, "root_cause": case.root_cause, "symptom": case.symptoms.main(), "remedies": case.remedies,
                "resolved": case.resolved, "first_diagnosis_was_wrong": case.mistaken})
     });
-    let facts = json!({"overloaded": incident.overloaded, "just_deployed": incident.after_deploy,
+    let facts = json!({"cause": incident.cause.kind, "overloaded": incident.overloaded, "just_deployed": incident.after_deploy,
                        "host_trouble": incident.host_cause, "remedies_possible_on_first_suspect": possible});
     let lists = vec![
         ("facts", vec![facts]),
@@ -110,11 +110,12 @@ pub fn diagnosis(
         ("similar_past_cases", cases.collect()),
     ];
     let names = json!(choices).to_string();
+    let actions = json!(Vec::from_iter(Action::all().map(Action::name)));
     let system = format!(
         "You diagnose an incident in a system of services. Name the root cause, not a service that only waits on it or \
          passes on its errors. {DATA_ONLY} Reply with one JSON object and nothing else: \
-         {{\"root_cause\": one of {names}, \"action\": one of \"restart\", \"traffic_shift\" (away from a bad replica), \
-         \"rate_limit\" (for overload), \"alert\", \"monitor\", \"confidence\": 0 to 1, \"reasoning\": one sentence}}."
+         {{\"root_cause\": one of {names}, \"action\": one of {actions}, \
+         \"confidence\": 0 to 1, \"reasoning\": one sentence}}."
     );
     (
         Prompt {

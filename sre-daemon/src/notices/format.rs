@@ -6,9 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sre_model::{Incident, name_of};
+use sre_model::{Incident, Occasion, name_of};
 
-use super::Occasion;
 use crate::config::ReceiverKind;
 
 /// Alertmanager resolves an alert that isn't sent again, unless it has an end.
@@ -28,13 +27,7 @@ pub fn body(
         ..
     } = incident;
     let news = match occasion {
-        Occasion::Opened => {
-            let evidence = incident
-                .suspects
-                .first()
-                .and_then(|suspect| suspect.evidence.first());
-            format!("Opened: {}. {status}", evidence.unwrap_or(root_cause))
-        }
+        Occasion::Opened => format!("Opened: {}. {status}", incident.cause.summary),
         Occasion::Approval => {
             let proposal = incident.proposal()?;
             format!(

@@ -9,27 +9,13 @@ use std::sync::{Arc, Mutex};
 use courier::{Courier, TIMEOUT};
 use jiff::Timestamp;
 use serde::Serialize;
-use sre_model::Incident;
+use sre_model::{Incident, Occasion};
 use sre_store::{Record, Store, Writer};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::config::{self, Config, Receiver, ReceiverKind};
 use crate::{locked, outbound};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Occasion {
-    Opened,
-    Approval,
-    Alert,
-    Closed,
-    /// Closed as unresolved, with the fault still there.
-    #[serde(rename = "closed")]
-    GaveUp,
-    /// The fault of an unresolved incident is gone.
-    Cleared,
-}
 
 /// A receiver that did not take the last notice sent to it.
 #[derive(Clone, Debug, Serialize, serde::Deserialize, utoipa::ToSchema)]

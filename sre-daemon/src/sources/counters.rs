@@ -175,6 +175,7 @@ impl Histogram {
             p50_ms: self.quantile_ms(0.5),
             p95_ms: self.quantile_ms(0.95),
             p99_ms: self.quantile_ms(0.99),
+            histogram: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sre_model::Event;
 
-use crate::config::Config;
+use crate::inventory::Inventory;
 
 const MAX_BATCH: usize = 10_000;
 const MAX_TEXT_BYTES: usize = 2048;
@@ -14,7 +14,7 @@ pub(super) const POLLER: &str = "poller";
 pub fn parse_events(
     body: Value,
     url_service: Option<&str>,
-    config: &Config,
+    inventory: &Inventory,
 ) -> Result<Vec<Event>, String> {
     let batch = match body {
         Value::Array(batch) => batch,
@@ -31,12 +31,12 @@ pub fn parse_events(
     let events = batch.into_iter().enumerate();
     events
         .map(|(index, event)| {
-            parse(event, url_service, config).map_err(|why| format!("event {index}: {why}"))
+            parse(event, url_service, inventory).map_err(|why| format!("event {index}: {why}"))
         })
         .collect()
 }
 
-fn parse(event: Value, url_service: Option<&str>, config: &Config) -> Result<Event, String> {
+fn parse(event: Value, url_service: Option<&str>, inventory: &Inventory) -> Result<Event, String> {
     let mut event: Event =
         serde_path_to_error::deserialize(event).map_err(|error| error.to_string())?;
     match url_service {
@@ -66,7 +66,7 @@ fn parse(event: Value, url_service: Option<&str>, config: &Config) -> Result<Eve
     }
     let demands = [
         (
-            config.service(&event.service).is_some(),
+            inventory.service(&event.service).is_some(),
             "service: name a configured service, in the event or the URL",
         ),
         (!event.event_id.is_empty(), "event_id: must not be empty"),

@@ -27,6 +27,8 @@ pub struct Polled {
     pub result: Poll,
     /// Of a path under `checks`, which stands in for real traffic.
     pub is_check: bool,
+    /// The reply carried `Retry-After`.
+    pub intended: bool,
 }
 
 #[derive(Default)]

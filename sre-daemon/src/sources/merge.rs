@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sre_capture::{RouteTraffic, Traffic};
+use sre_capture::{ClientTraffic, RouteTraffic, Traffic};
 use sre_model::{Call, Event, Figures, Latency, Poll, Sample, between};
 use sre_wire::Outcome;
 
-use super::Received;
-use crate::config::Config;
+use super::inbox::Received;
+use crate::config::Service;
+use crate::inventory::Inventory;
 
 /// An ingested event older than this is history: stored, and not acted on.
 const FRESH: Duration = Duration::from_mins(2);
@@ -67,17 +68,19 @@ pub struct Merger {
 impl Merger {
     pub fn samples(
         &mut self,
-        config: &Config,
+        inventory: &Inventory,
         (now, interval): (Timestamp, Duration),
         traffic: &Traffic,
         received: &Received,
         is_drained: impl Fn(&str) -> bool,
     ) -> BTreeMap<String, Sample> {
-        let mut samples: BTreeMap<_, _> = config
-            .services
-            .iter()
-            .map(|service| (service.name.clone(), Sample::default()))
-            .collect();
+        let blank = |service: &Service| Sample {
+            role: service.role(),
+            drained: is_drained(&service.name),
+            ..Sample::default()
+        };
+        let services = inventory.services().iter();
+        let mut samples: BTreeMap<_, _> = services.map(|it| (it.name.clone(), blank(it))).collect();
         let mut tallies = add_passive(&mut samples, traffic);
         let probed: BTreeSet<_> = tallies.keys().copied().collect();
 
@@ -90,32 +93,52 @@ impl Merger {
             ingested.entry(&event.service).or_default().push(event);
         }
         for (name, events) in ingested {
-            let (Some(sample), Some(service)) = (samples.get_mut(name), config.service(name))
+            let (Some(sample), Some(service)) = (samples.get_mut(name), inventory.service(name))
             else {
                 continue;
             };
             self.ever_ingested.insert(name.into());
             let tally = tallies.entry(name).or_default();
             events.iter().for_each(|event| tally.add_event(event));
-            sample.poll = Some(summary(&events, config.settings_of(service).max_error_rate));
+            sample.poll = Some(summary(
+                &events,
+                inventory.settings_of(service).max_error_rate,
+            ));
         }
 
+        let mut passed = BTreeSet::new();
         for polled in &received.polls {
             let name = &*polled.event.service;
-            let Some(sample) = samples.get_mut(name) else {
+            let (Some(sample), Some(service)) = (samples.get_mut(name), inventory.service(name))
+            else {
                 continue;
             };
             sample.poll = sample.poll.max(Some(polled.result));
+            if polled.result == Poll::Failed {
+                // Behind a URL, a proxy's 502 is the service's own failure.
+                let status = if service.url.is_none() {
+                    polled.event.status_code
+                } else {
+                    0
+                };
+                sample.failures.count(status, polled.intended, 1.0);
+            }
             let path = (name.to_owned(), polled.event.endpoint.clone());
-            if polled.result == Poll::Healthy {
+            if polled.result <= Poll::Healthy {
                 self.failing_paths.remove(&path);
             } else {
                 self.failing_paths.insert(path);
             }
+            if polled.result == Poll::Redirected {
+                continue;
+            }
+            if !polled.is_check {
+                passed.insert((name, polled.result == Poll::Healthy));
+            }
             // Polls are quicker than real requests and would spoil the baseline. They count
             // only where there is nothing else, or as the test of a drained replica.
             let only_source = !probed.contains(name) && !self.ever_ingested.contains(name);
-            if only_source || (polled.is_check && is_drained(name)) {
+            if only_source || (polled.is_check && sample.drained) {
                 tallies.entry(name).or_default().add_event(&polled.event);
             }
         }
@@ -123,12 +146,12 @@ impl Merger {
         // One path's success says nothing of another whose next poll is still under way.
         for (name, _) in &self.failing_paths {
             samples.entry(name.clone()).and_modify(|sample| {
-                sample.poll = sample.poll.filter(|&poll| poll != Poll::Healthy)
+                sample.poll = sample.poll.filter(|&poll| poll > Poll::Healthy)
             });
         }
 
         self.recent.retain(|name, _| samples.contains_key(name));
-        for service in &config.services {
+        for service in inventory.services() {
             let Some(sample) = samples.get_mut(&service.name) else {
                 continue;
             };
@@ -136,15 +159,15 @@ impl Merger {
                 sample.figures = received
                     .scraped
                     .get(&service.name)
-                    .copied()
+                    .cloned()
                     .unwrap_or_default();
                 if let Some(requests) = sample.figures.requests {
-                    let requests = Some(requests / config.poll.interval.as_secs_f64());
+                    let requests = Some(requests / inventory.config.poll.interval.as_secs_f64());
                     self.last_scraped.insert(
                         service.name.clone(),
                         Figures {
                             requests,
-                            ..sample.figures
+                            ..sample.figures.clone()
                         },
                     );
                 }
@@ -155,6 +178,11 @@ impl Merger {
             let recent = self.recent.entry(service.name.clone()).or_default();
             recent.push_front((interval, tally.unwrap_or_default()));
             recent.truncate(SHOWN_TICKS);
+        }
+        for (name, sample) in &mut samples {
+            let health_passed = |result| passed.contains(&(name.as_str(), result));
+            let answered = sample.figures.error_rate.is_some_and(|rate| rate < 1.0);
+            sample.up = health_passed(true) || answered && !health_passed(false);
         }
         samples
     }
@@ -167,7 +195,7 @@ impl Merger {
     /// The last ten seconds, or the last scrape, with `requests` per second.
     pub fn shown(&self, service: &str) -> Figures {
         let Some(recent) = self.recent.get(service) else {
-            return self.last_scraped.get(service).copied().unwrap_or_default();
+            return self.last_scraped.get(service).cloned().unwrap_or_default();
         };
         let (mut span, mut total) = (Duration::ZERO, Tally::default());
         for (interval, tally) in recent {
@@ -193,10 +221,26 @@ fn add_passive<'a>(
         sample.waiting = Some(load.waiting + load.unanswered_syns);
         sample.oldest_wait_ms = load.oldest_wait_ms;
         sample.own_ms = load.own_ms;
-        tallies.insert(&*load.service, Tally::default());
+        let clients = load.clients.iter().filter(|client| client.requests > 0);
+        sample.clients = clients
+            .map(|it| (it.address.map(|ip| ip.to_string()), client_figures(it)))
+            .collect();
+        if !load.unread {
+            tallies.insert(&*load.service, Tally::default());
+        }
     }
     let mut routes: HashMap<_, Tally> = HashMap::new();
     for route in &traffic.routes {
+        if let Some(sample) = samples.get_mut(&route.service) {
+            let count = route.duration.count();
+            sample.abandoned += count * u64::from(route.outcome == Outcome::Unanswered);
+            sample.shed += count * u64::from(route.status == 429);
+            if matches!(route.outcome, Outcome::Error | Outcome::Dropped) {
+                sample
+                    .failures
+                    .count(route.status, route.intended, count as f64);
+            }
+        }
         routes
             .entry((&*route.service, route.method, &route.route))
             .or_default()
@@ -223,10 +267,21 @@ fn add_passive<'a>(
                 figures,
                 waiting: edge.waiting,
                 oldest_wait_ms: edge.oldest_wait_ms,
+                unread: edge.unread,
             },
         );
     }
     tallies
+}
+
+fn client_figures(client: &ClientTraffic) -> Figures {
+    let requests = client.requests as f64;
+    Figures {
+        requests: Some(requests),
+        error_rate: Some(client.errors as f64 / requests),
+        mean_ms: Some(client.first_byte_ms / requests),
+        ..Figures::default()
+    }
 }
 
 /// One bad event among many is an error, not an outage.

@@ -9,12 +9,12 @@ mod listeners;
 mod merge;
 pub mod poller;
 mod probe;
+mod processes;
 pub mod rules;
+mod sampler;
 mod scrape;
 
 pub use event::parse_events;
-pub use host::HostReader;
-pub use inbox::{Inbox, REMEMBERED_IDS, Received};
-pub use listeners::Listeners;
-pub use merge::Merger;
-pub use probe::{Probe, capture_settings};
+pub use inbox::{Inbox, REMEMBERED_IDS};
+pub use probe::capture_settings;
+pub use sampler::{Sampler, Stance};

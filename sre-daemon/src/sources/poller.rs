@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::errno::Errno;
 use reqwest::Client;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 use sre_model::{Event, Poll};
 use tokio::task::JoinSet;
@@ -17,7 +17,8 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 use super::event::POLLER;
 use super::inbox::Polled;
 use super::{Inbox, scrape};
-use crate::config::{Config, Content};
+use crate::config::Content;
+use crate::inventory::Inventory;
 use crate::outbound;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -26,11 +27,12 @@ const STALL: Duration = Duration::from_millis(500);
 
 /// The polls last as long as the set.
 pub fn start(
-    config: &Config,
+    inventory: &Inventory,
     poll_mark: &str,
     inbox: &Arc<Inbox>,
     first: Instant,
 ) -> anyhow::Result<JoinSet<()>> {
+    let config = &inventory.config;
     let mark: HeaderMap = [("x-sre-poll".parse()?, poll_mark.parse()?)]
         .into_iter()
         .collect();
@@ -52,7 +54,7 @@ pub fn start(
         interval
     };
     let mut tasks = JoinSet::new();
-    for service in &config.services {
+    for service in inventory.services() {
         let client = if service.url.is_some() {
             &remote
         } else {
@@ -113,6 +115,8 @@ struct Target {
 
 struct Reading {
     status: u16,
+    /// It carried `Retry-After`.
+    intended: bool,
     result: Poll,
     detail: Option<String>,
 }
@@ -159,11 +163,11 @@ impl Target {
                 schema_version: "1".into(),
             };
             inbox.put(|received| {
-                if (400..500).contains(&reading.status) {
+                if (300..500).contains(&reading.status) {
                     received.warnings.insert(
                         key,
                         format!(
-                            "{} answers {}; is that the right path?",
+                            "{} answers {}, which proves only that it listens; is that the right path?",
                             self.endpoint, reading.status
                         ),
                     );
@@ -174,6 +178,7 @@ impl Target {
                     event,
                     result: reading.result,
                     is_check: self.is_check,
+                    intended: reading.intended,
                 });
             });
         }
@@ -186,15 +191,20 @@ impl Target {
             Err(error) => return self.failure(error),
         };
         let status = response.status();
+        let intended = response.headers().contains_key(RETRY_AFTER);
         let reading = |result, detail| {
             Ok(Reading {
                 status: status.as_u16(),
+                intended,
                 result,
                 detail,
             })
         };
         if status.is_server_error() {
             return reading(Poll::Failed, None);
+        }
+        if status.is_redirection() {
+            return reading(Poll::Redirected, None);
         }
         let has_demands = !self.content.required.is_empty() || !self.content.bad_values.is_empty();
         match outbound::body(response, MAX_BODY_BYTES).await {
@@ -224,6 +234,7 @@ impl Target {
         }
         Ok(Reading {
             status: 0,
+            intended: false,
             result,
             detail: Some(detail),
         })

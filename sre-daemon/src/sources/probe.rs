@@ -3,25 +3,25 @@
 use anyhow::Context;
 use sre_capture::{Capture, Settings, Target, Traffic};
 
-use crate::api::model::{ProbeState, ProbeStatus};
-use crate::config::Config;
+use crate::inventory::Inventory;
+use crate::status::{ProbeState, ProbeStatus};
 
 pub struct Probe {
     capture: Option<Capture>,
     status: ProbeStatus,
 }
 
-pub fn capture_settings(config: &Config, poll_mark: &str) -> Settings {
+pub fn capture_settings(inventory: &Inventory, poll_mark: &str) -> Settings {
     Settings {
-        cgroup: config.probe.cgroup.clone(),
+        cgroup: inventory.config.probe.cgroup.clone(),
         poll_mark: poll_mark.into(),
-        targets: targets(config),
+        targets: targets(inventory),
     }
 }
 
-fn targets(config: &Config) -> Vec<Target> {
-    let local = config
-        .services
+fn targets(inventory: &Inventory) -> Vec<Target> {
+    let local = inventory
+        .services()
         .iter()
         .filter_map(|service| Some((service, service.address.clone()?)));
     local
@@ -38,15 +38,16 @@ fn targets(config: &Config) -> Vec<Target> {
 }
 
 impl Probe {
-    pub fn start(config: &Config, poll_mark: &str) -> anyhow::Result<Self> {
-        let started = config
+    pub fn start(inventory: &Inventory, poll_mark: &str) -> anyhow::Result<Self> {
+        let started = inventory
+            .config
             .probe
             .enabled
-            .then(|| Capture::start(capture_settings(config, poll_mark)));
+            .then(|| Capture::start(capture_settings(inventory, poll_mark)));
         let (capture, state, detail) = match started {
             None => (None, ProbeState::Disabled, None),
             Some(Ok(capture)) => (Some(capture), ProbeState::Active, None),
-            Some(Err(error)) if config.probe.required => {
+            Some(Err(error)) if inventory.config.probe.required => {
                 return Err(error).context("probe.required is set, and the probe can't start");
             }
             Some(Err(error)) => {
@@ -86,11 +87,11 @@ impl Probe {
         traffic
     }
 
-    pub fn retarget(&self, config: &Config) -> anyhow::Result<()> {
+    pub fn retarget(&self, inventory: &Inventory) -> anyhow::Result<()> {
         Ok(self
             .capture
             .iter()
-            .try_for_each(|capture| capture.set_targets(targets(config)))?)
+            .try_for_each(|capture| capture.set_targets(targets(inventory)))?)
     }
 
     pub fn status(&self) -> &ProbeStatus {

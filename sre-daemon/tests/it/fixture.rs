@@ -287,7 +287,14 @@ impl Patient {
         self.folder.path().join("fault")
     }
 
-    pub fn fall_ill(&self) {
+    /// Once the daemon has seen it well, since what never worked is not restarted.
+    pub async fn fall_ill(&self, daemon: &Daemon) {
+        until("a few polls to pass", async || {
+            let figures = &daemon.get("/services/web/series").await["points"];
+            let served = |point: &&Value| point["error_rate"] == 0.0;
+            (figures.as_array()?.iter().filter(served).count() >= 2).then_some(())
+        })
+        .await;
         fs::write(self.fault(), "").unwrap();
     }
 

@@ -95,7 +95,7 @@ async fn prometheus_gathers_two_daemons() {
     );
     has_figures(prometheus, "sum(up) == 2").await;
 
-    patient.fall_ill();
+    patient.fall_ill(&small).await;
     shop.warm_up(Duration::from_secs(3)).await.unwrap();
     shop.inject("notification", Mode::Crash).await.unwrap();
     has_figures(

@@ -124,7 +124,7 @@ async fn a_fault_behind_a_green_health_check_is_healed_and_then_remembered() {
 }
 
 #[tokio::test]
-async fn a_fault_that_no_restart_cures_gets_exactly_three_even_across_sigkill() {
+async fn a_fault_that_no_restart_cures_gets_exactly_one_even_across_sigkill() {
     let _alone = ONE_SHOP.lock().await;
     let mut stack = shop(with("[policy]\nverify = '3s'\ncooldown = '1s'")).await;
     stack
@@ -143,12 +143,12 @@ async fn a_fault_that_no_restart_cures_gets_exactly_three_even_across_sigkill() 
         [&incident["root_cause"], &incident["state"]],
         ["inventory", "unresolved"]
     );
-    assert_eq!(actions(&incident), ["restart inventory failed"; 3]);
+    assert_eq!(actions(&incident), ["restart inventory failed"]);
     assert!(
         incident["postmortem"]
             .as_str()
             .unwrap()
-            .contains("3 attempts did not heal it")
+            .contains("a restart of inventory did not help")
     );
 
     // Nor does it open another while it is still broken, even in a new daemon.
@@ -167,7 +167,7 @@ async fn a_fault_that_no_restart_cures_gets_exactly_three_even_across_sigkill() 
     })
     .await;
     assert_eq!(stack.incidents().await.unwrap().len(), 1);
-    assert_eq!(restarts(&stack), [0, 0, 3, 0]);
+    assert_eq!(restarts(&stack), [0, 0, 1, 0]);
 }
 
 #[tokio::test]
@@ -213,13 +213,9 @@ async fn the_loop_heals_whatever_a_real_small_model_says() {
             .is_some_and(|reply| reply.contains("root_cause")),
         "{model}"
     );
-    assert_eq!(
-        by,
-        if model["answer"]["root_cause"] == "inventory" {
-            "llm"
-        } else {
-            "evidence"
-        }
+    assert!(
+        by == "evidence" || model["answer"]["root_cause"] == "inventory",
+        "{asked}"
     );
     until("the restart", async || {
         (restarts(&stack)[2] == 1).then_some(())

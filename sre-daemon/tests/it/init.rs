@@ -8,7 +8,8 @@ use std::process::Command;
 
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
-use sre_daemon::config::{Config, Mode, Protocol};
+use sre_daemon::config::{Config, Protocol};
+use sre_model::Mode;
 
 use crate::fixture::{Daemon, Process, checkout, free_address, until};
 
@@ -133,7 +134,8 @@ async fn init_finds_the_services_and_contacts_none() {
 
     let config = Config::load(&daemon.path("sre.toml")).unwrap();
     assert_eq!(config.mode, Mode::Observe);
-    let [web, tls, cache, container] = names.map(|name| config.service(name).unwrap());
+    let [web, tls, cache, container] =
+        names.map(|name| config.services.iter().find(|it| it.name == name).unwrap());
     assert_eq!(
         (web.tcp_address(), web.protocol),
         ("0.0.0.0:8080".parse().ok(), Protocol::Http)

@@ -6,10 +6,9 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use sre_daemon::llm::prompt::{self, Prompt};
 use sre_daemon::llm::{Choices, Model};
-use sre_model::Consultation;
+use sre_model::{Consultation, Incident, Suspect};
 
 use crate::fixture::{Daemon, Mock, Patient, SECRET, TOKEN, actions, reply, until};
-use crate::simulation::{Fault, World, services};
 
 const ANSWER: &str =
     r#"{"root_cause": "web", "action": "restart", "confidence": 0.9, "reasoning": "it fails"}"#;
@@ -115,14 +114,21 @@ async fn every_failure_ends_in_one_call_with_its_reason() {
 
 #[test]
 fn a_prompt_stays_small_and_whole_with_hundreds_of_services() {
-    let names: Vec<_> = (0..300).map(|number| format!("{number:a>100}")).collect();
-    let callers = services(
-        &names.iter().map(String::as_str).collect::<Vec<_>>(),
-        "depends_on = ['db']",
-    );
-    let mut world = World::new(&(services(&["db"], "") + &callers));
-    world.suffer("db", Fault::Errors, 3);
-    let (prompt, choices) = prompt::diagnosis(world.incident(), &[], &[], &[]);
+    let names: Vec<String> = (0..300)
+        .map(|n| format!("{}-{n}", "long".repeat(20)))
+        .collect();
+    let suspect = |name: &String| Suspect {
+        service: name.clone(),
+        score: 1.0,
+        evidence: vec![name.repeat(10); 10],
+        supported: false,
+    };
+    let incident = Incident {
+        suspects: names.iter().map(suspect).collect(),
+        affected: names,
+        ..Incident::default()
+    };
+    let (prompt, choices) = prompt::diagnosis(&incident, &[], &[], &[]);
     assert!(prompt.system.len() + prompt.user.len() < 6000);
     assert_eq!(
         serde_json::from_str::<Value>(&prompt.user).unwrap()["suspects"][0]["service"],
@@ -152,7 +158,7 @@ async fn the_daemon_asks_records_and_keeps_the_key_to_itself() {
         mock.address
     );
     let daemon = Daemon::start(&format!("mode = 'auto'\n{llm}\n{}", patient.curable())).await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     let incident = until("the model's prose", async || {
         daemon
             .get("/incidents")

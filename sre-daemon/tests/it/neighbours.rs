@@ -20,7 +20,7 @@ async fn a_revoked_slack_webhook_leaves_no_backlog() {
         slack.address
     );
     let daemon = Daemon::start(&(receiver + &patient.curable())).await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     until("both notices to be dropped", async || {
         (slack.calls().len() == 2 && daemon.sql("FROM outbox").await == json!([])).then_some(())
     })
@@ -52,7 +52,7 @@ async fn an_alert_that_fires_comes_back_after_alertmanager_restarts() {
         "route: {receiver: none}\nreceivers: [{name: none}]",
     )
     .unwrap();
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     daemon.incident_in("awaiting_approval").await;
     for _ in 0..2 {
         let alertmanager = Command::new("prometheus-alertmanager")
@@ -97,7 +97,7 @@ async fn a_proxy_carries_notices_to_other_hosts_and_nothing_to_this_one() {
         ("NO_PROXY", String::new()),
     ];
     daemon.launch().await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     until("a notice at each", async || {
         (!proxy.calls().is_empty() && !local.calls().is_empty()).then_some(())
     })

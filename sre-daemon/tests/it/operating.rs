@@ -14,7 +14,7 @@ use crate::fixture::{
 async fn an_incident_is_approved_and_corrected_from_the_command_line() {
     let patient = Patient::start().await;
     let mut daemon = Daemon::start(&patient.curable()).await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     daemon.incident_in("awaiting_approval").await;
     assert!(
         daemon
@@ -147,7 +147,7 @@ async fn a_restart_on_render_lasts_until_the_swap_and_a_refusal_is_a_failed_atte
         patient.watched()
     ))
     .await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     daemon.incident_in("verifying").await;
     assert_eq!(render.calls()[4].path, "/v1/services/srv-1/instances");
     std::fs::remove_file(patient.fault()).unwrap();
@@ -174,7 +174,7 @@ async fn a_restart_command_that_hangs_is_cut_off() {
         patient.watched()
     ))
     .await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     assert_eq!(
         daemon.incident_in("unresolved").await["actions"][0]["detail"],
         "sleep did not end within 1s"
@@ -198,7 +198,7 @@ async fn notices_reach_each_receiver_once_and_survive_sigkill() {
         .map(|(kind, address)| format!("[[notify]]\nkind = '{kind}'\nurl = 'http://{address}'\n"))
         .concat();
     let mut daemon = Daemon::start(&(receivers + &patient.curable())).await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     until("the webhook's second try", async || {
         (webhook.calls().len() == 2 && slack.calls().len() == 2).then_some(())
     })
@@ -295,7 +295,7 @@ async fn sighup_takes_up_a_good_file_and_keeps_the_old_one_for_a_bad() {
         (daemon.get("/services").await[0]["state"] == "healthy").then_some(())
     })
     .await;
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     daemon.incident_in("watching").await;
     daemon.configure(&patient.watched().replace("health = '/health'", ""));
     daemon.signal(Signal::SIGHUP);

@@ -89,12 +89,12 @@ async fn the_view_gives_the_live_scores_through_a_fault_a_new_level_and_a_restar
 
     for second in 1..=200 {
         if second == 151 {
-            let before = monitor.baseline("plain", Signal::Latency).unwrap();
+            let before = monitor.usual_latency("plain").unwrap();
             monitor = new_monitor();
             for ((service, signal), values) in store.baselines().unwrap() {
                 monitor.seed(&service, signal, &values);
             }
-            let after = monitor.baseline("plain", Signal::Latency).unwrap();
+            let after = monitor.usual_latency("plain").unwrap();
             assert!((after - before).abs() < 1e-9);
         }
         let mut observation = monitor.observe(&tick(second, &mut rng));

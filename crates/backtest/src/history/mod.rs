@@ -51,6 +51,7 @@ impl Row {
             p50_ms: self.get(Figure::P50),
             p95_ms: self.get(Figure::P95),
             p99_ms: self.get(Figure::P99),
+            histogram: None,
         }
     }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use sre_model::Suspect;
 
-use super::case::Case;
+use super::comparison::Comparison;
 use super::evidence::evidence;
-use super::explain::{Symptom, dependencies, symptoms};
+use super::explain::{Complaint, complaints, dependencies};
 use super::order::{Edges, downstream};
 use crate::graph::Graph;
 
@@ -27,15 +27,15 @@ struct Node {
 }
 
 impl Node {
-    fn new(case: &Case, symptoms: &[Symptom]) -> Self {
-        let strength: f64 = symptoms.iter().map(|symptom| symptom.strength).sum();
+    fn new(case: &Comparison, complaints: &[Complaint]) -> Self {
+        let strength: f64 = complaints.iter().map(|complaint| complaint.strength).sum();
         let mut passes: BTreeMap<String, f64> = BTreeMap::new();
-        for symptom in symptoms {
-            let explained: f64 = symptom.causes.values().sum();
+        for complaint in complaints {
+            let explained: f64 = complaint.causes.values().sum();
             let passed = ((explained - NEGLIGIBLE) / (1.0 - 2.0 * NEGLIGIBLE)).min(1.0);
-            for (&callee, share) in symptom.causes.iter().filter(|_| passed > 0.0) {
+            for (&callee, share) in complaint.causes.iter().filter(|_| passed > 0.0) {
                 *passes.entry(callee.to_owned()).or_default() +=
-                    symptom.strength / strength * passed * share / explained;
+                    complaint.strength / strength * passed * share / explained;
             }
         }
         // Of two equally unusual changes, the one that did more harm is likelier the one in question.
@@ -53,16 +53,16 @@ impl Node {
 }
 
 pub struct Ranking<'a> {
-    cases: BTreeMap<String, Case>,
+    cases: BTreeMap<String, Comparison>,
     graph: &'a Graph,
     nodes: BTreeMap<String, Node>,
 }
 
 impl<'a> Ranking<'a> {
-    pub fn new(cases: BTreeMap<String, Case>, graph: &'a Graph) -> Self {
+    pub fn new(cases: BTreeMap<String, Comparison>, graph: &'a Graph) -> Self {
         let nodes = cases.iter().map(|(name, case)| {
-            let symptoms = symptoms(case, &dependencies(name, &cases, graph));
-            (name.clone(), Node::new(case, &symptoms))
+            let complaints = complaints(case, &dependencies(name, &cases, graph));
+            (name.clone(), Node::new(case, &complaints))
         });
         let nodes = nodes.collect();
         let mut ranking = Self {
@@ -130,8 +130,12 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    pub fn cases(&self) -> &BTreeMap<String, Case> {
+    pub fn cases(&self) -> &BTreeMap<String, Comparison> {
         &self.cases
+    }
+
+    pub fn comparison(&self, name: &str) -> Option<&Comparison> {
+        self.cases.get(name)
     }
 
     /// Whether callees account for less than half of the service's trouble.
@@ -161,11 +165,17 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    /// Every service with any blame, likeliest first.
-    pub fn suspects(&self) -> Vec<Suspect> {
-        let blamed = self.nodes.iter().filter(|(_, node)| node.score > 0.0);
-        let mut suspects: Vec<Suspect> = blamed.map(|(name, _)| self.suspect(name)).collect();
-        suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
-        suspects
+    /// The most blamed of `names`, likeliest first.
+    pub fn likeliest<'b>(
+        &self,
+        names: impl IntoIterator<Item = &'b str>,
+        most: usize,
+    ) -> Vec<Suspect> {
+        let mut blamed: Vec<(&str, f64)> = (names.into_iter())
+            .filter_map(|name| Some((name, self.nodes.get(name)?.score)))
+            .filter(|&(_, score)| score > 0.0)
+            .collect();
+        blamed.sort_by(|a, b| b.1.total_cmp(&a.1));
+        (blamed.iter().take(most).map(|(name, _)| self.suspect(name))).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sre_model::{Signal, Unit};
 
-use super::case::{Case, Change};
+use super::comparison::{Change, Comparison};
 use super::explain::{Dependency, dependencies};
 use crate::graph::Graph;
 
@@ -12,7 +12,7 @@ use crate::graph::Graph;
 const WORTH_NAMING: f64 = 0.1;
 const MAX_ALARMS: usize = 5;
 
-pub fn evidence(name: &str, cases: &BTreeMap<String, Case>, graph: &Graph) -> Vec<String> {
+pub fn evidence(name: &str, cases: &BTreeMap<String, Comparison>, graph: &Graph) -> Vec<String> {
     let case = &cases[name];
     let callees = dependencies(name, cases, graph);
     let mut lines: Vec<String> = Vec::new();
@@ -27,10 +27,9 @@ pub fn evidence(name: &str, cases: &BTreeMap<String, Case>, graph: &Graph) -> Ve
     if case.down {
         lines.push(format!("{name} accepts no connections"));
     }
-    if let Some(surge) = case.surge {
+    if let Some((rate, usual)) = case.surge {
         lines.push(format!(
-            "{name} gets {:.1} requests a second against a usual {:.1}",
-            surge.rate, surge.usual
+            "{name} gets {rate:.1} requests a second against a usual {usual:.1}"
         ));
     }
     lines.extend(case.alarms.iter().take(MAX_ALARMS).map(ToString::to_string));
@@ -41,7 +40,7 @@ pub fn evidence(name: &str, cases: &BTreeMap<String, Case>, graph: &Graph) -> Ve
     lines
 }
 
-fn time(name: &str, case: &Case, callees: &[Dependency]) -> Option<String> {
+fn time(name: &str, case: &Comparison, callees: &[Dependency]) -> Option<String> {
     let (label, change) = match case.shift.mean {
         Some(mean) => ("mean", mean),
         None => ("tail", case.shift.tail?),
@@ -70,7 +69,7 @@ fn time(name: &str, case: &Case, callees: &[Dependency]) -> Option<String> {
     Some(format!("{name} +{} ({label} {levels}){account}", ms(rise)))
 }
 
-fn errors(name: &str, case: &Case, callees: &[Dependency]) -> Option<String> {
+fn errors(name: &str, case: &Comparison, callees: &[Dependency]) -> Option<String> {
     let levels = levels(case.shift.errors?, percent);
     let failures = case.shift.extra_failures();
     let parts: Vec<String> = (callees.iter())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sre_model::Signal;
 
-use super::case::{Case, Shift};
+use super::comparison::{Comparison, Rises};
 use crate::graph::Graph;
 
 /// The blame that an alarm carries at least. It equals a change of about 20 deviations.
@@ -17,7 +17,7 @@ const HARMFUL_ERRORS: f64 = 0.05;
 const FEW_FAILURES: f64 = 3.0;
 
 /// One way in which a service suffers.
-pub struct Symptom<'a> {
+pub struct Complaint<'a> {
     pub strength: f64,
     /// The share that each callee accounts for. Estimates may add up to more than 1.
     pub causes: BTreeMap<&'a str, f64>,
@@ -26,15 +26,15 @@ pub struct Symptom<'a> {
 /// A callee, as its caller measured it or else as it measured itself.
 pub struct Dependency<'a> {
     pub name: &'a str,
-    pub shift: Shift,
+    pub shift: Rises,
     pub measured: bool,
-    case: Option<&'a Case>,
+    case: Option<&'a Comparison>,
 }
 
 impl Dependency<'_> {
     /// How much longer the caller's mean request waits on it. Without per-call figures this is an
     /// upper bound, which takes all of the callee's requests to be this caller's.
-    pub fn added_mean_ms(&self, caller: &Case) -> Option<f64> {
+    pub fn added_mean_ms(&self, caller: &Comparison) -> Option<f64> {
         let calls_per_request = self.shift.requests / caller.shift.requests.max(1.0);
         Some(self.shift.mean?.rise() * calls_per_request)
     }
@@ -51,7 +51,7 @@ impl Dependency<'_> {
         self.measured && self.shift.oldest_wait_ms >= STUCK_MS + usual_ms
     }
 
-    fn share_of_time(&self, caller: &Case) -> f64 {
+    fn share_of_time(&self, caller: &Comparison) -> f64 {
         let of_mean = (self.added_mean_ms(caller).zip(caller.shift.mean))
             .map(|(added, mean)| added / mean.rise());
         let of_tail = (self.added_tail_ms().zip(caller.tail_rise_ms()))
@@ -59,18 +59,18 @@ impl Dependency<'_> {
         of_mean.or(of_tail).unwrap_or(0.0)
     }
 
-    fn share_of_queue(&self, caller: &Case) -> f64 {
+    fn share_of_queue(&self, caller: &Comparison) -> f64 {
         f64::from(self.is_stuck()) * self.shift.oldest_wait_ms
             / caller.shift.oldest_wait_ms.max(1.0)
     }
 
-    fn share_of_errors(&self, caller: &Case) -> f64 {
+    fn share_of_errors(&self, caller: &Comparison) -> f64 {
         self.shift.extra_failures() / caller.shift.extra_failures().max(1.0)
     }
 
     /// A callee in trouble can hurt out of all proportion, through a full pool or a timeout. Only
     /// calls that were measured, and were fine, clear it.
-    fn is_implicated(&self, caller: &Case) -> bool {
+    fn is_implicated(&self, caller: &Comparison) -> bool {
         let Some(case) = self.case.filter(|case| !case.alarms.is_empty()) else {
             return false;
         };
@@ -93,12 +93,12 @@ impl Dependency<'_> {
 /// rule can see may pass through any callee.
 pub fn dependencies<'a>(
     name: &str,
-    cases: &'a BTreeMap<String, Case>,
+    cases: &'a BTreeMap<String, Comparison>,
     graph: &'a Graph,
 ) -> Vec<Dependency<'a>> {
     let caller = &cases[name];
     let callees = graph.reach([name], |callee| {
-        is_unmeasurable(caller) || cases.get(callee).is_none_or(Case::is_silent)
+        is_unmeasurable(caller) || cases.get(callee).is_none_or(Comparison::is_silent)
     });
     let others = callees.into_iter().filter(|&callee| callee != name);
     others
@@ -116,18 +116,18 @@ pub fn dependencies<'a>(
         .collect()
 }
 
-fn is_unmeasurable(case: &Case) -> bool {
+fn is_unmeasurable(case: &Comparison) -> bool {
     (case.alarms.iter()).any(|alarm| alarm.is_from_poll() || alarm.signal == Signal::Rule)
 }
 
-pub fn symptoms<'a>(case: &Case, dependencies: &[Dependency<'a>]) -> Vec<Symptom<'a>> {
+pub fn complaints<'a>(case: &Comparison, dependencies: &[Dependency<'a>]) -> Vec<Complaint<'a>> {
     // Once the detector has named the signals, changes in the others are by the way.
     let strength = |measured: f64, alarmed: bool| match (alarmed, case.alarms.is_empty()) {
         (true, _) => measured.max(ALARM),
         (false, true) => measured,
         (false, false) => 0.0,
     };
-    let symptom = |strength: f64, share: &dyn Fn(&Dependency) -> f64| Symptom {
+    let complaint = |strength: f64, share: &dyn Fn(&Dependency) -> f64| Complaint {
         strength,
         causes: (dependencies.iter().filter(|_| !case.down))
             .map(|callee| {
@@ -139,21 +139,21 @@ pub fn symptoms<'a>(case: &Case, dependencies: &[Dependency<'a>]) -> Vec<Symptom
     };
     let slow = case.has_alarm(Signal::Latency);
     let errors = case.shift.errors.map_or(0.0, |errors| errors.strength());
-    let mut symptoms = vec![
-        symptom(strength(case.shift.slowness(), slow), &|callee| {
+    let mut complaints = vec![
+        complaint(strength(case.shift.slowness(), slow), &|callee| {
             callee.share_of_time(case)
         }),
-        symptom(strength(0.0, case.has_alarm(Signal::Waiting)), &|callee| {
+        complaint(strength(0.0, case.has_alarm(Signal::Waiting)), &|callee| {
             callee.share_of_queue(case)
         }),
-        symptom(
+        complaint(
             strength(errors, case.has_alarm(Signal::Errors)),
             &|callee| callee.share_of_errors(case),
         ),
-        symptom(strength(0.0, is_unmeasurable(case)), &|callee| {
+        complaint(strength(0.0, is_unmeasurable(case)), &|callee| {
             f64::from(callee.measured && callee.fails() || callee.is_stuck())
         }),
     ];
-    symptoms.retain(|symptom| symptom.strength > 0.0);
-    symptoms
+    complaints.retain(|complaint| complaint.strength > 0.0);
+    complaints
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sre_model::{Figures, Sample, Suspect, Tick};
 
 use super::Ranking;
-use super::case::{Case, Change};
+use super::comparison::{Change, Comparison};
 use crate::graph::Graph;
 
 /// How many ticks before the stretch are worth passing to [`diagnose`].
@@ -26,14 +26,14 @@ pub fn diagnose(before: &[Tick], during: &[Tick], calls: &[(String, String)]) ->
         .iter()
         .flat_map(|tick| tick.services.keys())
         .collect();
-    let cases: BTreeMap<String, Case> = (names.into_iter())
+    let cases: BTreeMap<String, Comparison> = (names.into_iter())
         .map(|name| {
             let (usual, recent) = (samples(name, before), samples(name, during));
             (name.clone(), timed_case(&usual, &recent))
         })
         .collect();
     let ranking = Ranking::new(cases, &graph);
-    let mut suspects = ranking.suspects();
+    let mut suspects = ranking.likeliest(ranking.cases().keys().map(String::as_str), usize::MAX);
     for suspect in &mut suspects {
         suspect.supported = ranking.is_origin(&suspect.service);
     }
@@ -46,7 +46,7 @@ pub fn diagnose(before: &[Tick], during: &[Tick], calls: &[(String, String)]) ->
 /// far as its callers agree.
 fn add_wire_suspects(
     suspects: &mut Vec<Suspect>,
-    cases: &BTreeMap<String, Case>,
+    cases: &BTreeMap<String, Comparison>,
     calls: &[(String, String)],
 ) {
     let slow: BTreeMap<&str, f64> = (suspects.iter())
@@ -88,8 +88,8 @@ fn samples<'a>(name: &str, ticks: &'a [Tick]) -> Vec<&'a Sample> {
 }
 
 /// A cause begins with the stretch and lasts through it. Noise comes and goes.
-fn timed_case(usual: &[&Sample], recent: &[&Sample]) -> Case {
-    let mut case = Case::compare(usual, recent);
+fn timed_case(usual: &[&Sample], recent: &[&Sample]) -> Comparison {
+    let mut case = Comparison::compare(usual, recent);
     let shift = case.shift;
     let shows = |sample: &&Sample| {
         let Figures {

@@ -2,12 +2,12 @@
 //! down to the callees that account for them.
 
 mod blame;
-mod case;
+mod comparison;
 mod evidence;
 mod explain;
 mod hindsight;
 mod order;
 
 pub use blame::Ranking;
-pub use case::{Case, Surge};
+pub use comparison::Comparison;
 pub use hindsight::{HINDSIGHT_TICKS, diagnose};

@@ -189,7 +189,7 @@ fn the_baseline_freezes_and_a_lasting_level_is_accepted_but_not_recovered() {
     let mut watch = Watch::warmed_up();
     watch.evaluations.clear();
     watch.api(600, taking(400.0));
-    assert_eq!(watch.monitor.baseline("api", Signal::Latency), Some(15.0));
+    assert_eq!(watch.monitor.usual_latency("api"), Some(15.0));
     assert!(
         watch
             .evaluations
@@ -200,7 +200,7 @@ fn the_baseline_freezes_and_a_lasting_level_is_accepted_but_not_recovered() {
     watch.api(400, taking(400.0));
     assert!(matches!(watch.accepted[..], [(962.0, _)]));
     assert_eq!((watch.opened.len(), watch.recovered.len()), (1, 0));
-    assert_eq!(watch.monitor.baseline("api", Signal::Latency), Some(600.0));
+    assert_eq!(watch.monitor.usual_latency("api"), Some(600.0));
     assert_eq!(watch.monitor.health("api"), Health::Healthy);
 }
 
@@ -212,9 +212,9 @@ fn a_level_past_a_fixed_threshold_is_never_accepted() {
 }
 
 #[test]
-fn idle_and_missing_data_are_not_outages() {
+fn a_pause_in_the_traffic_and_missing_data_are_not_outages() {
     let mut watch = Watch::warmed_up();
-    watch.api(100, idle());
+    watch.api(15, idle());
     watch.every(1.0, 100, &[]);
     assert_eq!(watch.monitor.health("api"), Health::Unknown);
     watch.api(10, well());
@@ -368,7 +368,7 @@ fn a_restarted_monitor_carries_on_with_the_same_baseline_and_outage() {
 
     after.api(20, taking(400.0));
     assert_eq!((after.opened.len(), after.recovered.len()), (0, 0));
-    assert_eq!(after.monitor.baseline("api", Signal::Latency), Some(15.0));
+    assert_eq!(after.monitor.usual_latency("api"), Some(15.0));
     assert!(after.monitor.outage(id).unwrap().suspects[0].supported);
     after.api(2, well());
     assert_eq!(after.recovered, [(22.0, id)]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use sre_detect::Settings;
 
-use crate::series::Watch;
+use crate::series::{Watch, is_overloaded};
 use crate::shop::{DATABASE, Fault, Kind, MAILER, POLLED, Script, ticks};
 
 const KINDS: [Kind; 6] = [
@@ -81,7 +81,7 @@ fn one_outage(fault: Fault, seed: u64) -> f64 {
         assert!(watch.supported[0].0 <= watch.opened[0].0 + 1.0, "{story}");
     }
     let (opened_at, outage) = &watch.opened[0];
-    assert!(!outage.overloaded, "{story}");
+    assert!(!is_overloaded(outage), "{story}");
     assert_eq!(watch.recovered.len(), 1, "{story}");
     let lag = watch.recovered[0].0 - fault.during.end;
     assert!((0.0..10.0).contains(&lag), "recovered after {lag}: {story}");
@@ -222,7 +222,7 @@ fn a_surge_is_an_outage_only_when_it_hurts_and_is_then_called_overload() {
         script.bottleneck = Some(("inventory", 0.003));
         let watch = run(&script, seed);
         assert_eq!(watch.culprits(), ["inventory"], "seed {seed}\n{watch}");
-        assert!(watch.opened[0].1.overloaded, "seed {seed}\n{watch}");
+        assert!(is_overloaded(&watch.opened[0].1), "seed {seed}\n{watch}");
         assert_eq!(
             watch.ever_supported(),
             BTreeSet::from(["inventory"]),

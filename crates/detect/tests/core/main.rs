@@ -5,3 +5,4 @@ mod faults;
 mod ranking;
 mod series;
 mod shop;
+mod warnings;

@@ -1,9 +1,9 @@
 //! Who is blamed, where the figures are thin or the graph is awkward.
 
 use sre_detect::diagnose;
-use sre_model::{Call, Host, Poll, Sample, Tick};
+use sre_model::{Alibi, Call, Host, HostTrouble, Liveness, Poll, Sample, Tick};
 
-use crate::series::{Watch, failing, idle, polled, taking, traffic, well};
+use crate::series::{Watch, failing, idle, is_overloaded, polled, taking, traffic, well};
 
 fn warmed_up(names: &[&str], calls: &[(&str, &str)]) -> Watch {
     let mut watch = Watch::default();
@@ -99,7 +99,7 @@ fn a_callers_surge_overloads_only_the_callees_that_got_more() {
             ],
         );
         assert_eq!(watch.culprits(), ["db"]);
-        assert_eq!(watch.opened[0].1.overloaded, overloaded);
+        assert_eq!(is_overloaded(&watch.opened[0].1), overloaded);
     }
 }
 
@@ -203,11 +203,10 @@ fn a_callee_that_was_always_broken_does_not_hide_a_new_fault() {
 }
 
 #[test]
-fn host_pressure_explains_only_slowness_that_most_services_share() {
-    let names = ["a", "b", "c"];
-    for slow in [1, 3] {
+fn services_that_fail_together_are_one_outage_and_none_is_supported() {
+    let names = ["a", "b", "c", "d"];
+    for slow in [2, 3] {
         let mut watch = warmed_up(&names, &[]);
-        watch.host.cpu_pressure = Some(0.95);
         let ms = |name: &str| {
             if names[..slow].contains(&name) {
                 400.0
@@ -217,84 +216,67 @@ fn host_pressure_explains_only_slowness_that_most_services_share() {
         };
         watch.every(
             1.0,
-            4,
+            20,
             &names.map(|name| (name, own(ms(name), taking(ms(name))))),
         );
-        let [(_, outage)] = &watch.opened[..] else {
-            panic!("{:?}", watch.opened);
-        };
-        let pressure = "the host's CPU pressure is 95.0%".to_owned();
-        assert!(outage.suspects[0].evidence.contains(&pressure));
-        assert_eq!(outage.host_cause, (slow == 3).then_some(pressure));
-        assert_eq!(outage.suspects[0].supported, slow == 1);
-    }
-}
-
-#[test]
-fn a_host_that_was_always_saturated_explains_slowness_steadily_and_not_for_ever() {
-    let names = ["a", "b", "c", "d", "e", "f"];
-    let send = |watch: &mut Watch, count: usize, times: [f64; 6]| {
-        let samples: Vec<(&str, Sample)> = (names.into_iter().zip(times))
-            .map(|(name, ms)| (name, own(ms, taking(ms))))
+        let alibis: Vec<_> = watch
+            .opened
+            .iter()
+            .map(|(_, it)| it.evidence.alibi.clone())
             .collect();
-        watch.every(1.0, count, &samples);
-    };
-    let mut watch = Watch::default();
-    watch.host.cpu_pressure = Some(0.95);
-    send(&mut watch, 30, [60.0, 60.0, 60.0, 5.0, 5.0, 5.0]);
-    for _ in 0..3 {
-        send(&mut watch, 3, [600.0, 70.0, 70.0, 5.0, 5.0, 5.0]);
-        send(&mut watch, 6, [600.0, 5.0, 5.0, 5.0, 5.0, 5.0]);
+        match slow {
+            2 => assert_eq!(alibis, [None, None]),
+            _ => assert_eq!(
+                (alibis, watch.supported),
+                (vec![Some(Alibi::Shared(3))], vec![])
+            ),
+        }
     }
-    assert!(watch.opened[0].1.host_cause.is_some());
-    assert_eq!(watch.supported, []);
-
-    send(&mut watch, 10, [600.0, 5.0, 5.0, 5.0, 5.0, 5.0]);
-    assert_eq!(watch.ever_supported(), ["a"].into());
 }
 
 #[test]
-fn a_starved_caller_that_stops_calling_is_blamed_only_once_the_pressure_ends() {
-    let names = ["front", "a", "b"];
-    let mut watch = warmed_up(&names, &[("front", "a"), ("front", "b")]);
-    watch.host.cpu_pressure = Some(0.9);
-    watch.every(1.0, 5, &names.map(|name| (name, own(400.0, taking(400.0)))));
-    let alone = [
-        ("front", own(5000.0, taking(5000.0))),
-        ("a", polled(Poll::Healthy)),
-        ("b", polled(Poll::Healthy)),
-    ];
-    let last_calls = [("a", well()), ("b", well()), alone[0].clone()];
-    watch.every(1.0, 3, &last_calls);
-    watch.every(1.0, 60, &alone);
-    assert_eq!(watch.supported, []);
-
-    watch.host.cpu_pressure = Some(0.1);
-    watch.every(1.0, 15, &alone);
-    assert_eq!(watch.ever_supported(), ["front"].into());
+fn one_that_dies_in_a_crowd_or_outlasts_it_gets_an_outage_of_its_own() {
+    let names = ["a", "b", "c", "d"];
+    let mut watch = warmed_up(&names, &[]);
+    let mut samples = names.map(|name| (name, failing(0.9)));
+    watch.every(1.0, 5, &samples);
+    samples[3].1 = polled(Poll::Unreachable);
+    watch.every(1.0, 3, &samples);
+    assert_eq!(watch.culprits(), ["a", "d"]);
+    (samples[0].1, samples[1].1) = (well(), well());
+    watch.every(1.0, 5, &samples);
+    assert_eq!(watch.ever_supported(), ["c", "d"].into());
 }
 
 #[test]
-fn a_callee_that_was_starved_and_then_idle_is_blamed_only_if_it_fails_again() {
-    let names = ["front", "a", "b"];
-    let mut watch = warmed_up(&names, &[("front", "a"), ("front", "b")]);
-    let slow = names.map(|name| (name, own(400.0, taking(400.0))));
-    watch.host.cpu_pressure = Some(0.9);
-    watch.every(1.0, 5, &slow);
-    watch.host.cpu_pressure = Some(0.1);
-    watch.every(1.0, 120, &names.map(|name| (name, polled(Poll::Healthy))));
-    assert_eq!(watch.supported, []);
-
-    let only_a = [("front", taking(400.0)), slow[1].clone(), ("b", well())];
-    watch.every(1.0, 15, &only_a);
-    assert_eq!(watch.ever_supported(), ["a"].into());
+fn an_edge_that_is_no_longer_used_carries_no_blame_and_then_expires() {
+    let mut watch = Watch::default();
+    watch.every(
+        1.0,
+        1,
+        &[
+            ("web", calling("reports", well(), well())),
+            ("reports", well()),
+        ],
+    );
+    watch.every(1.0, 20, &[("web", well()), ("reports", well())]);
+    watch.every(1.0, 20, &[("web", failing(0.5)), ("reports", failing(0.5))]);
+    assert_eq!(watch.ever_supported(), ["reports", "web"].into());
+    let calls = |watch: &Watch| {
+        watch.monitor.findings(&Tick::default(), &[]).services["web"]
+            .calls
+            .len()
+    };
+    assert_eq!(calls(&watch), 1);
+    watch.every(1.0, 600, &[("web", well()), ("reports", well())]);
+    assert_eq!(calls(&watch), 0);
 }
 
 #[test]
 fn an_overload_that_holds_its_clients_back_lasts_until_the_usual_traffic_is_seen() {
     let is_overloaded = |watch: &Watch| {
         let (_, latest) = watch.opened.last().unwrap();
-        watch.monitor.outage(latest.id).unwrap().overloaded
+        is_overloaded(&watch.monitor.outage(latest.id).unwrap())
     };
     for jammed in [traffic(20.0, 0.0, 4000.0), idle()] {
         let mut watch = Watch::warmed_up();
@@ -318,24 +300,22 @@ fn an_overload_that_holds_its_clients_back_lasts_until_the_usual_traffic_is_seen
 
 #[test]
 fn a_full_disk_explains_errors_and_an_oom_kill_explains_a_death() {
-    let full = Host {
+    let host = Host {
         disk_used: Some(1.0),
-        ..Host::default()
-    };
-    let killed = Host {
         oom_kills: 1,
         ..Host::default()
     };
-    for (host, sample, explains) in [
-        (full, failing(0.5), true),
-        (full, taking(400.0), false),
-        (killed, polled(Poll::Unreachable), true),
-        (killed, failing(0.5), false),
+    let full = Some(Alibi::Host(HostTrouble::DiskFull(1.0)));
+    for (sample, alibi, condition) in [
+        (failing(0.5), full, Liveness::Answering),
+        (taking(400.0), None, Liveness::Answering),
+        (polled(Poll::Unreachable), None, Liveness::OutOfMemory),
     ] {
         let mut watch = Watch::warmed_up();
         watch.host = host;
         watch.api(2, sample);
-        assert_eq!(watch.opened[0].1.host_cause.is_some(), explains, "{host:?}");
+        let evidence = &watch.opened[0].1.evidence;
+        assert_eq!((&evidence.alibi, evidence.condition), (&alibi, condition));
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use sre_detect::{Monitor, Transition};
-use sre_model::{Evaluation, Figures, Host, Outage, OutageId, Poll, Sample, Tick};
+use sre_model::{Busy, Evaluation, Figures, Host, Outage, OutageId, Poll, Sample, Tick};
 
 #[derive(Default)]
 pub struct Watch {
@@ -96,6 +96,10 @@ impl fmt::Display for Watch {
     }
 }
 
+pub fn is_overloaded(outage: &Outage) -> bool {
+    outage.evidence.busy == Some(Busy::Surge)
+}
+
 pub fn traffic(requests: f64, error_rate: f64, ms: f64) -> Sample {
     Sample {
         figures: Figures {
@@ -104,7 +108,7 @@ pub fn traffic(requests: f64, error_rate: f64, ms: f64) -> Sample {
             mean_ms: Some(ms),
             p50_ms: Some(ms),
             p95_ms: Some(1.5 * ms),
-            p99_ms: None,
+            ..Figures::default()
         },
         ..Sample::default()
     }

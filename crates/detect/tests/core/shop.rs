@@ -132,6 +132,7 @@ fn samples(tallies: &BTreeMap<Stream, Tally>) -> BTreeMap<String, Sample> {
                 figures: tally.figures(),
                 waiting: tally.waiting,
                 oldest_wait_ms: tally.oldest_ms,
+                unread: false,
             };
             sample.calls.insert(callee.to_owned(), call);
         } else {
@@ -139,7 +140,7 @@ fn samples(tallies: &BTreeMap<Stream, Tally>) -> BTreeMap<String, Sample> {
             sample.figures = tally.figures();
             sample
                 .routes
-                .insert("POST /order".to_owned(), sample.figures);
+                .insert("POST /order".to_owned(), sample.figures.clone());
             sample.own_ms = (count > 0).then(|| tally.own_seconds * 1e3 / count as f64);
             sample.waiting = Some(tally.waiting);
             sample.oldest_wait_ms = tally.oldest_ms;

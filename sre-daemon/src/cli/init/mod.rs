@@ -1,6 +1,5 @@
 //! `sre-daemon init`: a first configuration, from what listens on this host.
 
-mod programs;
 mod text;
 
 use std::fs;
@@ -10,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use procfs::process::Process;
 
-use self::programs::Kind;
+use crate::inventory::programs::Kind;
 use crate::inventory::{self, Containers, Owner, Socket};
 use sre_model::{clipped, name_of};
 use sre_store::output::table;
@@ -126,7 +125,7 @@ fn stem(socket: &Socket, containers: &Containers) -> String {
             unit.trim_end_matches(".service")
         }
         Some(Owner::Container(id)) => containers.label(id),
-        None => programs::first_word(&socket.program),
+        None => inventory::programs::first_word(&socket.program),
     };
     let plain = label.replace(|c: char| !c.is_alphanumeric() && !"-_.@".contains(c), "-");
     match clipped(plain.trim_matches(|c: char| !c.is_alphanumeric()), 80) {

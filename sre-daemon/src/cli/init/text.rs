@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use sre_model::name_of;
 
 use super::Found;
-use super::programs::Kind;
+use crate::inventory::programs::Kind;
 use crate::inventory::{Containers, Owner, Socket};
 
 const PREAMBLE: &str = r#"# Written by `sre-daemon init`. Test a change with `sre-daemon check`.

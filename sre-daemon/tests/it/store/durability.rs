@@ -55,7 +55,7 @@ async fn on_a_full_disk_detection_goes_on_and_no_incident_is_lost() {
     })
     .await;
 
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     until("an alert", async || {
         daemon
             .get("/incidents")

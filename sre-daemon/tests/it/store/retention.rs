@@ -12,7 +12,6 @@ use sre_store::{Point, QUERY_DEADLINE, Record, Second, Storage, Store, TIDY_EVER
 use sre_wire::{Outcome, Spoken};
 
 use super::rows;
-use crate::simulation::{Fault, World, services};
 
 const START: i64 = 1_800_000_000 - 1800;
 
@@ -83,9 +82,14 @@ async fn write_an_hour(writer: &Writer) {
 async fn rolling_up_keeps_totals_percentiles_and_the_seconds_around_an_incident() {
     let (folder, settings) = (tempfile::tempdir().unwrap(), Storage::default());
     let (store, writer) = an_hour(folder.path(), &settings).await;
-    let mut world = World::new(&format!("mode = 'auto'\n{}", services(&["db"], "")));
-    world.suffer("db", Fault::Errors, 10);
-    writer.records(vec![Record::Incident(Box::new(world.incident().clone()))]);
+    let incident = sre_model::Incident {
+        id: 1,
+        opened_at: at(1872),
+        closed_at: Some(at(1874)),
+        affected: vec!["db".into()],
+        ..Default::default()
+    };
+    writer.records(vec![Record::Incident(Box::new(incident))]);
     assert!(writer.sync().await);
 
     let figures = || {
@@ -118,7 +122,7 @@ async fn rolling_up_keeps_totals_percentiles_and_the_seconds_around_an_incident(
         rows(&store, "SELECT count(*) AS n FROM request_hours"),
         json!([{"n": 4}])
     );
-    let kept = 601 + world.incident().seconds_open().unwrap() as u64;
+    let kept = 603;
     assert_eq!(
         rows(
             &store,

@@ -1,0 +1,62 @@
+//! What a model's answer counts for. It can order the remedies and delay one, and can't prevent it.
+
+use jiff::Timestamp;
+use sre_model::{Action, ActionOutcome, Consultation, DiagnosedBy, Incident, Stage};
+
+use crate::facts::Facts;
+use crate::record;
+
+/// Below this confidence, the daemon watches before it acts.
+const SURE: f64 = 0.5;
+
+#[derive(Debug, Default)]
+pub struct Advice {
+    pub first: Option<Action>,
+    /// The model was unsure, so each action gets twice as long to work.
+    pub cautious: bool,
+    pub not_before: Option<Timestamp>,
+}
+
+/// Records the answer. A pick that the evidence doesn't support is overruled.
+pub fn weigh(incident: &mut Incident, mut consultation: Consultation, facts: &Facts) -> Advice {
+    let (now, name) = (facts.now, incident.root_cause.clone());
+    let has_acted = incident.remedies().next().is_some();
+    let outage = facts.outage_of(&name);
+    let supported = has_acted || outage.is_some_and(|it| it.suspects.iter().any(|it| it.supported));
+    let answer = (consultation.answer.clone()).filter(|it| supported && it.root_cause == name);
+    let overruled = match &consultation.answer {
+        Some(answer) => format!(
+            "The model blamed {}, which the evidence does not support; overruled",
+            answer.root_cause
+        ),
+        None => format!(
+            "The model gave no usable answer: {}",
+            consultation.error.as_deref().unwrap_or_default()
+        ),
+    };
+    consultation.followed = answer.is_some();
+    incident.model = Some(consultation);
+    let Some(answer) = answer else {
+        incident.note(now.wall, Stage::Diagnosed, overruled);
+        let why = incident.cause.summary.clone();
+        record::diagnosed(incident, incident.diagnosed_by, &why, facts);
+        return Advice::default();
+    };
+    let why = format!(
+        "it advises {}, with a confidence of {:.2}",
+        answer.action.name(),
+        answer.confidence
+    );
+    record::diagnosed(incident, DiagnosedBy::Llm, &why, facts);
+    let cautious = answer.confidence < SURE;
+    let waits = (cautious || !answer.action.is_remedy())
+        && incident.actions.iter().all(|it| !it.action.is_remedy());
+    if waits {
+        incident.attempt(now.wall, Action::Monitor, ActionOutcome::Done);
+    }
+    Advice {
+        first: Some(answer.action),
+        cautious,
+        not_before: waits.then(|| now.steady + facts.rules.policy.verify),
+    }
+}

@@ -1,0 +1,36 @@
+//! The kind of cause that the evidence shows.
+
+use sre_model::{Alibi, Breadth, Busy, CauseKind, Evidence, HostTrouble, Liveness};
+
+pub fn kind(evidence: &Evidence) -> CauseKind {
+    let by_its_state = match evidence.condition {
+        _ if evidence.alibi == Some(Alibi::Outside) => Some(CauseKind::Dependency),
+        Liveness::Gone => Some(CauseKind::Crash),
+        Liveness::OutOfMemory => Some(CauseKind::OutOfMemory),
+        Liveness::Frozen => Some(CauseKind::Frozen),
+        _ => evidence.intended.then_some(CauseKind::Maintenance),
+    };
+    let by_its_alibi = evidence.alibi.as_ref().map(|alibi| match alibi {
+        Alibi::Host(HostTrouble::DiskFull(_)) => CauseKind::DiskFull,
+        Alibi::Host(HostTrouble::Io(_)) => CauseKind::DiskSlow,
+        Alibi::Callee(_) | Alibi::CalleeSettling(_) | Alibi::CalleeAvoided(_) | Alibi::Upstream => {
+            CauseKind::Dependency
+        }
+        // These only show that its own fault is not proven.
+        _ => CauseKind::Unknown,
+    });
+    let by_its_work = evidence.busy.and_then(|busy| match busy {
+        Busy::Surge => Some(CauseKind::Overload),
+        Busy::Computing => Some(CauseKind::CpuSaturated),
+        Busy::Starved(_) => Some(CauseKind::CpuThrottled),
+        Busy::Disk => Some(CauseKind::DiskSlow),
+        Busy::Demand => None,
+    });
+    let by_its_reach = match evidence.breadth {
+        Breadth::Route(_) => CauseKind::OneRoute,
+        Breadth::Client(_) => CauseKind::OneClient,
+        _ if evidence.condition == Liveness::Stalled => CauseKind::Hung,
+        _ => CauseKind::Unknown,
+    };
+    (by_its_state.or(by_its_alibi).or(by_its_work)).unwrap_or(by_its_reach)
+}

@@ -1,0 +1,271 @@
+//! Gives each outage its incident, and lets the incidents act in turn.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sre_model::{Case, Failure, Occasion, Order, Outage, Stage, Verdict};
+
+use crate::facts::Facts;
+use crate::incidents::Incidents;
+use crate::io::{Effect, Question, Refused};
+use crate::memory::Memory;
+use crate::plan::Turns;
+use crate::record::{self, Ending};
+use crate::response::{Move, Response};
+use crate::saved::{Need, Review, Saved, Surrender};
+
+#[derive(Debug, Default)]
+pub struct Coordinator {
+    pub saved: Saved,
+    pub memory: Memory,
+    pub incidents: Incidents,
+    /// The orders that are running, by target, each with the incident whose attempt it is.
+    running: BTreeMap<String, Option<u64>>,
+    pub effects: Vec<Effect>,
+    /// The incidents that have closed in this step.
+    pub closed: Vec<u64>,
+}
+
+impl Coordinator {
+    pub fn tick(&mut self, facts: &Facts) {
+        self.saved.limits.holds.expire(facts.now);
+        self.saved.limits.starts.review(facts);
+        self.review_surrenders(facts);
+        self.attend_to_outages(facts);
+        for id in Vec::from_iter(self.incidents.open.keys().copied()) {
+            let response = self.incidents.open.get_mut(&id);
+            let limits = &mut self.saved.limits;
+            if let Some(ending) = response.and_then(|it| it.observe(limits, &self.memory, facts)) {
+                self.close(id, &ending, facts);
+            }
+        }
+        self.decide(facts);
+        self.review_mitigations(facts);
+    }
+
+    /// An incident follows the blame until it has acted. From then on it stays with its service, so
+    /// that another's passing trouble neither renews its attempts nor passes for a cure.
+    fn attend_to_outages(&mut self, facts: &Facts) {
+        let open = self
+            .incidents
+            .open
+            .values()
+            .map(|it| &it.incident.root_cause);
+        let given_up = self.saved.surrenders.iter().map(|it| &it.root_cause);
+        let mut attended: BTreeSet<String> = open.chain(given_up).cloned().collect();
+        let free: BTreeMap<_, u64> = (self.incidents.open.iter())
+            .filter(|(_, it)| facts.outage_of(&it.incident.root_cause).is_none())
+            .filter(|(_, it)| it.incident.remedies().next().is_none())
+            .filter_map(|(&id, it)| Some((it.outage?, id)))
+            .collect();
+        for outage in &facts.findings.outages {
+            if !attended.insert(outage.culprit().into()) {
+                continue;
+            }
+            match free
+                .get(&outage.id)
+                .and_then(|id| self.incidents.open.get_mut(id))
+            {
+                Some(response) => response.blame(outage, &self.saved.limits, facts),
+                None => drop(self.open(outage, facts)),
+            }
+        }
+    }
+
+    fn open(&mut self, outage: &Outage, facts: &Facts) -> u64 {
+        self.incidents.last_id += 1;
+        let (id, limits) = (self.incidents.last_id, &self.saved.limits);
+        let response = Response::open(id, outage, limits, &self.memory, facts);
+        if response.asking {
+            let (incident, turns) = (&response.incident, Turns::default());
+            let orders = response
+                .planner(limits, &turns, facts)
+                .orders(&outage.evidence);
+            let similar = incident
+                .similar_cases
+                .iter()
+                .filter_map(|&id| self.memory.case(id));
+            self.effects.push(Effect::Consult(Box::new(Question {
+                incident: incident.clone(),
+                possible: orders.iter().map(|order| order.action).collect(),
+                similar: similar.cloned().collect(),
+            })));
+        }
+        self.incidents.open.insert(id, response);
+        id
+    }
+
+    pub fn close(&mut self, id: u64, ending: &Ending, facts: &Facts) {
+        let Some(mut response) = self.incidents.open.remove(&id) else {
+            return;
+        };
+        record::close(&mut response.incident, ending, facts);
+        self.memory.keep(Case::of(&response.incident));
+        if matches!(ending, Ending::GaveUp(_) | Ending::Unwatched) {
+            self.saved
+                .surrenders
+                .push(Surrender::new(&response.incident, facts));
+        }
+        let gave_up = matches!(ending, Ending::GaveUp(_));
+        (self.incidents).file(
+            response,
+            if gave_up {
+                Occasion::GaveUp
+            } else {
+                Occasion::Closed
+            },
+        );
+        self.closed.push(id);
+    }
+
+    fn turns(&self, facts: &Facts) -> Turns {
+        let mut turns = Turns {
+            busy: self.running.keys().cloned().collect(),
+            restarting: None,
+            restarts: self.saved.limits.starts.all_restarts(),
+        };
+        (self.incidents.open.values()).for_each(|response| response.claim(&mut turns, facts));
+        turns
+    }
+
+    pub fn is_busy(&self, service: &str, facts: &Facts) -> bool {
+        self.turns(facts).busy.contains(service)
+    }
+
+    /// Callees first, so that a caller comes up to callees that work.
+    pub fn decide(&mut self, facts: &Facts) {
+        let depth = |it: &Response| Some(facts.outage_of(&it.incident.root_cause)?.evidence.depth);
+        let mut order: Vec<_> = self
+            .incidents
+            .open
+            .iter()
+            .map(|(&id, it)| (depth(it), id))
+            .collect();
+        order.sort_unstable();
+        let mut turns = self.turns(facts);
+        for (_, id) in order {
+            let Some(response) = self.incidents.open.get_mut(&id) else {
+                continue;
+            };
+            let limits = &mut self.saved.limits;
+            match response.decide(limits, &turns, facts) {
+                Some(Move::Close(ending)) => self.close(id, &ending, facts),
+                Some(Move::Run(order)) => {
+                    if order.action.is_disruptive() {
+                        limits.starts.restarted(&order.target, facts.now);
+                        turns.restarts += 1;
+                    }
+                    if order.action.row().undo.is_some() {
+                        limits.mitigations.add(id, &order, facts);
+                    }
+                    response.claim(&mut turns, facts);
+                    turns.busy.insert(order.target.clone());
+                    self.run(order, Some(id));
+                }
+                None => {}
+            }
+        }
+    }
+
+    pub fn run(&mut self, order: Order, incident: Option<u64>) {
+        if !self.running.contains_key(&order.target) {
+            self.running.insert(order.target.clone(), incident);
+            let is_attempt = incident.is_some();
+            self.effects.push(Effect::Run { order, is_attempt });
+        }
+    }
+
+    pub fn ended(&mut self, order: &Order, result: Result<(), Failure>, facts: &Facts) {
+        let limits = &mut self.saved.limits;
+        match self.running.remove(&order.target) {
+            Some(Some(id)) => {
+                limits.mitigations.attempt_ended(order, &result);
+                if order.action.is_disruptive() && matches!(result, Err(Failure::Declined(_))) {
+                    limits.starts.refund(&order.target);
+                }
+                if let Some(response) = self.incidents.open.get_mut(&id) {
+                    response.attempt_ended(order, result, limits, facts);
+                }
+            }
+            Some(None) => {
+                if let Some(id) = limits.mitigations.upkeep_ended(order, &result, facts.now) {
+                    self.incidents
+                        .note(id, Stage::Action, &format!("Done: {order}"), facts.now);
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn review_mitigations(&mut self, facts: &Facts) {
+        let Saved { limits, surrenders } = &mut self.saved;
+        let orders = limits.mitigations.review(facts, |id, target| {
+            let is_held =
+                limits.holds.paused || limits.holds.is_silenced(target, facts.rules, facts.now);
+            if is_held || self.running.contains_key(target) {
+                Need::HandsOff
+            } else if self.incidents.open.contains_key(&id)
+                || surrenders.iter().any(|it| it.incident == id)
+            {
+                Need::Needed
+            } else {
+                Need::Over
+            }
+        });
+        orders.into_iter().for_each(|order| self.run(order, None));
+    }
+
+    fn review_surrenders(&mut self, facts: &Facts) {
+        for mut surrender in std::mem::take(&mut self.saved.surrenders) {
+            let (id, outage) = (surrender.incident, facts.outage_of(&surrender.root_cause));
+            let text = match surrender.review(facts) {
+                Review::Stands => {
+                    self.saved.surrenders.push(surrender);
+                    continue;
+                }
+                Review::Over => "The fault is gone",
+                Review::NewFault => "The service now fails in another way, which is a new incident",
+                Review::Expired => "The fault is still there after a day, and is tried again",
+            };
+            let is_retry = matches!(surrender.review(facts), Review::Expired);
+            self.incidents.note(id, Stage::Verified, text, facts.now);
+            self.succeed(id, outage, is_retry, facts);
+        }
+    }
+
+    /// Ends a surrender. If its service still fails, a new incident takes over.
+    fn succeed(&mut self, id: u64, outage: Option<&Outage>, is_retry: bool, facts: &Facts) {
+        self.incidents.tell(id, Occasion::Cleared);
+        let Some(successor) = outage.map(|outage| self.open(outage, facts)) else {
+            return;
+        };
+        self.saved.limits.mitigations.hand_over(id, successor);
+        self.incidents.amend(successor, |it| {
+            (it.retry_of, it.detect_seconds) = (is_retry.then_some(id), None)
+        });
+        self.incidents
+            .amend(id, |it| it.retried_as = is_retry.then_some(successor));
+    }
+
+    /// Opens a new incident, with fresh attempts, for a fault that was given up.
+    pub fn retry(&mut self, id: u64, facts: &Facts) -> Result<(), Refused> {
+        let surrenders = &mut self.saved.surrenders;
+        let at = surrenders.iter().position(|it| it.incident == id);
+        let found = at.and_then(|at| Some((at, facts.outage_of(&surrenders[at].root_cause)?)));
+        let (at, outage) = found.ok_or(Refused::NotGivenUp(id))?;
+        let is_cleared = self.incidents.closed.get(&id).is_some_and(|it| {
+            it.root_cause != outage.culprit() || it.verdict == Some(Verdict::FalsePositive)
+        });
+        if is_cleared {
+            return Err(Refused::Cleared(id, outage.culprit().into()));
+        }
+        surrenders.remove(at);
+        (self.incidents).note(
+            id,
+            Stage::Operator,
+            "A person asked for a new try, as a new incident",
+            facts.now,
+        );
+        self.succeed(id, Some(outage), true, facts);
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! What is so at one moment.
+
+use std::collections::BTreeMap;
+
+use sre_model::{Condition, Findings, Health, Now, Outage};
+
+use crate::rules::Rules;
+
+pub struct Facts<'a> {
+    pub now: Now,
+    pub rules: &'a Rules,
+    pub findings: &'a Findings,
+    by_culprit: BTreeMap<&'a str, &'a Outage>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(now: Now, rules: &'a Rules, findings: &'a Findings) -> Self {
+        let outages = findings.outages.iter().rev();
+        Self {
+            now,
+            rules,
+            findings,
+            by_culprit: outages.map(|outage| (outage.culprit(), outage)).collect(),
+        }
+    }
+
+    pub fn outage_of(&self, culprit: &str) -> Option<&'a Outage> {
+        self.by_culprit.get(culprit).copied()
+    }
+
+    pub fn condition(&self, service: &str) -> Option<&'a Condition> {
+        self.findings.services.get(service)
+    }
+
+    pub fn is(&self, service: &str, test: impl FnOnce(&Condition) -> bool) -> bool {
+        self.condition(service).is_some_and(test)
+    }
+
+    pub fn is_healthy(&self, service: &str) -> bool {
+        self.is(service, |it| it.health == Health::Healthy)
+    }
+
+    /// It is to blame for an outage, or fails in another's.
+    pub fn is_in_trouble(&self, service: &str) -> bool {
+        self.outage_of(service).is_some() || self.is(service, |it| it.health == Health::Failing)
+    }
+
+    pub fn requests(&self, service: &str) -> f64 {
+        self.condition(service).map_or(0.0, |it| it.requests)
+    }
+}

@@ -1,0 +1,98 @@
+//! What goes in, and what comes out.
+
+use std::time::Duration;
+
+use sre_model::{
+    Action, Case, Consultation, Failure, Findings, Incident, KChange, Occasion, Order, Seen,
+    Verdict,
+};
+
+use crate::rules::Rules;
+use crate::saved::Saved;
+
+#[derive(Debug)]
+pub enum Input {
+    Tick(Findings),
+    Command(Command),
+    Ended(Order, Result<(), Failure>),
+    Answered(u64, Consultation),
+    /// The model's prose for a postmortem.
+    Narrated(u64, String),
+    /// A new process took over the service's listener.
+    Started(String),
+    /// The daemon started it as part of its own start-up.
+    Launched(String),
+    /// The detector has forgotten the service, so nothing can prove its incident resolved.
+    Unwatched(String),
+    Reconfigured(Box<Rules>),
+    /// The record of earlier actions may be lost. Until a person resumes, actions are only proposed.
+    Distrust,
+}
+
+/// What a person can tell the daemon.
+#[derive(Debug)]
+pub enum Command {
+    Approve(u64, Seen),
+    Reject(u64, Seen),
+    Retry(u64),
+    Correct {
+        /// It serves when the incident is no longer in memory.
+        stored: Box<Incident>,
+        verdict: Option<Verdict>,
+        root_cause: Option<String>,
+    },
+    Pause(bool),
+    Silence {
+        service: Option<String>,
+        length: Duration,
+        reason: String,
+    },
+    EndSilence(u64),
+    Deployed(String),
+}
+
+/// The command doesn't fit the present state.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refused {
+    NoProposal(u64),
+    OtherProposal(u64, Action, String),
+    NotGivenUp(u64),
+    /// A person has said that the service to be retried was not at fault.
+    Cleared(u64, String),
+    StillOpen(u64),
+    TooManySilences(usize),
+    NoSilence(u64),
+}
+
+/// Those of one step come with every `Save` before any `Run`, and are to be stored together.
+#[derive(Debug)]
+pub enum Effect {
+    Save(Box<Incident>),
+    SaveState(Box<Saved>),
+    Deployed(String),
+    Retuned(KChange),
+    /// A new line of an incident's timeline.
+    Noted {
+        incident: u64,
+        root_cause: String,
+        text: String,
+    },
+    Tell(Box<Incident>, Occasion),
+    Consult(Box<Question>),
+    Closed(Box<Incident>),
+    /// Its result comes back as [`Input::Ended`]. No other order for its target comes before that.
+    Run {
+        order: Order,
+        /// It must not run unless this step's changes are on disk.
+        is_attempt: bool,
+    },
+}
+
+/// What the model is asked about.
+#[derive(Debug)]
+pub struct Question {
+    pub incident: Incident,
+    /// The remedies that policy would consider on the root cause.
+    pub possible: Vec<Action>,
+    pub similar: Vec<Case>,
+}

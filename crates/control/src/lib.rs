@@ -1,0 +1,31 @@
+//! Findings and commands in, effects out. It does no I/O and reads no clock.
+//!
+//! [`Control`] takes each input, and its `coordinator` keeps the incidents. An open incident is a `response`, which asks `plan` what to do next.
+//! That rests on `proof`, on what is `saved` across incidents, and on the `memory` of earlier ones.
+//! Every sentence comes from `words` and `postmortem`.
+
+mod advice;
+mod cause;
+mod control;
+mod coordinator;
+mod facts;
+mod incidents;
+mod io;
+mod load;
+mod memory;
+mod plan;
+pub mod postmortem;
+mod proof;
+mod reason;
+mod record;
+mod response;
+mod rules;
+mod saved;
+mod tuning;
+mod verify;
+mod words;
+
+pub use control::Control;
+pub use io::{Command, Effect, Input, Question, Refused};
+pub use rules::{Managed, Policy, Rules};
+pub use saved::Saved;

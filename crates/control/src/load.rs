@@ -1,0 +1,42 @@
+//! Trouble that ends as its load falls says nothing of the remedy.
+
+use sre_model::Incident;
+
+use crate::facts::Facts;
+
+/// Below this many requests a second, a fall by half is chance.
+const TELLING_LOAD: f64 = 10.0;
+/// The weight of the latest tick in the smoothed load.
+const WEIGHT: f64 = 0.3;
+
+/// Requests a tick at an incident's busiest service.
+#[derive(Debug, Default)]
+pub struct LoadHistory {
+    before_remedy: f64,
+    smoothed: Option<f64>,
+    latest: f64,
+}
+
+impl LoadHistory {
+    pub fn observe(&mut self, incident: &Incident, facts: &Facts) {
+        // A shift moves load between replicas, so they are counted together.
+        let loads = incident.affected.iter().map(|name| {
+            let group = facts.rules.replicas_of(name).iter().chain([name]);
+            group.map(|it| facts.requests(it)).sum::<f64>()
+        });
+        self.latest = loads.fold(0.0, f64::max);
+        let smoothed = self
+            .smoothed
+            .map_or(self.latest, |old| old + WEIGHT * (self.latest - old));
+        self.smoothed = Some(smoothed);
+        if incident.remedies().next().is_none() {
+            self.before_remedy = smoothed;
+        }
+    }
+
+    /// The smoothed load lags after a restart, and the latest may be a lull, so the higher one counts.
+    pub fn has_fallen(&self) -> bool {
+        let now = self.latest.max(self.smoothed.unwrap_or(0.0));
+        self.before_remedy >= TELLING_LOAD && now < self.before_remedy / 2.0
+    }
+}

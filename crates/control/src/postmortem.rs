@@ -1,0 +1,160 @@
+//! A closed incident as Markdown. Every figure comes from its record.
+
+use sre_model::{DiagnosedBy, Impact, Incident, Trigger, Verdict, name_of};
+
+/// Routes and models' words must not become links, images or markup.
+fn plain(text: &str) -> String {
+    let mut escaped = String::new();
+    for letter in text.chars() {
+        if "\\`*_[]<>|#&".contains(letter) {
+            escaped.push('\\');
+        }
+        escaped.push(if letter.is_control() { ' ' } else { letter });
+    }
+    escaped
+}
+
+pub fn write(incident: &Incident) -> String {
+    let mut lines = vec![
+        format!(
+            "# Incident {}: {}",
+            incident.id,
+            plain(&incident.root_cause)
+        ),
+        String::new(),
+        format!(
+            "Opened {}. {}.",
+            incident.opened_at.strftime("%F %T UTC"),
+            plain(&incident.status)
+        ),
+    ];
+    let mut section = |title: &str, body: Vec<String>| {
+        if !body.is_empty() {
+            lines.extend([String::new(), format!("## {title}"), String::new()]);
+            lines.extend(body);
+        }
+    };
+    section(
+        "Summary, by the model",
+        incident
+            .narrative
+            .iter()
+            .map(|prose| plain(prose))
+            .collect(),
+    );
+    section("Impact", impact(incident));
+    section("Cause", cause(incident));
+    let suspects = incident
+        .suspects
+        .iter()
+        .take(3)
+        .flat_map(|suspect| suspect.evidence.iter().cloned());
+    let mut evidence: Vec<_> = suspects.collect();
+    for sentence in incident.triggers.iter().take(10).map(Trigger::to_string) {
+        if !evidence.contains(&sentence) {
+            evidence.push(sentence);
+        }
+    }
+    let evidence = evidence.into_iter();
+    section(
+        "Evidence",
+        evidence
+            .map(|sentence| format!("- {}", plain(&sentence)))
+            .collect(),
+    );
+    let mut actions: Vec<_> = (incident.actions.iter())
+        .map(|attempt| {
+            let detail = attempt
+                .detail
+                .as_deref()
+                .map(|detail| format!(" ({})", plain(detail)))
+                .unwrap_or_default();
+            format!(
+                "- `{}` on {}: `{}`{detail}",
+                name_of(&attempt.action),
+                plain(&attempt.service),
+                name_of(&attempt.outcome)
+            )
+        })
+        .collect();
+    if actions.is_empty() {
+        actions.push("None.".into());
+    } else if incident.load_fell {
+        actions.push(
+            "- The load fell by half or more before the recovery, so no remedy is credited.".into(),
+        );
+    }
+    section("Actions", actions);
+    let moments = incident
+        .timeline
+        .iter()
+        .map(|moment| format!("- {} {}", moment.at.strftime("%T%.1f"), plain(&moment.text)));
+    section("Timeline, in UTC", moments.collect());
+    lines.join("\n") + "\n"
+}
+
+fn impact(incident: &Incident) -> Vec<String> {
+    let header = [
+        "| Service | Answered while open | Of those, failed | Of those, shed | Abandoned |",
+        "|---|--:|--:|--:|--:|",
+    ];
+    let rows = incident.impact.iter().map(|(service, impact)| {
+        let Impact {
+            requests,
+            errors,
+            shed,
+            abandoned,
+        } = impact;
+        format!(
+            "| {} | {requests} | {errors} | {shed} | {abandoned} |",
+            plain(service)
+        )
+    });
+    header.map(String::from).into_iter().chain(rows).collect()
+}
+
+fn cause(incident: &Incident) -> Vec<String> {
+    let source = match incident.diagnosed_by {
+        DiagnosedBy::Llm => "the model, in agreement with the evidence",
+        DiagnosedBy::Evidence => "the evidence",
+        DiagnosedBy::Memory => "earlier cases, in agreement with the evidence",
+    };
+    let name = plain(&incident.root_cause);
+    let blamed = plain(
+        incident
+            .suspects
+            .first()
+            .map_or(&incident.service, |it| &it.service),
+    );
+    let mut sentences = vec![if incident.verdict == Some(Verdict::FalsePositive) {
+        format!("It was a false alarm, for which {source} named {blamed}.")
+    } else if name != blamed {
+        format!("The root cause was {name}, according to a person. The daemon had named {blamed}.")
+    } else {
+        format!("The root cause was {name}, according to {source}.")
+    }];
+    if name == blamed && !incident.cause.summary.is_empty() {
+        let kind = name_of(&incident.cause.kind);
+        sentences.push(format!(
+            "Cause (`{kind}`): {}.",
+            plain(&incident.cause.summary)
+        ));
+    }
+    sentences.extend(incident.overloaded.then(|| "It was overloaded.".into()));
+    sentences.extend(
+        incident
+            .after_deploy
+            .then(|| "It had just been deployed.".into()),
+    );
+    sentences.extend(
+        incident
+            .host_cause
+            .as_deref()
+            .map(|cause| format!("The host explains it: {}.", plain(cause))),
+    );
+    if !incident.similar_cases.is_empty() {
+        let ids: Vec<_> = incident.similar_cases.iter().map(u64::to_string).collect();
+        sentences.push(format!("Similar incidents: {}.", ids.join(", ")));
+    }
+    vec![sentences.join(" ")]
+}

@@ -1,0 +1,156 @@
+//! Writes what happens into an incident.
+
+use sre_model::{
+    Action, ActionOutcome, Alibi, Busy, Cause, DiagnosedBy, Incident, Outage, Pattern, Stage,
+    State, Symptom, Trigger,
+};
+
+use crate::facts::Facts;
+use crate::reason::Defeat;
+use crate::{cause, postmortem, tuning, words};
+
+const MAX_TRIGGERS: usize = 100;
+
+pub enum Ending {
+    /// With whether the trouble ended as the last action took effect.
+    Recovered {
+        promptly: bool,
+    },
+    LevelAccepted(Vec<Trigger>),
+    GaveUp(Defeat),
+    /// The detector no longer follows its root cause.
+    Unwatched,
+}
+
+pub fn open(id: u64, outage: &Outage, facts: &Facts) -> Incident {
+    let first_sign = (outage.members.iter()).filter_map(|member| facts.condition(member)?.hurt_for);
+    let mut incident = Incident {
+        id,
+        service: outage.culprit().into(),
+        root_cause: outage.culprit().into(),
+        opened_at: facts.now.wall,
+        detect_seconds: first_sign.max().map(|age| age.as_secs_f64()),
+        status: "Diagnosing".into(),
+        ..Incident::default()
+    };
+    describe(&mut incident, outage);
+    absorb(&mut incident, outage);
+    let text = format!("Detected: {}", words::triggers(&outage.triggers));
+    incident.note(facts.now.wall, Stage::Detected, text);
+    incident
+}
+
+pub fn pattern(outage: &Outage) -> Pattern {
+    Pattern {
+        cause: cause::kind(&outage.evidence),
+        symptom: (outage.evidence.symptoms.first().copied()).unwrap_or(Symptom::Warning),
+    }
+}
+
+/// Takes the diagnosis as it stands now.
+pub fn describe(incident: &mut Incident, outage: &Outage) {
+    let (evidence, pattern) = (&outage.evidence, pattern(outage));
+    incident.suspects.clone_from(&outage.suspects);
+    incident.overloaded = evidence.busy == Some(Busy::Surge);
+    incident.cause = Cause {
+        kind: pattern.cause,
+        summary: words::cause(pattern.cause, outage),
+    };
+    incident.host_cause = match (&evidence.alibi, evidence.busy) {
+        (Some(Alibi::Host(trouble)), _) => Some(trouble.to_string()),
+        (_, Some(Busy::Starved(trouble))) => Some(trouble.to_string()),
+        _ => None,
+    };
+    incident.patterns.insert(pattern);
+}
+
+/// Adds the services and the signals that have suffered since.
+pub fn absorb(incident: &mut Incident, outage: &Outage) {
+    incident.affected.extend(outage.members.iter().cloned());
+    incident.affected.sort();
+    incident.affected.dedup();
+    // What the daemon's own restarts stir up is no symptom of the fault.
+    if incident.remedies().any(|it| it.action.is_disruptive()) {
+        return;
+    }
+    for trigger in &outage.triggers {
+        let is_same = |known: &Trigger| {
+            (
+                &known.service,
+                &known.route,
+                known.signal,
+                known.score.is_some(),
+            ) == (
+                &trigger.service,
+                &trigger.route,
+                trigger.signal,
+                trigger.score.is_some(),
+            )
+        };
+        if incident.triggers.len() < MAX_TRIGGERS && !incident.triggers.iter().any(is_same) {
+            incident.triggers.push(trigger.clone());
+        }
+    }
+}
+
+pub fn count_impact(incident: &mut Incident, facts: &Facts) {
+    for service in &incident.affected {
+        let managed = facts.rules.services.contains_key(service);
+        let Some(condition) = facts.condition(service).filter(|_| managed) else {
+            continue;
+        };
+        let impact = incident.impact.entry(service.clone()).or_default();
+        impact.requests += condition.requests as u64;
+        impact.errors += condition.errors.round() as u64;
+        impact.abandoned += condition.abandoned;
+        impact.shed += condition.shed;
+    }
+}
+
+pub fn diagnosed(incident: &mut Incident, by: DiagnosedBy, why: &str, facts: &Facts) {
+    incident.diagnosed_by = by;
+    let text = words::diagnosis(by, &incident.root_cause, why);
+    incident.note(facts.now.wall, Stage::Diagnosed, text);
+}
+
+pub fn close(incident: &mut Incident, ending: &Ending, facts: &Facts) {
+    let (now, name) = (facts.now.wall, incident.root_cause.clone());
+    let last_word = match ending {
+        Ending::Recovered { promptly: true } => ActionOutcome::Succeeded,
+        Ending::Recovered { promptly: false } | Ending::Unwatched => ActionOutcome::Inconclusive,
+        Ending::LevelAccepted(_) | Ending::GaveUp(_) => ActionOutcome::Failed,
+    };
+    for attempt in &mut incident.actions {
+        attempt.outcome = match attempt.outcome {
+            ActionOutcome::Proposed => ActionOutcome::Skipped,
+            ActionOutcome::Running | ActionOutcome::Verifying => last_word,
+            settled => settled,
+        };
+    }
+    (incident.closed_at, incident.hold) = (Some(now), None);
+    let unresolved = match ending {
+        Ending::Recovered { .. } => None,
+        Ending::LevelAccepted(triggers) => Some(format!(
+            "a lasting new level is now the baseline: {}",
+            words::triggers(triggers)
+        )),
+        Ending::GaveUp(defeat) => Some(words::defeat(*defeat, &name)),
+        Ending::Unwatched => Some(format!("{name} is no longer watched as it was")),
+    };
+    if matches!(ending, Ending::GaveUp(Defeat::AfterDeploy)) {
+        incident
+            .attempt(now, Action::Alert, ActionOutcome::Done)
+            .detail
+            .clone_from(&unresolved);
+    }
+    let (state, status) = match unresolved {
+        Some(why) => (State::Unresolved, format!("Unresolved: {why}")),
+        None => {
+            incident.note(now, Stage::Verified, "Two healthy evaluations in a row");
+            (State::Resolved, words::resolved(incident))
+        }
+    };
+    incident.enter(now, state, Stage::Closed, status);
+    incident.verdict = tuning::verdict(incident, matches!(ending, Ending::GaveUp(_)));
+    incident.postmortem = Some(postmortem::write(incident));
+}

@@ -1,0 +1,99 @@
+//! What the user allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use sre_model::{Action, Mode, Recurring};
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub policy: Policy,
+    pub services: BTreeMap<String, Managed>,
+    pub silences: Vec<Recurring>,
+    /// Of the recurring silences.
+    pub zone: TimeZone,
+    /// The user's SQL rules that may lead to a remedy.
+    pub healing_rules: BTreeSet<String>,
+    pub learning: bool,
+    pub has_model: bool,
+}
+
+/// A service of the inventory, as far as policy needs to know it.
+#[derive(Clone, Debug)]
+pub struct Managed {
+    pub mode: Mode,
+    pub grace: Duration,
+    /// As configured, before any tuning.
+    pub k: f64,
+    /// Those that are allowed, and that have the means to run.
+    pub remedies: BTreeSet<Action>,
+    /// The other services that do the same job.
+    pub replicas: Vec<String>,
+    /// It can turn load away.
+    pub is_gateway: bool,
+    /// Requests a second to let through in an overload.
+    pub shed_to: Option<u32>,
+    pub has_health: bool,
+    /// Polls stand in for its traffic while it is drained.
+    pub has_checks: bool,
+    /// Its mitigations can be ordered twice without harm.
+    pub takes_repeats: bool,
+}
+
+impl Rules {
+    pub fn grace_of(&self, name: &str) -> Duration {
+        (self.services.get(name)).map_or(self.policy.grace, |service| service.grace)
+    }
+
+    pub fn replicas_of(&self, name: &str) -> &[String] {
+        (self.services.get(name)).map_or(&[], |service| &service.replicas)
+    }
+}
+
+/// The `[policy]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// How long doubtful trouble must last before a first restart.
+    #[serde(with = "humantime_serde")]
+    pub patience: Duration,
+    /// For each incident, from 1 to 3.
+    pub max_attempts: usize,
+    /// For each service.
+    pub restarts_per_hour: usize,
+    /// For all services together. The default is three times `restarts_per_hour`.
+    pub host_restarts_per_hour: Option<usize>,
+    /// The pause after a failed restart.
+    #[serde(with = "humantime_serde")]
+    pub cooldown: Duration,
+    /// How long a service may take to come up.
+    #[serde(with = "humantime_serde")]
+    pub grace: Duration,
+    /// How long an action has to show its effect.
+    #[serde(with = "humantime_serde")]
+    pub verify: Duration,
+    /// For a command or a call.
+    #[serde(with = "humantime_serde")]
+    pub action_timeout: Duration,
+    /// Trouble this soon after a deploy is put down to it.
+    #[serde(with = "humantime_serde")]
+    pub deploy_window: Duration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            patience: Duration::from_secs(10),
+            host_restarts_per_hour: None,
+            max_attempts: 3,
+            restarts_per_hour: 6,
+            cooldown: Duration::from_secs(10),
+            grace: Duration::from_secs(30),
+            verify: Duration::from_secs(10),
+            action_timeout: Duration::from_secs(60),
+            deploy_window: Duration::from_secs(300),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! What outlasts incidents and the daemon itself. Times are steady ones, but for silences.
+
+mod holds;
+mod mitigations;
+mod starts;
+mod surrender;
+
+use serde::{Deserialize, Serialize};
+
+pub use holds::Holds;
+pub use mitigations::{Mitigations, Need};
+pub use starts::Starts;
+pub use surrender::{Review, Surrender};
+
+/// The stored names are those of the first release.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    #[serde(rename = "ledger")]
+    pub(crate) limits: Limits,
+    #[serde(rename = "lingering")]
+    pub(crate) surrenders: Vec<Surrender>,
+}
+
+/// What bears on whether an action is allowed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    #[serde(flatten)]
+    pub holds: Holds,
+    pub mitigations: Mitigations,
+    #[serde(rename = "services")]
+    pub starts: Starts,
+}
+
+impl Saved {
+    /// The closed incidents that this still speaks of.
+    pub fn incidents(&self) -> impl Iterator<Item = u64> {
+        (self.surrenders.iter().map(|it| it.incident)).chain(self.limits.mitigations.incidents())
+    }
+}

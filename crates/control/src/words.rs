@@ -1,0 +1,235 @@
+//! Where reasons become sentences. Nothing reads them back.
+
+use std::fmt::{self, Display, Formatter};
+
+use sre_model::{
+    Alibi, Breadth, Busy, CauseKind, DiagnosedBy, Evidence, Incident, Liveness, Outage, Proof,
+    Trigger,
+};
+
+use crate::io::Refused;
+use crate::reason::{Defeat, Reason, Setback};
+
+pub fn triggers(triggers: &[Trigger]) -> String {
+    let first: Vec<String> = triggers.iter().take(4).map(Trigger::to_string).collect();
+    first.join("; ")
+}
+
+pub fn reason(reason: &Reason, name: &str) -> String {
+    match reason {
+        Reason::Alibi(alibi) => self::alibi(alibi, name),
+        Reason::BlamedElsewhere => {
+            format!("the trouble of {name} is now put down to another service")
+        }
+        Reason::Intended => format!("{name} refuses requests on purpose, with Retry-After"),
+        Reason::LooksWell => format!("the latest figures of {name} show no trouble of its own"),
+        Reason::OnlyWarning => format!("{name} has changed, and no request has suffered yet"),
+        Reason::OnlyPoll => format!(
+            "only a poll of {name} fails, and real requests are served; is the check right?"
+        ),
+        Reason::OnlyRule => format!("{name} breaks a rule"),
+        Reason::Narrow(breadth) => self::breadth(breadth, name),
+        Reason::NeverWell => {
+            format!("{name} has never been seen well in this respect; is a setting wrong?")
+        }
+        Reason::Busy(busy) => self::busy(*busy, name),
+        Reason::Fading => "the trouble is fading by itself".into(),
+        Reason::Young(patience) => format!(
+            "the trouble must last {:.0} s before a restart, since much passes by itself",
+            patience.as_secs_f64()
+        ),
+        Reason::Stale => format!("nothing has shown the trouble of {name} in the last seconds"),
+        Reason::NoRemedy => format!("no remedy is left that fits and is allowed on {name}"),
+        Reason::Silenced(silenced) => format!("{silenced} is silenced"),
+        Reason::Paused => "actions are paused".into(),
+        Reason::Starting => format!("{name} was just started, and is in its grace period"),
+        Reason::Turn(other) => format!("an action on {other} is under way"),
+        Reason::Cooldown => format!("{name} is cooling down after a failed restart"),
+        Reason::Budget(most) => format!("{name} has spent its budget of {most} restarts an hour"),
+        Reason::HostBudget(most) => {
+            format!("the host has spent its budget of {most} restarts an hour")
+        }
+        Reason::LastReplica => format!("{name} is the last replica that still serves"),
+        Reason::Observing(order) => format!("it would {order}"),
+        Reason::Declined(why) => why.clone(),
+        Reason::ModelWantsPerson => "the model advises that a person looks at it".into(),
+        Reason::ModelUnsure(wait) => {
+            format!("the model advises watching for {wait:?} before any action")
+        }
+    }
+}
+
+/// The status of an incident that is held.
+pub fn held(why: &Reason, name: &str, needs_person: bool) -> String {
+    let opening = match why {
+        Reason::Observing(_) => "Observing",
+        _ if needs_person => "A person is needed",
+        _ if why.refutes() => "Not acting",
+        _ => "Waiting",
+    };
+    format!("{opening}: {}", reason(why, name))
+}
+
+fn alibi(alibi: &Alibi, name: &str) -> String {
+    match alibi {
+        Alibi::Outside => format!("{name} is outside the watched services"),
+        Alibi::Callee(callee) => format!("the calls of {name} to {callee} fail or wait"),
+        Alibi::CalleeSettling(callee) => format!("{name} needs time after the trouble of {callee}"),
+        Alibi::CalleeAvoided(callee) => {
+            format!("{name} stopped calling {callee} when that failed, as an open breaker does")
+        }
+        Alibi::CalleeUnread(callee) => {
+            format!("{name} depends on {callee}, and those calls can't be seen")
+        }
+        Alibi::CalleeUnknown => format!("{name} waits on something that can't be seen"),
+        Alibi::Upstream => format!("{name} answers as a proxy does when what lies behind it fails"),
+        Alibi::StoreAnswers => {
+            format!(
+                "{name} is a store that still runs; its clients may wait on a lock or a long query"
+            )
+        }
+        Alibi::Shared(count) => format!(
+            "{count} services began to fail together, which points to what they share, such as DNS, a disk or the network"
+        ),
+        Alibi::Host(trouble) => format!("the host explains the trouble: {trouble}"),
+    }
+}
+
+fn breadth(breadth: &Breadth, name: &str) -> String {
+    match breadth {
+        Breadth::Unproven => {
+            format!("too few requests of {name} have suffered to call the harm broad")
+        }
+        Breadth::UsualServed => {
+            format!("{name} still serves as many requests well as it usually does")
+        }
+        Breadth::Route(route) => {
+            format!("{name} fails on {route}, and serves its usual routes well")
+        }
+        Breadth::Client(client) => format!("{name} fails only for the client {client}"),
+        Breadth::Broad => format!("{name} fails broadly"),
+    }
+}
+
+fn busy(busy: Busy, name: &str) -> String {
+    match busy {
+        Busy::Surge => format!("far more requests arrive at {name} than it can serve"),
+        Busy::Demand => format!("{name} gets more requests than usual, and still completes them"),
+        Busy::Computing => format!("{name} is busy on the CPU, and its requests still complete"),
+        Busy::Disk => format!("{name} waits for a disk"),
+        Busy::Starved(trouble) => format!("{name} waits for a CPU: {trouble}"),
+    }
+}
+
+pub fn cause(kind: CauseKind, outage: &Outage) -> String {
+    let (name, Evidence { alibi, busy, .. }) = (outage.culprit(), &outage.evidence);
+    let headline = (outage.suspects.first()).and_then(|suspect| suspect.evidence.first());
+    let headline = headline.map_or(name, String::as_str);
+    match (kind, alibi, busy) {
+        (CauseKind::Crash, ..) => format!("the process of {name} is gone"),
+        (CauseKind::OutOfMemory, ..) => {
+            format!("the process of {name} went as the kernel killed one for lack of memory")
+        }
+        (CauseKind::Frozen, ..) => {
+            format!("a process of {name} is stopped, or its cgroup is frozen")
+        }
+        (CauseKind::Hung, ..) => format!("{name} takes requests, and completes none"),
+        (CauseKind::Maintenance, ..) => reason(&Reason::Intended, name),
+        (CauseKind::OneRoute | CauseKind::OneClient, ..) => breadth(&outage.evidence.breadth, name),
+        _ if outage.evidence.condition == Liveness::Refusing => {
+            format!("{name} runs, and accepts no connections")
+        }
+        (CauseKind::Unknown, ..) | (_, None | Some(Alibi::Outside), None) => headline.into(),
+        (_, Some(alibi), _) => self::alibi(alibi, name),
+        (_, None, Some(busy)) => self::busy(*busy, name),
+    }
+}
+
+pub fn proof(proof: Proof) -> &'static str {
+    match proof {
+        Proof::Gone => "its process is gone",
+        Proof::Reversible => "it can be undone",
+        Proof::Precedent => "it cured this fault before",
+        Proof::Lasted => "steady, broad harm of its own has lasted",
+    }
+}
+
+pub fn diagnosis(by: DiagnosedBy, name: &str, why: &str) -> String {
+    let source = match by {
+        DiagnosedBy::Llm => "The model",
+        DiagnosedBy::Evidence => "The evidence",
+        DiagnosedBy::Memory => "The memory",
+    };
+    format!("{source} names {name}: {why}")
+}
+
+pub fn defeat(defeat: Defeat, name: &str) -> String {
+    match defeat {
+        Defeat::AttemptsSpent(1) => "1 attempt did not heal it".into(),
+        Defeat::AttemptsSpent(count) => format!("{count} attempts did not heal it"),
+        Defeat::AfterDeploy => format!(
+            "the trouble began just after {name} was deployed, and a restart did not help; consider rolling back"
+        ),
+        Defeat::DidNotHelp(action) => {
+            format!(
+                "a {} of {name} did not help, so another would not either",
+                action.in_words()
+            )
+        }
+    }
+}
+
+pub fn resolved(incident: &Incident) -> String {
+    let how = match incident.remedies().last() {
+        Some(last) => format!("following a {} of {}", last.action.in_words(), last.service),
+        None => "with no action of the daemon's".into(),
+    };
+    format!(
+        "Resolved after {:.1} s, {how}",
+        incident.seconds_open().unwrap_or_default()
+    )
+}
+
+impl Display for Setback {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::NotUp => "it was not healthy by the end of its grace period",
+            Self::TroubleGoesOn => "the trouble goes on",
+            Self::ReplicasUnwell => "the other replicas are not well under its traffic",
+        })
+    }
+}
+
+impl Display for Refused {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoProposal(id) => write!(
+                out,
+                "incident {id} has no action that awaits approval just now"
+            ),
+            Self::OtherProposal(id, action, service) => {
+                write!(
+                    out,
+                    "incident {id} proposes something else: a {} of {service}",
+                    action.in_words()
+                )
+            }
+            Self::NotGivenUp(id) => write!(
+                out,
+                "incident {id} is not an unresolved one whose fault is still there"
+            ),
+            Self::Cleared(id, service) => write!(
+                out,
+                "a retry would act on {service}, which the correction of incident {id} cleared"
+            ),
+            Self::StillOpen(id) => write!(
+                out,
+                "incident {id} is still open; correct it once it has closed"
+            ),
+            Self::TooManySilences(most) => {
+                write!(out, "there are {most} silences already; end some")
+            }
+            Self::NoSilence(id) => write!(out, "there is no silence {id}"),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The policy with the real detector on made-up seconds, and alone on arbitrary input.
+
+mod invariants;
+mod learning;
+mod policy;
+mod proof;
+mod simulation;

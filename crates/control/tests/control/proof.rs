@@ -1,0 +1,310 @@
+//! A restart waits for proof, and the incident says what holds it back.
+
+use sre_model::{Call, CauseKind, Hold, Poll, Processes, Role, Sample};
+
+use crate::simulation::{Fault, World, figures, replicas, rules, serving};
+
+fn app() -> World {
+    World::new(rules(&["app"]))
+}
+
+fn running(runnable: u32) -> Option<Processes> {
+    Some(Processes {
+        alive: true,
+        runnable,
+        ..Processes::default()
+    })
+}
+
+fn hung(processes: Option<Processes>, role: Role) -> Sample {
+    Sample {
+        waiting: Some(40),
+        oldest_wait_ms: Some(3000.0),
+        poll: Some(Poll::TimedOut),
+        up: false,
+        processes,
+        role,
+        ..serving(&[])
+    }
+}
+
+fn answering(status: u16, intended: bool, role: Role) -> Sample {
+    let mut sample = Sample {
+        role,
+        failures: Default::default(),
+        ..serving(&[(20, true, 10)])
+    };
+    sample.failures.count(status, intended, 20.0);
+    sample
+}
+
+fn calling(callee: &str, call: Call, mut sample: Sample) -> Sample {
+    sample.calls.insert(callee.into(), call);
+    sample
+}
+
+fn calls(count: u64, failed: bool) -> Call {
+    Call {
+        figures: figures(&[(count, failed, 2)]),
+        ..Call::default()
+    }
+}
+
+#[track_caller]
+fn assert_held(world: &World, hold: Hold, cause: CauseKind) {
+    let incident = world.incident();
+    assert_eq!(
+        (world.done(), incident.hold, incident.cause.kind),
+        (vec![], Some(hold), cause),
+        "{}",
+        incident.status
+    );
+}
+
+#[test]
+fn a_dead_process_and_a_replica_are_acted_on_at_once_and_a_live_one_after_the_patience() {
+    assert_eq!(app().seconds_to_act("app", Fault::Crash), 2);
+    assert_eq!(World::new(replicas()).seconds_to_act("a", Fault::Errors), 2);
+    for fault in [Fault::Errors, Fault::Slow] {
+        assert_eq!(app().seconds_to_act("app", fault), 11);
+    }
+}
+
+#[test]
+fn the_incident_opens_at_once_and_says_what_it_waits_for() {
+    let mut world = app();
+    world.suffer("app", Fault::Errors, 5);
+    assert_held(&world, Hold::Lasted, CauseKind::Unknown);
+    assert!(world.incident().status.contains("must last 10 s"));
+}
+
+#[test]
+fn a_hung_frozen_or_refusing_process_is_restarted_after_the_patience() {
+    let stopped = running(0).map(|it| Processes {
+        stopped: true,
+        ..it
+    });
+    let refusing = Sample {
+        poll: Some(Poll::Unreachable),
+        processes: running(0),
+        up: false,
+        ..serving(&[])
+    };
+    for (sample, cause) in [
+        (hung(running(0), Role::Application), CauseKind::Hung),
+        (hung(running(1), Role::Application), CauseKind::Hung),
+        (hung(stopped, Role::Store), CauseKind::Frozen),
+        (hung(stopped, Role::Proxy), CauseKind::Frozen),
+        (refusing, CauseKind::Unknown),
+    ] {
+        let mut world = app();
+        world.show("app", sample.clone(), 10);
+        assert_held(&world, Hold::Lasted, cause);
+        world.show("app", sample, 1);
+        assert_eq!(world.done(), ["restart app"]);
+    }
+}
+
+#[test]
+fn no_client_causes_a_restart_while_the_usual_requests_are_served() {
+    for count in [2, 10, 30, 500] {
+        for (failed, ms) in [(true, 10), (false, 3000), (true, 3000)] {
+            let mut world = app();
+            let same_route = serving(&[(20, false, 10), (count, failed, ms)]);
+            world.show("app", same_route.clone(), 120);
+            assert_eq!(world.done(), [""; 0], "{count} {failed} {ms}");
+
+            let mut own_route = same_route;
+            own_route.routes = [
+                ("GET /order", (20, false, 10)),
+                ("GET /feed", (count, failed, ms)),
+            ]
+            .map(|(route, group)| (route.into(), figures(&[group])))
+            .into();
+            world.show("app", own_route, 120);
+            assert_held(&world, Hold::Broad, CauseKind::OneRoute);
+
+            // Nor does its trouble count toward the patience of a pause that follows.
+            world.show("app", hung(running(0), Role::Application), 6);
+            assert_eq!(world.done(), [""; 0], "{count} {failed} {ms}");
+        }
+    }
+}
+
+#[test]
+fn a_usual_client_that_turns_bad_is_named() {
+    let mut sample = serving(&[(8, false, 10), (12, true, 10)]);
+    sample.clients = [("10.0.0.1", (8, false, 10)), ("10.0.0.2", (12, true, 10))]
+        .map(|(address, group)| (Some(address.into()), figures(&[group])))
+        .into();
+    let mut world = app();
+    world.show("app", sample, 60);
+    assert_held(&world, Hold::Broad, CauseKind::OneClient);
+    assert!(world.incident().cause.summary.contains("10.0.0.2"));
+}
+
+#[test]
+fn real_traffic_outranks_a_poll_and_with_none_the_poll_decides() {
+    let failing_poll = |count| Sample {
+        poll: Some(Poll::Failed),
+        up: false,
+        ..serving(&[(count, false, 10)])
+    };
+    let mut world = app();
+    world.show("app", failing_poll(20), 60);
+    assert_held(&world, Hold::UsersHurt, CauseKind::Unknown);
+
+    let mut idle = World::cold(rules(&["app"]), &[]);
+    idle.rate = 0;
+    idle.pass(5);
+    idle.show("app", failing_poll(0), 11);
+    assert_eq!(idle.done(), ["restart app"]);
+}
+
+#[test]
+fn what_never_worked_is_a_setting_to_mend() {
+    for (fault, cause) in [
+        (Fault::Errors, CauseKind::Unknown),
+        (Fault::Crash, CauseKind::Crash),
+    ] {
+        let mut world = World::cold(rules(&["app"]), &[]);
+        world.suffer("app", fault, 60);
+        assert_held(&world, Hold::EverWell, cause);
+        assert_eq!(world.actions(), ["alert app done"]);
+    }
+}
+
+#[test]
+fn what_a_failure_says_of_itself_counts() {
+    for (sample, hold, cause) in [
+        (
+            answering(503, true, Role::Application),
+            Hold::Unintended,
+            CauseKind::Maintenance,
+        ),
+        (
+            answering(502, false, Role::Application),
+            Hold::OwnDoing,
+            CauseKind::Dependency,
+        ),
+        (
+            answering(503, false, Role::Proxy),
+            Hold::OwnDoing,
+            CauseKind::Dependency,
+        ),
+        (
+            hung(running(0), Role::Proxy),
+            Hold::OwnDoing,
+            CauseKind::Dependency,
+        ),
+        (
+            hung(running(0), Role::Store),
+            Hold::OwnDoing,
+            CauseKind::Unknown,
+        ),
+    ] {
+        let mut world = app();
+        world.show("app", sample, 60);
+        assert_held(&world, hold, cause);
+    }
+    let mut world = app();
+    world.show("app", answering(503, false, Role::Application), 11);
+    assert_eq!(world.done(), ["restart app"]);
+}
+
+#[test]
+fn a_caller_with_an_unread_callee_is_not_restarted_for_it() {
+    let unread = Call {
+        unread: true,
+        ..Call::default()
+    };
+    let mut world = app();
+    world.show(
+        "app",
+        calling("unix:/run/db", unread, hung(running(0), Role::Application)),
+        60,
+    );
+    assert_held(&world, Hold::OwnDoing, CauseKind::Unknown);
+}
+
+#[test]
+fn an_open_breaker_gets_a_minute_after_its_callee_is_well() {
+    for callee in ["db", "10.0.0.9:80"] {
+        let mut world = World::new(rules(&["app", "db"]));
+        world.show(
+            "app",
+            calling(callee, calls(20, false), serving(&[(20, false, 10)])),
+            20,
+        );
+        let refusing = answering(503, false, Role::Application);
+        world.show("app", calling(callee, calls(5, true), refusing.clone()), 1);
+        world.show("app", refusing.clone(), 60);
+        assert_eq!(world.done(), [""; 0]);
+        world.show("app", refusing, 15);
+        // Of a callee that it can't see, the daemon never learns that it is well.
+        assert_eq!(world.orders.len(), usize::from(callee == "db"));
+    }
+}
+
+#[test]
+fn busy_is_not_stuck() {
+    let slow = |count, runnable| Sample {
+        processes: running(runnable),
+        ..serving(&[(count, false, 600)])
+    };
+    for (sample, pressure, cause) in [
+        (slow(20, 1), 0.1, CauseKind::CpuSaturated),
+        (slow(20, 1), 0.9, CauseKind::CpuThrottled),
+        (slow(30, 0), 0.1, CauseKind::Unknown),
+        (slow(100, 0), 0.1, CauseKind::Overload),
+    ] {
+        let mut world = app();
+        world.host.cpu_pressure = Some(pressure);
+        world.show("app", sample, 60);
+        assert_held(&world, Hold::Stuck, cause);
+    }
+    let mut asleep = app();
+    asleep.host.cpu_pressure = Some(0.9);
+    asleep.show("app", slow(20, 0), 12);
+    assert_eq!(asleep.done(), ["restart app"]);
+}
+
+#[test]
+fn a_cache_that_fills_is_left_to_fill() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for seconds in [20, 40, 90] {
+        let mut world = app();
+        for left in (1..=seconds).rev() {
+            let ms = 10 + 900 * left / seconds;
+            world.show(
+                "app",
+                serving(&[(20, false, ms + random.u64(..ms / 20 + 1))]),
+                1,
+            );
+        }
+        assert_eq!(world.done(), [""; 0], "{seconds}");
+    }
+}
+
+#[test]
+fn many_that_fail_together_are_one_incident_and_no_restart() {
+    let names = ["a", "b", "c", "d"];
+    let mut world = World::new(rules(&names));
+    world.faults.extend(names.map(|name| (name, Fault::Errors)));
+    world.pass(60);
+    assert_held(&world, Hold::OwnDoing, CauseKind::Unknown);
+    assert_eq!(world.incidents.len(), 1);
+}
+
+#[test]
+fn many_that_die_together_come_back_one_at_a_time_callees_first_and_within_the_hosts_budget() {
+    let names = ["api", "db", "web", "z"];
+    let mut rules = rules(&names);
+    rules.policy.host_restarts_per_hour = Some(3);
+    let mut world = World::calling(rules, &[("web", "api"), ("api", "db"), ("z", "web")]);
+    world.faults.extend(names.map(|name| (name, Fault::Crash)));
+    world.pass(60);
+    assert_eq!(world.done(), ["restart db", "restart api", "restart web"]);
+    assert!(world.orders.windows(2).all(|pair| pair[0].0 < pair[1].0));
+    assert_eq!(world.incident().hold, Some(Hold::Budget));
+}

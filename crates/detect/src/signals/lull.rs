@@ -1,0 +1,60 @@
+//! Traffic that stops arriving at a busy service.
+
+use std::time::Duration;
+
+use sre_model::{Sample, Signal, Trigger};
+
+use super::Context;
+use super::track::{Judgement, Track};
+
+/// A shorter silence, or one in which fewer requests were due, is a pause in the traffic.
+const SHORTEST: Duration = Duration::from_secs(20);
+const FEWEST_DUE: f64 = 100.0;
+
+#[derive(Debug, Default)]
+pub struct Lull {
+    pub track: Track,
+    quiet: Duration,
+    /// Requests a second when they last came.
+    usual: f64,
+    /// The longest silence that ended by itself, which fades by half each day.
+    longest: Duration,
+}
+
+impl Lull {
+    /// `expected` is false where a caller's trouble or silence explains this one.
+    pub fn observe(&mut self, sample: &Sample, usual: f64, expected: bool, context: Context) {
+        let span = context.step.interval;
+        self.longest = (self.longest).mul_f64(0.5_f64.powf(span.as_secs_f64() / 86_400.0));
+        if sample.figures.requests.is_none() {
+            return;
+        }
+        if sample.is_active() {
+            self.longest = self.longest.max(std::mem::take(&mut self.quiet));
+            self.usual = usual;
+            return self.track.record(Judgement::Good, context);
+        }
+        if !expected || sample.drained {
+            self.quiet = Duration::ZERO;
+            return self.track.record(Judgement::Good, context);
+        }
+        self.quiet += span;
+        let due = self.usual * self.quiet.as_secs_f64();
+        let caution = context.settings.caution();
+        let was_busy = self.usual >= 1.0;
+        if was_busy && self.quiet >= SHORTEST.max(2 * self.longest) && due >= FEWEST_DUE * caution {
+            let trigger = Trigger {
+                baseline: Some(self.usual),
+                score: Some(-due.sqrt()),
+                ..context.trigger(Signal::Lull, 0.0, context.settings.k)
+            };
+            self.track.record(Judgement::Bad(trigger), context);
+        }
+    }
+
+    /// No traffic is its usual level from now on.
+    pub fn accept(&mut self) {
+        self.track.clear();
+        self.usual = 0.0;
+    }
+}

@@ -1,0 +1,160 @@
+//! Judges the requests of one service: as a whole, by route, and those that wait.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sre_model::{Evaluation, Sample, Signal};
+
+use super::Context;
+use super::baseline::Baseline;
+use super::gauge::{Gauge, Reading};
+use super::requests::Requests;
+use super::track::{RECENT_TICKS, Track};
+use crate::clock::TickTime;
+use crate::settings::Settings;
+
+/// Past this many, a new route replaces the one that has been idle longest.
+const MAX_ROUTES: usize = 200;
+/// Fewer waiting requests than this share of those answered are stragglers.
+const STRAGGLERS: f64 = 0.1;
+
+#[derive(Debug)]
+pub struct Served {
+    pub whole: Requests,
+    pub waiting: Gauge,
+    routes: BTreeMap<String, Requests>,
+}
+
+impl Default for Served {
+    fn default() -> Self {
+        Self {
+            whole: Requests::default(),
+            waiting: Gauge::new(Signal::Waiting),
+            routes: BTreeMap::new(),
+        }
+    }
+}
+
+impl Served {
+    /// Returns the evaluations of the service as a whole.
+    pub fn observe(&mut self, sample: &Sample, context: Context) -> Vec<Evaluation> {
+        let is_failing = |served: &Self| served.whole_tracks().any(|track| track.failing);
+        let was_failing = is_failing(self);
+        let mut evaluations = self.whole.observe(&sample.figures, context);
+        evaluations.extend(self.observe_waiting(sample, context));
+        self.observe_routes(sample, context);
+        if was_failing && !is_failing(self) {
+            self.clear_routes_with_the_whole();
+        }
+        evaluations
+    }
+
+    fn observe_waiting(&mut self, sample: &Sample, context: Context) -> Option<Evaluation> {
+        let (settings, answered) = (context.settings, sample.figures.weight());
+        // A source that stops counting the queue still proves recovery by answering.
+        let waiting = f64::from((sample.waiting).or(self.waiting.track.failing.then_some(0))?);
+        if waiting == 0.0 && answered == 0.0 && !self.waiting.track.suspected {
+            return None;
+        }
+        let usual = self.waiting.level(settings);
+        let many = usual.map_or(settings.least_effect(Signal::Waiting), |usual| {
+            usual.line(settings)
+        });
+        let many = many.max(usual.map_or(0.0, |usual| usual.median) + STRAGGLERS * answered);
+        let oldest_ms = (sample.oldest_wait_ms.filter(|_| waiting >= many)).unwrap_or(0.0);
+        let reading = Reading {
+            value: waiting,
+            requests: answered,
+            span: context.step.interval,
+            breach: (oldest_ms > settings.max_p95_ms).then_some(many),
+            fading: false,
+        };
+        let latency = self.whole.latency.level(settings);
+        Some(self.waiting.judge(reading, context, |_| {
+            let overdue = oldest_ms / (2.0 * (latency?.median + settings.stall_ms));
+            (overdue >= 1.0).then_some(overdue)
+        }))
+    }
+
+    fn observe_routes(&mut self, sample: &Sample, context: Context) {
+        for (route, figures) in &sample.routes {
+            if !self.routes.contains_key(route) && self.routes.len() >= MAX_ROUTES {
+                let idlest = (self.routes.iter())
+                    .filter(|(_, requests)| !requests.is_failing())
+                    .min_by_key(|(_, requests)| requests.last_request)
+                    .filter(|(_, requests)| requests.last_request < Some(context.step.now))
+                    .map(|(route, _)| route.clone());
+                let Some(idlest) = idlest else { continue };
+                self.routes.remove(&idlest);
+            }
+            let context = Context {
+                route: Some(route),
+                ..context
+            };
+            let requests = self.routes.entry(route.clone()).or_default();
+            requests.observe(figures, context);
+        }
+    }
+
+    /// A route that failed only along with the whole service recovers with it. Otherwise a rare
+    /// route, or one that a drained replica no longer gets, would hold the outage open.
+    fn clear_routes_with_the_whole(&mut self) {
+        let last_bad = self.whole_tracks().filter_map(Track::bad_at).max();
+        for route in self.routes.values_mut() {
+            if (route.gauges().iter()).all(|gauge| gauge.track.bad_at() <= last_bad) {
+                route.clear();
+            }
+        }
+    }
+
+    pub fn whole_tracks(&self) -> impl Iterator<Item = &Track> {
+        let gauges = self.whole.gauges().into_iter().chain([&self.waiting]);
+        gauges.map(|gauge| &gauge.track)
+    }
+
+    pub fn route_tracks(&self) -> impl Iterator<Item = &Track> {
+        let gauges = self.routes.values().flat_map(Requests::gauges);
+        gauges.map(|gauge| &gauge.track)
+    }
+
+    /// Above this, a request of the route, or of the service, is not served well.
+    pub fn slow_ms(&self, route: Option<&str>, settings: &Settings) -> f64 {
+        let level = (route.and_then(|route| self.routes.get(route)?.latency.level(settings)))
+            .or_else(|| self.whole.latency.level(settings));
+        level.map_or(settings.max_p95_ms, |level| {
+            level.line(settings).min(settings.max_p95_ms)
+        })
+    }
+
+    pub fn is_route_idle(&self, route: &str, span: Duration, now: TickTime) -> bool {
+        self.routes.get(route).is_some_and(|route| {
+            now.is_past(route.last_request.unwrap_or_default(), span, RECENT_TICKS)
+        })
+    }
+
+    pub fn gauge_mut(&mut self, signal: Signal, route: Option<&str>) -> Option<&mut Gauge> {
+        let requests = match route {
+            Some(route) => self.routes.entry(route.to_owned()).or_default(),
+            None => &mut self.whole,
+        };
+        match signal {
+            Signal::Latency => Some(&mut requests.latency),
+            Signal::Errors => Some(&mut requests.errors),
+            Signal::Waiting => Some(&mut self.waiting),
+            _ => None,
+        }
+    }
+
+    /// Learns the failing signals afresh.
+    pub fn accept_level(&mut self) {
+        let scopes = [&mut self.whole].into_iter();
+        let scopes = scopes.chain(self.routes.values_mut());
+        let gauges = scopes.flat_map(Requests::gauges_mut);
+        for gauge in gauges.chain([&mut self.waiting]) {
+            if gauge.track.failing {
+                gauge.baseline = Baseline::default();
+            }
+            gauge.clear();
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What a service's processes have been doing during its trouble.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use sre_model::{Processes, Role, Sample};
+
+use crate::statistics::push_bounded;
+
+const REMEMBERED_TICKS: usize = 10;
+
+#[derive(Clone, Copy, Debug)]
+struct Look {
+    processes: Option<Processes>,
+    completed: f64,
+    /// How many requests it had in hand, on average.
+    in_hand: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Vitals {
+    pub role: Role,
+    /// As last seen.
+    pub processes: Option<Processes>,
+    looks: VecDeque<Look>,
+}
+
+impl Vitals {
+    pub fn observe(&mut self, sample: &Sample, troubled: bool, interval: Duration) {
+        (self.role, self.processes) = (sample.role, sample.processes);
+        if !troubled {
+            return self.looks.clear();
+        }
+        let figures = &sample.figures;
+        let busy_seconds = figures.weight() * figures.mean_ms.unwrap_or(0.0) / 1e3;
+        let look = Look {
+            processes: sample.processes,
+            completed: figures.weight() - figures.errors(),
+            in_hand: (busy_seconds / interval.as_secs_f64())
+                .max(sample.waiting.unwrap_or(0).into()),
+        };
+        push_bounded(&mut self.looks, look, REMEMBERED_TICKS);
+    }
+
+    /// The first tick is left out, since the trouble began within it.
+    fn since_onset(&self) -> impl Iterator<Item = &Look> + Clone {
+        self.looks.iter().skip(usize::from(self.looks.len() > 1))
+    }
+
+    pub fn completes_requests(&self) -> bool {
+        self.since_onset().any(|look| look.completed > 0.0)
+    }
+
+    /// Of the time in which it had a request in hand, the share in which such a thread was seen.
+    /// None where that time is too short for a few looks to tell.
+    pub fn share(&self, threads: fn(Processes) -> u32) -> Option<f64> {
+        let looks = (self.since_onset()).filter_map(|look| Some((look.processes?, look.in_hand)));
+        let in_hand: f64 = looks.clone().map(|look| look.1.min(1.0)).sum();
+        let seen = looks.clone().filter(|look| threads(look.0) > 0).count() as f64;
+        (in_hand > looks.count() as f64 / 2.0).then(|| seen / in_hand)
+    }
+}

@@ -1,0 +1,304 @@
+//! Everything that is known about one service.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use sre_model::{Evaluation, Health, Poll, Purpose, Sample, Signal, Trigger};
+
+use super::Context;
+use super::arrivals::Arrivals;
+use super::baseline::{Baseline, MIN_VALUES};
+use super::breadth::{Goodput, Load};
+use super::decay::Decay;
+use super::gauge::Gauge;
+use super::lull::Lull;
+use super::polls::Polls;
+use super::readings::Readings;
+use super::served::Served;
+use super::track::{RECENT_TICKS, Track};
+use super::trend::Trend;
+use super::vitals::Vitals;
+use crate::clock::{Advance, TickTime};
+use crate::settings::Settings;
+use crate::statistics::push_bounded;
+
+/// How many calm samples the ranker compares with.
+const CALM_SAMPLES: usize = 60;
+
+/// What the other services mean for this one in a tick.
+#[derive(Clone, Copy)]
+pub struct Surroundings {
+    pub step: Advance,
+    pub in_outage: bool,
+    /// A caller is idle or in trouble, and may send it nothing.
+    pub cut_off: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Watch {
+    pub settings: Settings,
+    /// False for a callee that is known only from its callers' side.
+    pub watched: bool,
+    /// When the latest harm began.
+    pub onset: Option<TickTime>,
+    /// The latest bad evaluation while failing.
+    pub last_failure: Option<TickTime>,
+    pub last_heard: Option<TickTime>,
+    pub served: Served,
+    pub arrivals: Arrivals,
+    pub polls: Polls,
+    pub goodput: Goodput,
+    pub vitals: Vitals,
+    pub decay: Decay,
+    pub latency_trend: Trend,
+    pub error_trend: Trend,
+    /// The latest active samples, and the latest calm ones.
+    pub recent: VecDeque<(TickTime, Sample)>,
+    pub calm: VecDeque<Sample>,
+    lull: Lull,
+    readings: Readings,
+    calm_ticks: usize,
+}
+
+impl Watch {
+    pub fn observe(
+        &mut self,
+        name: &str,
+        sample: &Sample,
+        flags: Vec<Trigger>,
+        around: Surroundings,
+    ) -> Vec<Evaluation> {
+        let now = around.step.now;
+        let settings = self.settings.clone();
+        let was_hurt = self.is_hurt(now);
+        let mut context = Context {
+            service: name,
+            route: None,
+            settings: &settings,
+            step: around.step,
+            frozen: around.in_outage || self.is_failing(),
+        };
+        let mut evaluations = self.served.observe(sample, context);
+        evaluations.extend(self.readings.observe(sample, context));
+        self.readings.observe_rules(flags, context);
+        self.polls.observe(sample, context);
+        let harmed = self.was_harmed_at(now);
+        if harmed && !was_hurt {
+            self.onset = Some(now);
+        }
+        context.frozen |= harmed;
+
+        let arrived = self.arrivals.count(sample);
+        evaluations.extend(arrived.and_then(|arrived| self.arrivals.observe(arrived, context)));
+        self.arrivals.follow_surge(self.is_hurt(now), &settings);
+        self.follow_harm(sample, arrived.unwrap_or(0.0), context);
+        if self.watched {
+            self.warn(sample, around, context);
+        }
+        if (self.tracks()).any(|track| track.failing && track.bad_at() == Some(now))
+            || harmed && self.is_failing()
+        {
+            self.last_failure = Some(now);
+        }
+        self.remember(sample, context);
+        evaluations
+    }
+
+    /// From the first unusual reading on, so that the proof doesn't wait for the alarm.
+    fn follow_harm(&mut self, sample: &Sample, arrived: f64, context: Context) {
+        let is_on = |gauge: &Gauge| gauge.track.since.is_some();
+        let troubled = self.is_hurt(context.step.now)
+            || self.served.whole_tracks().any(|it| it.since.is_some());
+        let queue = f64::from(sample.waiting.unwrap_or(0));
+        let slow_ms = self.served.slow_ms(None, context.settings);
+        let load = Load {
+            sample,
+            arrived,
+            overdue: queue * f64::from(is_on(&self.served.waiting)),
+            slow_ms,
+            slow_ms_of_route: &|route| self.served.slow_ms(Some(route), context.settings),
+        };
+        self.goodput.observe(&load, troubled, context);
+        self.vitals.observe(sample, troubled, context.step.interval);
+        let (whole, figures) = (&self.served.whole, &sample.figures);
+        (self.latency_trend).observe(figures.mean_ms, is_on(&whole.latency));
+        (self.error_trend).observe(figures.error_rate, is_on(&whole.errors));
+    }
+
+    fn warn(&mut self, sample: &Sample, around: Surroundings, context: Context) {
+        let (hurt, usual) = (self.is_hurt(context.step.now), self.goodput.usual());
+        let expected = !hurt && !around.cut_off;
+        (self.lull).observe(sample, usual.unwrap_or(0.0), expected, context);
+        if !hurt {
+            let rate = sample.figures.weight() / context.step.interval.as_secs_f64();
+            // A load that has just risen counts at once, and one that has fallen by and by.
+            (self.decay).observe(
+                &sample.figures,
+                usual.unwrap_or(0.0).max(rate / 2.0),
+                context,
+            );
+        }
+    }
+
+    fn remember(&mut self, sample: &Sample, context: Context) {
+        let active = sample.is_active() || !sample.calls.is_empty();
+        if active || sample.poll > Some(Poll::Redirected) {
+            self.last_heard = Some(context.step.now);
+            self.calm_ticks += usize::from(!context.frozen);
+        }
+        if !active {
+            return;
+        }
+        let kept = Sample {
+            figures: sample.figures.clone(),
+            routes: BTreeMap::new(),
+            clients: BTreeMap::new(),
+            calls: sample.calls.clone(),
+            readings: sample.readings.clone(),
+            ..*sample
+        };
+        if !context.frozen {
+            push_bounded(&mut self.calm, kept.clone(), CALM_SAMPLES);
+        }
+        let entry = (context.step.now, kept);
+        push_bounded(&mut self.recent, entry, RECENT_TICKS as usize);
+    }
+
+    /// The tracks of the service as a whole, and not of one route.
+    pub fn whole_tracks(&self) -> impl Iterator<Item = &Track> {
+        (self.served.whole_tracks())
+            .chain([&self.polls.track, &self.decay.track, &self.lull.track])
+            .chain(self.readings.tracks())
+    }
+
+    /// Those that can open an outage.
+    fn tracks(&self) -> impl Iterator<Item = &Track> {
+        let all = self.whole_tracks().chain(self.served.route_tracks());
+        all.filter(|track| !track.serves(Purpose::Evidence))
+    }
+
+    pub fn harms(&self) -> impl Iterator<Item = &Track> {
+        self.tracks().filter(|track| track.serves(Purpose::Harm))
+    }
+
+    /// What else is unusual just now.
+    pub fn evidence(&self) -> impl Iterator<Item = &Trigger> {
+        let unusual = |track: &&Track| track.serves(Purpose::Evidence) && track.suspected;
+        (self.readings.tracks().filter(unusual))
+            .filter_map(|track| Some(&track.trigger.as_ref()?.1))
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.tracks().any(|track| track.failing)
+    }
+
+    /// Harmed, with no sign of getting better.
+    pub fn is_unwell(&self) -> bool {
+        self.harms().any(Track::is_unwell)
+    }
+
+    pub fn was_harmed_at(&self, time: TickTime) -> bool {
+        self.harms().any(|track| track.bad_at() == Some(time))
+    }
+
+    pub fn is_hurt(&self, now: TickTime) -> bool {
+        self.harms().any(|track| track.is_troubled(now))
+    }
+
+    /// Hurt, or under a warning.
+    pub fn is_troubled(&self, now: TickTime) -> bool {
+        self.tracks().any(|track| track.is_troubled(now))
+    }
+
+    /// Whether it has been seen healthy since the monitor began.
+    pub fn is_known_well(&self) -> bool {
+        self.calm_ticks >= MIN_VALUES
+    }
+
+    pub fn is_blindly_failing(&self) -> bool {
+        self.is_failing()
+            && !self.is_known_well()
+            && self.recent.iter().all(|it| it.1.calls.is_empty())
+    }
+
+    pub fn health(&self, now: TickTime) -> Health {
+        let fresh = |at: Option<TickTime>| {
+            at.is_some_and(|at| !now.is_past(at, self.settings.window, RECENT_TICKS))
+        };
+        if self.harms().any(|track| track.failing) {
+            Health::Failing
+        } else if (self.tracks()).any(|track| track.suspected && fresh(track.bad_at())) {
+            Health::Suspected
+        } else if fresh(self.last_heard) {
+            Health::Healthy
+        } else {
+            Health::Unknown
+        }
+    }
+
+    /// The latest trigger of each failing signal.
+    pub fn triggers(&self) -> impl Iterator<Item = &Trigger> {
+        let failing = self.tracks().filter(|track| track.failing);
+        failing.filter_map(|track| track.trigger.as_ref().map(|(_, trigger)| trigger))
+    }
+
+    fn gauge_mut(&mut self, signal: Signal, route: Option<&str>) -> &mut Gauge {
+        match self.served.gauge_mut(signal, route) {
+            Some(gauge) => gauge,
+            None if signal == Signal::Surge => &mut self.arrivals.gauge,
+            None => self.readings.gauge_mut(signal),
+        }
+    }
+
+    pub fn seed(&mut self, signal: Signal, values: &[f64]) {
+        if values.is_empty() {
+            return;
+        }
+        let gauge = self.gauge_mut(signal, None);
+        (gauge.baseline, gauge.track.was_well) = (Baseline::default(), true);
+        for &value in values {
+            gauge.baseline.learn(value, Duration::from_secs(1));
+        }
+        if let Some(arrivals) = self.arrivals.gauge.level(&self.settings) {
+            self.goodput.seed(arrivals.median);
+        }
+    }
+
+    pub fn resume(&mut self, trigger: &Trigger, now: TickTime) {
+        let track = match trigger.signal {
+            _ if trigger.is_from_poll() => &mut self.polls.track,
+            Signal::Rule => self.readings.rule(&trigger.route),
+            Signal::Decay => &mut self.decay.track,
+            Signal::Lull => &mut self.lull.track,
+            signal => &mut self.gauge_mut(signal, trigger.route.as_deref()).track,
+        };
+        track.fail(trigger.clone(), now);
+        (track.restored, track.since) = (true, None);
+        self.onset = Some(now);
+        self.last_failure = Some(now);
+    }
+
+    /// A fixed threshold is the user's word on what is never normal. A route that nobody asks for
+    /// any more can't prove anything, and is let go, as is a warning.
+    pub fn could_be_normal(&self, now: TickTime) -> bool {
+        let span = self.settings.accept_after;
+        self.tracks().filter(|track| track.failing).all(|track| {
+            let route = (track.trigger.as_ref()).and_then(|(_, trigger)| trigger.route.as_ref());
+            route.is_some_and(|route| self.served.is_route_idle(route, span, now))
+                || track.is_new_level(span, now)
+                || track.serves(Purpose::Warning)
+                    && now.is_past(track.since.unwrap_or_default(), span, RECENT_TICKS)
+        })
+    }
+
+    /// Learns the failing signals afresh.
+    pub fn accept_level(&mut self) {
+        if self.decay.track.failing || self.served.whole.latency.track.failing {
+            self.decay = Decay::default();
+        }
+        self.served.accept_level();
+        self.readings.accept_level();
+        self.lull.accept();
+        self.calm.clear();
+    }
+}

@@ -1,0 +1,203 @@
+//! Every action, as one row. The policy, the API, the CLI, the metrics, the model's choices and the
+//! dashboard take all that they know of it from here.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::CauseKind::{self, Crash, Frozen, Hung, Maintenance, OutOfMemory, Overload, Unknown};
+
+#[derive(Debug)]
+pub struct ActionRow {
+    pub action: Action,
+    pub name: &'static str,
+    /// An order in words, with `{target}` and `{rate}`.
+    pub order: &'static str,
+    /// The same for what undoes it, if anything does.
+    pub undo: Option<&'static str>,
+    /// The causes that it can cure or contain.
+    pub fits: &'static [CauseKind],
+    pub disruption: Disruption,
+}
+
+/// What an action costs if it was needless, and so how much proof it takes. Gentlest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Disruption {
+    /// It changes nothing.
+    None,
+    /// It turns away load that could not be served anyway.
+    Sheds,
+    /// It can be undone at no cost.
+    Reversible,
+    /// It replaces a service's workers, and its listener stays.
+    Graceful,
+    /// It drops requests in flight, empties caches and destroys the evidence.
+    Restarts,
+}
+
+macro_rules! actions {
+    ($($action:ident: $name:literal, $disruption:ident, $fits:expr, $order:literal, $undo:expr;)*) => {
+        /// The whitelist.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Action { $($action),* }
+
+        impl Action {
+            pub const TABLE: &[ActionRow] = &[$(ActionRow {
+                action: Self::$action,
+                name: $name,
+                order: $order,
+                undo: $undo,
+                fits: &$fits,
+                disruption: Disruption::$disruption,
+            }),*];
+        }
+    };
+}
+
+actions! {
+    Restart: "restart", Restarts, [Crash, OutOfMemory, Frozen, Hung, Unknown],
+        "restart {target}", None;
+    TrafficShift: "traffic_shift", Reversible, [Crash, OutOfMemory, Frozen, Hung, Maintenance, Unknown],
+        "shift traffic away from {target}", Some("give {target} its traffic back");
+    RateLimit: "rate_limit", Sheds, [Overload],
+        "limit {target} to {rate} requests a second", Some("lift the limit on {target}");
+    Alert: "alert", None, [], "tell a person about {target}", None;
+    Monitor: "monitor", None, [], "watch {target}", None;
+}
+
+impl Action {
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::TABLE.iter().map(|row| row.action)
+    }
+
+    pub fn row(self) -> &'static ActionRow {
+        &Self::TABLE[self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+
+    pub fn in_words(self) -> String {
+        self.name().replace('_', " ")
+    }
+
+    /// Whether it changes anything.
+    pub fn is_remedy(self) -> bool {
+        self.row().disruption != Disruption::None
+    }
+
+    /// Whether it replaces processes. It then takes full proof, and a turn and a budget of the host's.
+    pub fn is_disruptive(self) -> bool {
+        self.row().disruption >= Disruption::Graceful
+    }
+}
+
+/// It holds only a service's name: every command, argument and URL comes from the configuration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub action: Action,
+    pub target: String,
+    /// Requests a second, for a limit.
+    pub rate: Option<u32>,
+    pub undo: bool,
+}
+
+impl Order {
+    pub fn new(action: Action, target: &str) -> Self {
+        Self {
+            action,
+            target: target.into(),
+            rate: None,
+            undo: false,
+        }
+    }
+
+    pub fn undoing(&self) -> Self {
+        Self {
+            undo: true,
+            ..Self::new(self.action, &self.target)
+        }
+    }
+}
+
+impl std::fmt::Display for Order {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let row = self.action.row();
+        let words = row.undo.filter(|_| self.undo).unwrap_or(row.order);
+        let rate = self.rate.unwrap_or_default().to_string();
+        out.write_str(&(words.replace("{rate}", &rate)).replace("{target}", &self.target))
+    }
+}
+
+/// Why an order was not carried out.
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// The last check said no, and nothing was done.
+    Declined(String),
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Say what would be done.
+    Observe,
+    /// A person confirms each action.
+    Approve,
+    Auto,
+}
+
+/// What allowed an action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    /// The process is gone.
+    Gone,
+    /// It can be undone at no cost.
+    Reversible,
+    /// It cured this fault before.
+    Precedent,
+    /// Steady, broad harm of the service's own outlasted the patience.
+    Lasted,
+}
+
+/// What holds an action back. The first eight are the questions that a restart must answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    UsersHurt,
+    EverWell,
+    Broad,
+    OwnDoing,
+    Unintended,
+    Stuck,
+    Lasted,
+    Curable,
+    Silence,
+    Pause,
+    Grace,
+    /// Another action comes first.
+    Turn,
+    Cooldown,
+    Budget,
+    LastReplica,
+    /// The mode is `observe`.
+    Mode,
+    /// The executor's last check said no.
+    Declined,
+    Model,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_action_has_one_name_and_a_remedy_fits_some_cause() {
+        for action in Action::all() {
+            assert_eq!(crate::name_of(&action), action.name());
+            assert_eq!(action.is_remedy(), !action.row().fits.is_empty());
+        }
+    }
+}

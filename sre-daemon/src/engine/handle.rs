@@ -1,0 +1,147 @@
+//! What the API and the process's life hold of the daemon. None of it can make the loop wait.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Context;
+use sre_control::{Command, Input, Refused};
+use sre_model::{Incident, RemedyRecord};
+use sre_store::{Store, Writer};
+use tokio::sync::{oneshot, watch};
+
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::inventory::Inventory;
+use crate::llm::{Errand, Model};
+use crate::metrics::Metrics;
+use crate::sources::Inbox;
+use crate::status::Overview;
+
+/// With no tick for this long, the loop has stalled.
+const STALLED_AFTER: Duration = Duration::from_secs(5);
+
+pub(super) enum Message {
+    Input(Input),
+    /// The reply is the view just after it.
+    Command(Command, oneshot::Sender<Result<View, Refused>>),
+    ModelCalled(Errand, Option<String>),
+    Reload,
+    Stop(oneshot::Sender<()>),
+}
+
+/// What the loop shares with the tasks that it starts.
+#[derive(Clone)]
+pub struct Shared {
+    pub store: Arc<Store>,
+    pub inbox: Arc<Inbox>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) writer: Writer,
+    pub(super) clock: Clock,
+    pub(super) messages: mpsc::Sender<Message>,
+}
+
+pub struct Daemon {
+    pub(super) shared: Shared,
+    pub(super) view: watch::Sender<View>,
+}
+
+/// The daemon's state at one moment.
+#[derive(Clone)]
+pub struct View {
+    pub config: Arc<Config>,
+    pub inventory: Arc<Inventory>,
+    pub overview: Arc<Overview>,
+    pub past: Arc<Past>,
+    pub model: Option<Arc<Model>>,
+    /// The uptime at the last tick.
+    pub(super) ticked: Duration,
+    pub stopping: bool,
+}
+
+/// What changes only as incidents close.
+pub struct Past {
+    /// The latest. They are newer than their rows.
+    pub incidents: BTreeMap<u64, Incident>,
+    pub remedies: Vec<RemedyRecord>,
+}
+
+impl View {
+    /// The open ones, and the latest closed.
+    pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
+        (self.overview.open_incidents.iter()).chain(self.past.incidents.values())
+    }
+}
+
+impl Shared {
+    pub(super) fn send(&self, message: Message) {
+        self.messages.send(message).ok();
+    }
+}
+
+impl std::ops::Deref for Daemon {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+impl Daemon {
+    /// Returns once its change is on disk.
+    pub async fn command(&self, command: Command) -> anyhow::Result<Result<View, Refused>> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Message::Command(command, reply));
+        let answer = answer.await.context("the loop did not answer")?;
+        self.sync().await;
+        Ok(answer)
+    }
+
+    pub fn view(&self) -> View {
+        self.view.borrow().clone()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<View> {
+        self.view.subscribe()
+    }
+
+    fn tick_age(&self) -> Duration {
+        self.clock
+            .uptime()
+            .saturating_sub(self.view.borrow().ticked)
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.tick_age() > STALLED_AFTER
+    }
+
+    pub fn model_called(&self, errand: Errand, error: Option<&str>) {
+        self.send(Message::ModelCalled(errand, error.map(String::from)));
+    }
+
+    pub fn render_metrics(&self) -> anyhow::Result<String> {
+        let dropped_seconds = self.writer.dropped_seconds();
+        (self.metrics).render(&self.view().overview, self.tick_age(), dropped_seconds)
+    }
+
+    pub fn reload(&self) {
+        self.send(Message::Reload);
+    }
+
+    /// Ends the loop, which stores what has come since its last tick.
+    pub async fn stop(&self) {
+        let (reply, stopped) = oneshot::channel();
+        self.send(Message::Stop(reply));
+        stopped.await.ok();
+    }
+
+    /// Tells the API's clients.
+    pub fn announce_stop(&self) {
+        self.view.send_modify(|view| view.stopping = true);
+    }
+
+    /// Whether all changes so far are on disk.
+    pub async fn sync(&self) -> bool {
+        self.writer.sync().await
+    }
+}

@@ -1,0 +1,353 @@
+//! The loop: a tick each second, and messages in between.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use sre_control::{Effect, Input, Refused};
+use sre_store::{Second, Store, Writer, random_token};
+use tokio::sync::watch;
+
+use super::decider::Decider;
+use super::dispatch::Dispatch;
+use super::handle::{Daemon, Message, Past, Shared, View};
+use super::view;
+use super::wiring::Wiring;
+use crate::clock::{Clock, until_millisecond};
+use crate::config::{Config, Service};
+use crate::executors::owned::Owned;
+use crate::executors::{Executor, can_run};
+use crate::inventory::{Inventory, Providers};
+use crate::metrics::Metrics;
+use crate::sources::{Inbox, REMEMBERED_IDS, Sampler, Stance};
+use crate::status::Overview;
+
+struct Engine {
+    shared: Shared,
+    poll_mark: String,
+    providers: Providers,
+    inventory: Arc<Inventory>,
+    sampler: Sampler,
+    decider: Decider,
+    wiring: Wiring,
+    executor: Arc<Executor>,
+    past: Arc<Past>,
+    incidents_version: u64,
+}
+
+/// Builds the daemon from its configuration and its record, and starts its loop.
+pub fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Daemon>> {
+    let (messages, received) = mpsc::channel();
+    let shared = Shared {
+        writer: Writer::start(&store)?,
+        store,
+        inbox: Arc::<Inbox>::default(),
+        metrics: Arc::new(Metrics::new()),
+        clock: Clock::start(),
+        messages,
+    };
+    let mut engine = Engine::new(config, shared.clone())?;
+    let view = watch::Sender::new(engine.view());
+    let (views, runtime) = (view.clone(), tokio::runtime::Handle::current());
+    std::thread::Builder::new()
+        .name("engine".into())
+        .spawn(move || {
+            let _tasks = runtime.enter();
+            engine.run(&received, &views);
+        })?;
+    Ok(Arc::new(Daemon { shared, view }))
+}
+
+impl Engine {
+    fn new(config: Config, shared: Shared) -> anyhow::Result<Self> {
+        let (mut providers, poll_mark, now) =
+            (Providers::default(), random_token()?, shared.clock.now());
+        let inventory = Arc::new(providers.survey(Arc::new(config)));
+        let sampler = Sampler::start(&inventory, &poll_mark)?;
+        for (service, id) in shared.store.ingested_ids(REMEMBERED_IDS)? {
+            shared.inbox.remember(&service, &id);
+        }
+        let decider = Decider::restore(&inventory, &shared.store, now)?;
+        let mut engine = Self {
+            wiring: Wiring::start(&inventory, &poll_mark, &shared)?,
+            past: Arc::new(view::past(&decider.control)),
+            executor: Arc::default(),
+            // Differs from run to run, so that a dashboard that reconnects reloads.
+            incidents_version: now.wall.as_millisecond().unsigned_abs(),
+            shared,
+            poll_mark,
+            providers,
+            inventory,
+            sampler,
+            decider,
+        };
+        if engine.shared.store.lost_actions() {
+            engine.step(Input::Distrust).ok();
+        }
+        for name in engine.decider.removed(&engine.inventory) {
+            engine.unwatch(name);
+        }
+        engine.launch_owned();
+        engine.wiring.notifier.wake();
+        engine.sampler.tick.at = engine.shared.clock.uptime();
+        Ok(engine)
+    }
+
+    /// Ticks fall on the wall clock's whole seconds, and no number of messages puts one off.
+    fn run(&mut self, messages: &mpsc::Receiver<Message>, views: &watch::Sender<View>) {
+        let next_tick = || Instant::now() + until_millisecond(5);
+        let mut due = next_tick();
+        loop {
+            let wait = due.checked_duration_since(Instant::now());
+            let message = wait.and_then(|wait| messages.recv_timeout(wait).ok());
+            if let Some(Message::Stop(stopped)) = message {
+                self.store_remainder();
+                stopped.send(()).ok();
+                return;
+            }
+            let is_tick = message.is_none();
+            let turn = catch_unwind(AssertUnwindSafe(|| self.turn(message, views)));
+            if is_tick {
+                due = next_tick();
+            }
+            match turn {
+                Ok(()) if is_tick => drop(sd_notify::notify(
+                    false,
+                    &[sd_notify::NotifyState::Watchdog],
+                )),
+                Ok(()) => {}
+                Err(_) => tracing::error!("a turn of the loop failed"),
+            }
+        }
+    }
+
+    fn turn(&mut self, message: Option<Message>, views: &watch::Sender<View>) {
+        let mut asker = None;
+        match message {
+            None => self.tick(),
+            Some(Message::Input(input)) => drop(self.step(input)),
+            Some(Message::Command(command, reply)) => {
+                asker = Some((self.step(Input::Command(command)), reply))
+            }
+            Some(Message::ModelCalled(errand, error)) => {
+                self.shared.metrics.model_called(errand, error.is_none());
+                error
+                    .iter()
+                    .for_each(|error| tracing::warn!("the model failed: {error}"));
+                if let Some((_, status)) = &mut self.wiring.model {
+                    (status.calls, status.error) = (status.calls + 1, error);
+                }
+            }
+            Some(Message::Reload) => match self.reload() {
+                Ok(()) => tracing::info!("the configuration is reloaded"),
+                Err(error) => tracing::error!("the old configuration stays in force: {error:#}"),
+            },
+            Some(Message::Stop(_)) => {}
+        }
+        let next = self.view();
+        views.send_modify(|view| {
+            *view = View {
+                stopping: view.stopping,
+                ..next.clone()
+            }
+        });
+        if let Some((result, reply)) = asker {
+            reply.send(result.map(|()| next)).ok();
+        }
+    }
+
+    fn step(&mut self, input: Input) -> Result<(), Refused> {
+        let now = self.shared.clock.now();
+        let effects = self.decider.control.step(input, now)?;
+        let any = |test: fn(&Effect) -> bool| effects.iter().any(test);
+        self.incidents_version += u64::from(any(|it| matches!(it, Effect::Save(_))));
+        if any(|it| matches!(it, Effect::Save(incident) if incident.closed_at.is_some())) {
+            self.past = Arc::new(view::past(&self.decider.control));
+        }
+        if any(|it| matches!(it, Effect::Retuned(_))) {
+            self.decider.configure(&self.inventory);
+        }
+        let dispatch = Dispatch {
+            shared: &self.shared,
+            wiring: &self.wiring,
+            executor: &self.executor,
+            inventory: &self.inventory,
+            sampler: &self.sampler,
+        };
+        dispatch.carry_out(effects, || {
+            view::services(&self.inventory, &self.sampler, &self.decider.control, now)
+        });
+        Ok(())
+    }
+
+    fn tick(&mut self) {
+        if let Some(moved) = self.providers.look(&self.inventory)
+            && let Err(error) = self.follow(moved)
+        {
+            tracing::error!("cannot follow a service that moved: {error:#}");
+        }
+        let Shared {
+            clock,
+            inbox,
+            metrics,
+            writer,
+            ..
+        } = &self.shared;
+        let Decider { monitor, control } = &mut self.decider;
+        let (now, at) = (clock.now(), clock.uptime());
+        let interval = at.saturating_sub(self.sampler.tick.at);
+        let (traffic, received) = (self.sampler.probe.take(), inbox.take());
+        metrics.count(&traffic, &self.inventory);
+        let started =
+            self.sampler
+                .sample(&self.inventory, (now, at), (&traffic, &received), |name| {
+                    Stance {
+                        drained: control.is_drained(name),
+                        launching: control.is_launching(name, now),
+                        in_doubt: monitor.is_in_doubt(name),
+                    }
+                });
+        let tick = &self.sampler.tick;
+        let flags = received.rules.into_values().flatten();
+        (flags.filter(|it| tick.services.contains_key(&it.service)))
+            .for_each(|it| monitor.flag(it));
+        let observation = monitor.observe(tick);
+        let findings = monitor.findings(tick, &observation.events);
+        let polls = received.polls.into_iter().map(|polled| polled.event);
+        writer.second(Second {
+            time: now.wall,
+            seconds: interval.as_secs_f64(),
+            traffic,
+            tick: tick.clone(),
+            events: polls.chain(received.ingested).collect(),
+            evaluations: observation.evaluations,
+            ks: (tick.services.keys().filter_map(|name| control.k(name))).collect(),
+        });
+        for input in started
+            .into_iter()
+            .map(Input::Started)
+            .chain([Input::Tick(findings)])
+        {
+            self.step(input).ok();
+        }
+    }
+
+    /// Stores what has come since the last tick, and decides nothing.
+    fn store_remainder(&mut self) {
+        self.shared.writer.second(Second {
+            time: self.shared.clock.now().wall,
+            traffic: self.sampler.probe.take(),
+            events: self.shared.inbox.take().ingested,
+            ..Second::default()
+        });
+    }
+
+    /// On an error, the old configuration stays in force.
+    fn reload(&mut self) -> anyhow::Result<()> {
+        let old = &self.inventory.config;
+        let new = Config::load(&old.path)?;
+        anyhow::ensure!(
+            (&new.data_dir, new.listen, &new.probe, &new.store)
+                == (&old.data_dir, old.listen, &old.probe, &old.store),
+            "data_dir, listen, [probe] and [store] change only with a restart"
+        );
+        let inventory = self.providers.survey(Arc::new(new));
+        self.take_up(inventory)
+    }
+
+    fn follow(&mut self, moved: Inventory) -> anyhow::Result<()> {
+        let polled = |it: &Service| (it.name.clone(), it.url_of("/"));
+        if !(self.inventory.services().iter().map(polled)).eq(moved.services().iter().map(polled)) {
+            return self.take_up(moved);
+        }
+        // The polls go on, so that a container in a crash loop can't interrupt the others'.
+        self.sampler.probe.retarget(&moved)?;
+        self.inventory = Arc::new(moved);
+        Ok(())
+    }
+
+    /// A service that is the same as before keeps its baseline and its outage.
+    fn take_up(&mut self, inventory: Inventory) -> anyhow::Result<()> {
+        let mut wiring = Wiring::start(&inventory, &self.poll_mark, &self.shared)?;
+        self.sampler.probe.retarget(&inventory)?;
+        let old = self.inventory.clone();
+        for service in old.services() {
+            if !inventory
+                .service(&service.name)
+                .is_some_and(|new| new.carries_on(service))
+            {
+                self.unwatch(service.name.clone());
+            }
+        }
+        // A courier that is cut off in the middle of a delivery would repeat it.
+        if inventory.config.notify == old.config.notify {
+            std::mem::swap(&mut wiring.notifier, &mut self.wiring.notifier);
+        }
+        (self.inventory, self.wiring) = (Arc::new(inventory), wiring);
+        self.step(Input::Reconfigured(Box::new(self.inventory.rules(can_run))))
+            .ok();
+        self.decider.configure(&self.inventory);
+        (self.shared.inbox)
+            .put(|received| (received.rules, received.warnings) = Default::default());
+        self.sampler.merger.forget_polls();
+        self.wiring.notifier.wake();
+        self.launch_owned();
+        Ok(())
+    }
+
+    fn unwatch(&mut self, service: String) {
+        self.decider.monitor.remove(&service);
+        self.sampler.forget(&service);
+        self.step(Input::Unwatched(service)).ok();
+    }
+
+    /// One that has an incident is left to it.
+    fn launch_owned(&mut self) {
+        let inventory = &self.inventory.clone();
+        for service in inventory.services().iter().filter(|it| it.is_owned()) {
+            let process = Owned { inventory, service };
+            if process.is_running()
+                || (self.decider.control.open_incidents()).any(|it| it.root_cause == service.name)
+            {
+                continue;
+            }
+            match process.start() {
+                Ok(()) => drop(self.step(Input::Launched(service.name.clone()))),
+                Err(error) => tracing::error!(service = service.name, "{error:#}"),
+            }
+        }
+    }
+
+    fn view(&self) -> View {
+        let (now, control, sampler) = (
+            self.shared.clock.now(),
+            &self.decider.control,
+            &self.sampler,
+        );
+        let overview = Overview {
+            time: now.wall,
+            mode: self.inventory.config.mode,
+            paused: control.is_paused(),
+            only_proposes: control.only_proposes(),
+            probe: sampler.probe.status().clone(),
+            model: self.wiring.model.as_ref().map(|(_, status)| status.clone()),
+            store_error: self.shared.writer.error(),
+            failing_receivers: self.wiring.notifier.failing(),
+            host: sampler.tick.host,
+            services: view::services(&self.inventory, sampler, control, now),
+            open_incidents: control.open_incidents().cloned().collect(),
+            still_broken: control.given_up().collect(),
+            incidents_version: self.incidents_version,
+            silences: control.silences().to_vec(),
+        };
+        View {
+            config: self.inventory.config.clone(),
+            inventory: self.inventory.clone(),
+            overview: Arc::new(overview),
+            past: self.past.clone(),
+            model: self.wiring.model.as_ref().map(|(model, _)| model.clone()),
+            ticked: sampler.tick.at,
+            stopping: false,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The tasks that a configuration asks for. Dropping them ends them.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use super::handle::Shared;
+use crate::clock::until_millisecond;
+use crate::inventory::Inventory;
+use crate::llm::Model;
+use crate::notices::Notifier;
+use crate::sources::{poller, rules};
+use crate::status::ModelStatus;
+
+pub struct Wiring {
+    pub model: Option<(Arc<Model>, ModelStatus)>,
+    pub notifier: Notifier,
+    _watchers: JoinSet<()>,
+}
+
+impl Wiring {
+    pub fn start(inventory: &Inventory, poll_mark: &str, shared: &Shared) -> anyhow::Result<Self> {
+        let config = &inventory.config;
+        let model = config
+            .llm
+            .as_ref()
+            .map(Model::new)
+            .transpose()?
+            .map(|model| {
+                let status = ModelStatus {
+                    name: model.name().into(),
+                    calls: 0,
+                    error: None,
+                };
+                (Arc::new(model), status)
+            });
+        // Halfway between two ticks.
+        let first = tokio::time::Instant::now() + until_millisecond(500);
+        let mut watchers = poller::start(inventory, poll_mark, &shared.inbox, first)?;
+        for rule in &config.rules {
+            watchers.spawn(rules::watch(
+                rule.clone(),
+                shared.store.clone(),
+                shared.inbox.clone(),
+            ));
+        }
+        Ok(Self {
+            model,
+            notifier: Notifier::start(config, &shared.store, &shared.writer)?,
+            _watchers: watchers,
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! The process's life: start, reload, stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use sd_notify::NotifyState;
+use sre_store::{Contact, Store, TIDY_EVERY, random_token};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::api::{self, Tokens};
+use crate::blocking;
+use crate::config::{self, Config};
+use crate::engine;
+
+/// How long open requests and the last write may hold up a stop.
+const STOP_TIME: Duration = Duration::from_secs(5);
+
+pub async fn run(config: Config) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+
+    let store = Store::open(&config.data_dir, &config.store)?;
+    let listener = TcpListener::bind(config.listen).await.with_context(|| {
+        format!(
+            "cannot listen on {}; stop what uses it, or change `listen`",
+            config.listen
+        )
+    })?;
+    let address = config::reachable(listener.local_addr()?);
+    let tokens = Tokens {
+        api: config::secret("SRE_TOKEN").or_else(|_| store.folder().token())?,
+        local: random_token()?,
+    };
+    let contact = Contact {
+        address,
+        token: tokens.local.clone(),
+    };
+    let daemon = engine::start(config, store.clone())?;
+    let server = tokio::spawn(api::serve(listener, daemon.clone(), tokens));
+    store.folder().publish(&contact)?;
+    let tidying = tokio::spawn(tidy(store.clone()));
+    tracing::info!(
+        "watching {} services; the dashboard is at http://{address}/",
+        daemon.view().inventory.services().len()
+    );
+    sd_notify::notify(false, &[NotifyState::Ready]).ok();
+
+    loop {
+        tokio::select! {
+            _ = hang_up.recv() => daemon.reload(),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+
+    tracing::info!("stopping");
+    sd_notify::notify(false, &[NotifyState::Stopping]).ok();
+    tidying.abort();
+    store.folder().withdraw();
+    daemon.announce_stop();
+    tokio::time::timeout(STOP_TIME, server).await.ok();
+    tokio::time::timeout(STOP_TIME, daemon.stop()).await.ok();
+    tokio::time::timeout(STOP_TIME, daemon.sync()).await.ok();
+    blocking(move || {
+        store.archive()?;
+        // The log of writes is replayed at the next start, so nothing is lost without this.
+        if let Err(error) = store.checkpoint() {
+            tracing::warn!("the database keeps its log of writes: {error:#}");
+        }
+        Ok(())
+    })
+    .await
+}
+
+async fn tidy(store: Arc<Store>) {
+    // The first round waits, so that start-up has the machine to itself.
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    loop {
+        let store = store.clone();
+        if let Err(error) = blocking(move || store.tidy(jiff::Timestamp::now())).await {
+            tracing::error!("old series can't be rolled up or archived: {error:#}");
+        }
+        tokio::time::sleep(TIDY_EVERY).await;
+    }
+}

@@ -1,0 +1,110 @@
+//! The daemon's present state, as the API, the metrics and the model get it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sre_model::{Figures, Health, Host, Incident, Mode, Signal, Silence, Unit};
+use utoipa::ToSchema;
+
+use crate::config::Protocol;
+use crate::notices::FailingReceiver;
+
+/// All that changes from second to second.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Overview {
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub mode: Mode,
+    pub paused: bool,
+    /// The record of its actions was lost, so each waits for a person until one resumes.
+    #[serde(default)]
+    pub only_proposes: bool,
+    pub probe: ProbeStatus,
+    pub model: Option<ModelStatus>,
+    /// Set while DuckDB refuses writes.
+    pub store_error: Option<String>,
+    #[serde(default)]
+    pub failing_receivers: Vec<FailingReceiver>,
+    pub host: Host,
+    pub services: Vec<ServiceStatus>,
+    pub open_incidents: Vec<Incident>,
+    /// Unresolved incidents whose fault is still there. They can be retried.
+    pub still_broken: Vec<u64>,
+    /// Changes whenever any incident does.
+    pub incidents_version: u64,
+    pub silences: Vec<Silence>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ProbeStatus {
+    pub state: ProbeState,
+    /// What is missing, and the remedy.
+    pub detail: Option<String>,
+    pub lost_events: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProbeState {
+    Active,
+    Disabled,
+    Failed,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ModelStatus {
+    pub name: String,
+    pub calls: u64,
+    /// Set if the latest call failed.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ServiceStatus {
+    pub name: String,
+    pub state: Health,
+    pub k: f64,
+    /// What it calls. A name that is no service's is an external node.
+    pub calls: Vec<String>,
+    pub address: Option<String>,
+    pub protocol: Protocol,
+    pub mode: Mode,
+    /// Over the last ten seconds. `requests` is per second.
+    pub figures: Figures,
+    pub own_ms: Option<f64>,
+    pub waiting: Option<u32>,
+    pub oldest_wait_ms: Option<f64>,
+    /// The latest value of each signal that is one number.
+    #[serde(default)]
+    pub signals: Vec<SignalValue>,
+    pub max_p95_ms: f64,
+    pub max_error_rate: f64,
+    /// Not empty for a gateway.
+    pub upstreams: Vec<String>,
+    /// Traffic is shifted away from it.
+    pub drained: bool,
+    /// The rate to which this gateway sheds load.
+    pub limit_per_second: Option<u32>,
+    pub silenced: bool,
+    /// `/break-it` can inject a fault.
+    pub chaos: bool,
+    pub warning: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct SignalValue {
+    pub signal: Signal,
+    pub label: String,
+    pub unit: Unit,
+    pub value: f64,
+}
+
+impl SignalValue {
+    pub fn new(signal: Signal, value: f64) -> Self {
+        Self {
+            signal,
+            label: signal.row().label.into(),
+            unit: signal.row().unit,
+            value,
+        }
+    }
+}
