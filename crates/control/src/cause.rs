@@ -27,10 +27,11 @@ pub fn kind(evidence: &Evidence) -> CauseKind {
         Busy::Demand => None,
     });
     let by_its_reach = match evidence.breadth {
-        Breadth::Route(_) => CauseKind::OneRoute,
-        Breadth::Client(_) => CauseKind::OneClient,
-        _ if evidence.condition == Liveness::Stalled => CauseKind::Hung,
-        _ => CauseKind::Unknown,
+        Breadth::Route(_) => Some(CauseKind::OneRoute),
+        Breadth::Client(_) => Some(CauseKind::OneClient),
+        _ => None,
     };
-    (by_its_state.or(by_its_alibi).or(by_its_work)).unwrap_or(by_its_reach)
+    let hung = (evidence.condition == Liveness::Stalled).then_some(CauseKind::Hung);
+    let kinds = [by_its_state, by_its_alibi, by_its_reach, by_its_work, hung];
+    kinds.into_iter().flatten().next().unwrap_or_default()
 }

@@ -38,8 +38,9 @@ impl Coordinator {
                 self.close(id, &ending, facts);
             }
         }
-        self.decide(facts);
+        // A replica that has failed its trial is drained again before it is restarted.
         self.review_mitigations(facts);
+        self.decide(facts);
     }
 
     /// An incident follows the blame until it has acted. From then on it stays with its service, so

@@ -69,6 +69,10 @@ impl Planner<'_> {
             .partition(|order| self.did_not_help(order.action, evidence));
         let mut obstacle = None;
         for order in orders {
+            // What has failed here waits with the others, and doesn't take their turn.
+            if obstacle.is_some() && incident.count(order.action, name, ActionOutcome::Failed) > 0 {
+                break;
+            }
             match self.allow(&order, evidence) {
                 Ok(proof) => return Plan::Act(order, proof),
                 Err(reason) => drop(obstacle.get_or_insert(reason)),

@@ -54,12 +54,12 @@ fn not_fading(evidence: &Evidence, _: &Rules) -> Option<Reason> {
 fn checks(disruption: Disruption, evidence: &Evidence) -> &'static [Check] {
     match disruption {
         Disruption::None => &[],
-        Disruption::Sheds => &[own_doing, users_hurt],
+        Disruption::Sheds => &[own_doing, users_hurt, not_narrow],
         Disruption::Reversible if evidence.condition.is_gone() => &[own_doing],
         Disruption::Reversible => &[own_doing, users_hurt, stuck, not_narrow],
         _ if evidence.condition.is_gone() => &[own_doing, ever_well],
         _ => &[
-            own_doing, unintended, users_hurt, stuck, broad, ever_well, not_fading,
+            own_doing, unintended, users_hurt, broad, stuck, ever_well, not_fading,
         ],
     }
 }

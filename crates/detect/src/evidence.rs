@@ -33,9 +33,10 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
     let fresh = || {
         watch
             .whole_tracks()
-            .filter(|it| it.serves(Purpose::Harm) && it.is_fresh(now))
+            .filter(|it| it.serves(Purpose::Harm) && it.is_fresh(watch.vitals.drained, now))
     };
-    let since = fresh().filter_map(|track| track.since).min();
+    let shown = fresh().filter_map(|track| Some(track.bad_at()?.since(track.since.max(cleared)?)));
+    let lasted = shown.max();
     let failures = watch.goodput.failures();
     let overload = (busy == Some(Busy::Surge)).then_some(Symptom::Overload);
     Evidence {
@@ -48,10 +49,8 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
         breadth: culprit.breadth(),
         alibi: culprit.alibi(condition, busy),
         intended: failures.intended > failures.all / 2.0 && culprit.has(Signal::Errors),
-        lasted: since.map_or(Duration::ZERO, |since| {
-            now.since(since.max(cleared.unwrap_or(since)))
-        }),
-        fresh: since.is_some(),
+        lasted: lasted.unwrap_or_default(),
+        fresh: lasted.is_some(),
         fading: culprit.is_fading(),
         depth: system.graph.below(name).len(),
         condition,

@@ -19,7 +19,7 @@ pub struct Evidence {
     /// Most of its failures say that they are on purpose.
     pub intended: bool,
     pub busy: Option<Busy>,
-    /// For how long trouble that is its own has gone on.
+    /// From the first sign of trouble that is its own to the latest.
     pub lasted: Duration,
     /// It showed in the latest ticks.
     pub fresh: bool,

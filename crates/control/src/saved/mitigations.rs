@@ -213,8 +213,10 @@ impl Mitigation {
             BETWEEN_TRIALS
         };
         // Checks that pass say nothing of the routes that they don't ask for.
-        let tested =
-            service.has_checks && facts.outage_of(target).is_some_and(|it| it.evidence.fresh);
+        let tested = service.has_checks
+            && facts
+                .outage_of(target)
+                .is_some_and(|it| it.evidence.lasted >= policy.patience);
         let ready = facts.is(target, |it| it.up) || !service.has_health;
         let due = self.last_trouble.is_none_or(|at| now.since(at) >= pause);
         (!tested && ready && due).then(|| {

@@ -93,7 +93,7 @@ fn an_unsure_or_passive_model_delays_the_remedy_and_cannot_prevent_it() {
 #[test]
 fn a_repeat_is_healed_at_once_and_a_look_alike_or_another_fault_is_not() {
     let mut world = with_model();
-    assert_eq!([to_heal_db(&mut world), to_heal_db(&mut world)], [11, 3]);
+    assert_eq!([to_heal_db(&mut world), to_heal_db(&mut world)], [11, 2]);
     let repeat = world.incident();
     assert_eq!(
         (repeat.diagnosed_by, &repeat.similar_cases, world.consulted),
@@ -116,7 +116,7 @@ fn a_precedent_expires_unless_it_is_proven_again_and_old_records_are_none() {
     to_heal_db(&mut world);
     world.second += 20 * 24 * 3600;
     world.pass(5);
-    assert_eq!(to_heal_db(&mut world), 3);
+    assert_eq!(to_heal_db(&mut world), 2);
     world.second += 20 * 24 * 3600;
     world.pass(5);
     assert_eq!(to_heal_db(&mut world), 11);

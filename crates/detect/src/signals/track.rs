@@ -125,11 +125,11 @@ impl Track {
         self.failing || self.bad_at().is_some_and(|at| now.ticks_since(at) < 2)
     }
 
-    /// Unwell, and bad in the latest ticks.
-    pub fn is_fresh(&self, now: TickTime) -> bool {
-        self.is_unwell()
-            && !self.restored
-            && (self.bad_at()).is_some_and(|at| now.ticks_since(at) < RECENT_TICKS)
+    /// Unwell, and bad in the latest ticks. What a drained service last showed stands until it is
+    /// tested again.
+    pub fn is_fresh(&self, drained: bool, now: TickTime) -> bool {
+        let is_recent = |at| drained || now.ticks_since(at) < RECENT_TICKS;
+        self.is_unwell() && !self.restored && self.bad_at().is_some_and(is_recent)
     }
 
     /// The trigger, while it may still account for what callers see.

@@ -20,6 +20,7 @@ struct Look {
 #[derive(Debug, Default)]
 pub struct Vitals {
     pub role: Role,
+    pub drained: bool,
     /// As last seen.
     pub processes: Option<Processes>,
     looks: VecDeque<Look>,
@@ -27,7 +28,7 @@ pub struct Vitals {
 
 impl Vitals {
     pub fn observe(&mut self, sample: &Sample, troubled: bool, interval: Duration) {
-        (self.role, self.processes) = (sample.role, sample.processes);
+        (self.role, self.drained, self.processes) = (sample.role, sample.drained, sample.processes);
         if !troubled {
             return self.looks.clear();
         }
