@@ -61,6 +61,7 @@ actions! {
         "shift traffic away from {target}", Some("give {target} its traffic back");
     RateLimit: "rate_limit", Sheds, [Overload],
         "limit {target} to {rate} requests a second", Some("lift the limit on {target}");
+    Reload: "reload", Graceful, [Hung, Unknown], "reload {target}", None;
     Alert: "alert", None, [], "tell a person about {target}", None;
     Monitor: "monitor", None, [], "watch {target}", None;
 }

@@ -54,6 +54,9 @@ pub struct Service {
     pub mode: Option<Mode>,
     pub actions: Option<Vec<Action>>,
     pub restart: Option<Restart>,
+    /// `{ command = [...] }` or `{ systemd = "UNIT" }`: replaces its workers, and is tried before a restart.
+    #[serde(default, deserialize_with = "reload")]
+    pub reload: Option<Vec<String>>,
     #[serde(default, with = "humantime_serde")]
     pub grace: Option<Duration>,
     pub run: Option<Run>,
@@ -66,6 +69,23 @@ pub struct Service {
 fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Address>, D::Error> {
     let parsed = String::deserialize(input)?.parse();
     parsed.map(Some).map_err(serde::de::Error::custom)
+}
+
+/// Either way it is a command.
+fn reload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    match Restart::deserialize(input)? {
+        Restart::Command(words) if words.first().is_some_and(|it| !it.is_empty()) => {
+            Ok(Some(words))
+        }
+        Restart::Systemd(unit) if !unit.is_empty() && !unit.contains(['*', '?', '[']) => Ok(Some(
+            ["systemctl", "reload", "--", &unit]
+                .map(String::from)
+                .into(),
+        )),
+        _ => Err(serde::de::Error::custom(
+            "`reload` takes a command, or one systemd unit",
+        )),
+    }
 }
 
 fn default_max_routes() -> usize {

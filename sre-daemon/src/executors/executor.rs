@@ -26,6 +26,7 @@ pub fn can_run(action: Action, service: &Service, inventory: &Inventory) -> bool
         Action::TrafficShift => {
             service.shift.is_some() || inventory.gateway_of(&service.name).is_some()
         }
+        Action::Reload => service.reload.is_some(),
         // Its target is whichever gateway leads to the service.
         Action::RateLimit => true,
         Action::Alert | Action::Monitor => false,
@@ -47,6 +48,13 @@ impl Executor {
                 let limit = |routing: &mut Routing| routing.limit_per_second = order.rate;
                 self.reroute(target.service, target.inventory, limit)
                     .await
+                    .map_err(failed)
+            }
+            Action::Reload => {
+                let words = target.service.reload.as_deref().unwrap_or_default();
+                command::run(words, &target.inventory.config)
+                    .await
+                    .map(drop)
                     .map_err(failed)
             }
             Action::Alert | Action::Monitor => Ok(()),

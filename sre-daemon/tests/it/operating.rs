@@ -166,6 +166,33 @@ async fn a_restart_on_render_lasts_until_the_swap_and_a_refusal_is_a_failed_atte
 }
 
 #[tokio::test]
+async fn a_reload_is_tried_before_a_restart_and_is_counted_and_stored() {
+    let patient = Patient::start().await;
+    let policy = "mode = 'auto'\n[policy]\npatience = '2s'\nverify = '3s'\ncooldown = '0s'";
+    let daemon = Daemon::start(&format!(
+        "{policy}\n{}reload = {{ command = ['true'] }}",
+        patient.curable()
+    ))
+    .await;
+    patient.fall_ill(&daemon).await;
+    let incident = daemon.incident_in("resolved").await;
+    assert_eq!(actions(&incident)[0], "reload web failed");
+    assert!(!patient.fault().exists());
+    assert!(
+        daemon
+            .text("/metrics")
+            .await
+            .contains(r#"action="reload",result="done"} 1"#)
+    );
+    assert_eq!(
+        daemon
+            .sql("SELECT proof FROM actions WHERE action = 'reload'")
+            .await,
+        json!([{"proof": "lasted"}])
+    );
+}
+
+#[tokio::test]
 async fn a_restart_command_that_hangs_is_cut_off() {
     let patient = Patient::start().await;
     let policy = "mode = 'auto'\n[policy]\nmax_attempts = 1\naction_timeout = '1s'";
