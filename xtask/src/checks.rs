@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::build::{self, Profile, npm_script};
 use crate::shell::{Run, as_root, cargo, command, is_root, root, say, target_dir};
 use crate::vm_test::VmTest;
-use crate::{model, setup};
+use crate::{layers, model, setup};
 
 #[derive(Args)]
 pub struct Selection {
@@ -22,6 +22,7 @@ pub struct Selection {
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum Step {
     Format,
+    Layers,
     Clippy,
     Rust,
     Dashboard,
@@ -74,6 +75,7 @@ impl Step {
                         .args(["fmt", "--all", "--check", "--manifest-path", manifest])
                         .run()
                 }),
+            Self::Layers => layers::check(),
             Self::Clippy => clippy(),
             Self::Rust => rust_tests(),
             Self::Dashboard => {

@@ -5,6 +5,7 @@ mod bench;
 mod build;
 mod checks;
 mod guest;
+mod layers;
 mod licences;
 mod model;
 mod package;

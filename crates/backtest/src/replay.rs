@@ -127,7 +127,7 @@ fn run(history: &History, mut monitor: Monitor, progress: &mut Progress) -> Vec<
         for event in monitor.observe(&history.tick(round)).events {
             let (id, state) = match event {
                 Transition::Opened(outage) => {
-                    open.insert(outage.id, Incident::new(outage, time));
+                    open.insert(outage.id, Incident::new(*outage, time));
                     continue;
                 }
                 Transition::Recovered(id) => (id, State::Resolved),

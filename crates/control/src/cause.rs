@@ -1,13 +1,13 @@
 //! The kind of cause that the evidence shows.
 
-use sre_model::{Alibi, Breadth, Busy, CauseKind, Evidence, HostTrouble, Liveness};
+use sre_model::{Alibi, Breadth, Busy, CauseKind, Evidence, HostTrouble, ProcessState};
 
 pub fn kind(evidence: &Evidence) -> CauseKind {
     let by_its_state = match evidence.condition {
         _ if evidence.alibi == Some(Alibi::Outside) => Some(CauseKind::Dependency),
-        Liveness::Gone => Some(CauseKind::Crash),
-        Liveness::OutOfMemory => Some(CauseKind::OutOfMemory),
-        Liveness::Frozen => Some(CauseKind::Frozen),
+        ProcessState::Gone => Some(CauseKind::Crash),
+        ProcessState::OutOfMemory => Some(CauseKind::OutOfMemory),
+        ProcessState::Frozen => Some(CauseKind::Frozen),
         _ => evidence.intended.then_some(CauseKind::Maintenance),
     };
     let by_its_alibi = evidence.alibi.as_ref().map(|alibi| match alibi {
@@ -31,7 +31,7 @@ pub fn kind(evidence: &Evidence) -> CauseKind {
         Breadth::Client(_) => Some(CauseKind::OneClient),
         _ => None,
     };
-    let hung = (evidence.condition == Liveness::Stalled).then_some(CauseKind::Hung);
+    let hung = (evidence.condition == ProcessState::Stalled).then_some(CauseKind::Hung);
     let kinds = [by_its_state, by_its_alibi, by_its_reach, by_its_work, hung];
     kinds.into_iter().flatten().next().unwrap_or_default()
 }

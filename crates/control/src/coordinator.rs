@@ -6,7 +6,7 @@ use sre_model::{Case, Failure, Occasion, Order, Outage, Stage, Verdict};
 
 use crate::facts::Facts;
 use crate::incidents::Incidents;
-use crate::io::{Effect, Question, Refused};
+use crate::io::{Effect, ModelQuestion, Refused};
 use crate::memory::Memory;
 use crate::plan::Turns;
 use crate::record::{self, Ending};
@@ -76,7 +76,7 @@ impl Coordinator {
         self.incidents.last_id += 1;
         let (id, limits) = (self.incidents.last_id, &self.saved.limits);
         let response = Response::open(id, outage, limits, &self.memory, facts);
-        if response.asking {
+        if response.wants_the_model() {
             let (incident, turns) = (&response.incident, Turns::default());
             let orders = response
                 .planner(limits, &turns, facts)
@@ -85,7 +85,7 @@ impl Coordinator {
                 .similar_cases
                 .iter()
                 .filter_map(|&id| self.memory.case(id));
-            self.effects.push(Effect::Consult(Box::new(Question {
+            self.effects.push(Effect::Consult(Box::new(ModelQuestion {
                 incident: incident.clone(),
                 possible: orders.iter().map(|order| order.action).collect(),
                 similar: similar.cloned().collect(),

@@ -13,7 +13,7 @@ const KEPT_CLOSED: usize = 50;
 
 /// What of an open incident is worth a write at once. Its figures change with every tick.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Written {
+struct Fingerprint {
     moments: usize,
     state: State,
     hold: Option<Hold>,
@@ -25,7 +25,7 @@ pub struct Incidents {
     pub open: BTreeMap<u64, Response>,
     pub closed: BTreeMap<u64, Incident>,
     pub last_id: u64,
-    written: BTreeMap<u64, Written>,
+    written: BTreeMap<u64, Fingerprint>,
     /// Closed ones that have changed, with the moments that they had before.
     amended: BTreeMap<u64, usize>,
     news: Vec<(u64, Occasion)>,
@@ -40,9 +40,9 @@ impl Incidents {
             let moments = incident.timeline.len();
             self.written.insert(
                 incident.id,
-                Written {
+                Fingerprint {
                     moments,
-                    ..Written::default()
+                    ..Fingerprint::default()
                 },
             );
             self.open
@@ -108,7 +108,7 @@ impl Incidents {
         notices
             .extend(news.filter_map(|(id, occasion)| Some(tell(self.closed.get(&id)?, occasion))));
         for (&id, Response { incident, news, .. }) in &mut self.open {
-            let present = Written {
+            let present = Fingerprint {
                 moments: incident.timeline.len(),
                 state: incident.state,
                 hold: incident.hold,

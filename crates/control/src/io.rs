@@ -78,7 +78,7 @@ pub enum Effect {
         text: String,
     },
     Tell(Box<Incident>, Occasion),
-    Consult(Box<Question>),
+    Consult(Box<ModelQuestion>),
     Closed(Box<Incident>),
     /// Its result comes back as [`Input::Ended`]. No other order for its target comes before that.
     Run {
@@ -90,7 +90,7 @@ pub enum Effect {
 
 /// What the model is asked about.
 #[derive(Debug)]
-pub struct Question {
+pub struct ModelQuestion {
     pub incident: Incident,
     /// The remedies that policy would consider on the root cause.
     pub possible: Vec<Action>,

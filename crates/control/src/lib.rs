@@ -4,14 +4,12 @@
 //! That rests on `proof`, on what is `saved` across incidents, and on the `memory` of earlier ones.
 //! Every sentence comes from `words` and `postmortem`.
 
-mod advice;
 mod cause;
 mod control;
 mod coordinator;
 mod facts;
 mod incidents;
 mod io;
-mod load;
 mod memory;
 mod plan;
 pub mod postmortem;
@@ -22,10 +20,9 @@ mod response;
 mod rules;
 mod saved;
 mod tuning;
-mod verify;
 mod words;
 
 pub use control::Control;
-pub use io::{Command, Effect, Input, Question, Refused};
+pub use io::{Command, Effect, Input, ModelQuestion, Refused};
 pub use rules::{Managed, Policy, Rules};
 pub use saved::Saved;

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sre_model::{Action, ActionOutcome, Disruption, Evidence, Incident, Liveness, Order, Proof};
+use sre_model::{
+    Action, ActionOutcome, Disruption, Evidence, Incident, Order, ProcessState, Proof,
+};
 
 use crate::cause;
 use crate::facts::Facts;
@@ -148,7 +150,7 @@ impl Planner<'_> {
     /// A restart that the trouble outlived is no cure for it. A process that is gone or frozen can
     /// always use another.
     fn did_not_help(&self, action: Action, evidence: &Evidence) -> bool {
-        let runs = !evidence.condition.is_gone() && evidence.condition != Liveness::Frozen;
+        let runs = !evidence.condition.is_gone() && evidence.condition != ProcessState::Frozen;
         let mut earlier = self.incident.remedies().filter(|it| it.action == action);
         action.is_disruptive() && runs && earlier.any(|it| it.ineffective)
     }

@@ -8,7 +8,7 @@ use sre_model::{Breadth, Disruption, Evidence, Harm, Proof};
 use crate::reason::Reason;
 use crate::rules::Rules;
 
-type Check = fn(&Evidence, &Rules) -> Option<Reason>;
+type ProofCheck = fn(&Evidence, &Rules) -> Option<Reason>;
 
 fn own_doing(evidence: &Evidence, _: &Rules) -> Option<Reason> {
     evidence.alibi.clone().map(Reason::Alibi)
@@ -51,7 +51,7 @@ fn not_fading(evidence: &Evidence, _: &Rules) -> Option<Reason> {
 
 /// The less an action costs when it is needless, the less it must answer. A process that is gone
 /// answers all at once, unless its address may be a mistake.
-fn checks(disruption: Disruption, evidence: &Evidence) -> &'static [Check] {
+fn checks(disruption: Disruption, evidence: &Evidence) -> &'static [ProofCheck] {
     match disruption {
         Disruption::None => &[],
         Disruption::Sheds => &[own_doing, users_hurt, not_narrow],

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use sre_model::{
-    Alibi, Breadth, Busy, CauseKind, DiagnosedBy, Evidence, Incident, Liveness, Outage, Proof,
+    Alibi, Breadth, Busy, CauseKind, DiagnosedBy, Evidence, Incident, Outage, ProcessState, Proof,
     Trigger,
 };
 
@@ -136,7 +136,7 @@ pub fn cause(kind: CauseKind, outage: &Outage) -> String {
         (CauseKind::Hung, ..) => format!("{name} takes requests, and completes none"),
         (CauseKind::Maintenance, ..) => reason(&Reason::Intended, name),
         (CauseKind::OneRoute | CauseKind::OneClient, ..) => breadth(&outage.evidence.breadth, name),
-        _ if outage.evidence.condition == Liveness::Refusing => {
+        _ if outage.evidence.condition == ProcessState::Refusing => {
             format!("{name} runs, and accepts no connections")
         }
         (CauseKind::Unknown, ..) | (_, None | Some(Alibi::Outside), None) => headline.into(),

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use sre_model::{
-    Alibi, Breadth, Busy, Evidence, Harm, Health, Liveness, Purpose, Role, Signal, Symptom, Trigger,
+    Alibi, Breadth, Busy, Evidence, Harm, Health, ProcessState, Purpose, Role, Signal, Symptom,
+    Trigger,
 };
 
 use crate::clock::TickTime;
@@ -107,22 +108,22 @@ impl Culprit<'_> {
         }
     }
 
-    fn liveness(&self) -> Liveness {
+    fn liveness(&self) -> ProcessState {
         let (processes, polls) = (self.watch.vitals.processes, &self.watch.polls);
         let refuses = self.compared.down && polls.track.is_unwell();
         if refuses && !processes.map_or(polls.refuted, |it| it.alive) {
             match self.system.machine.has_killed_for_memory() {
-                true => Liveness::OutOfMemory,
-                false => Liveness::Gone,
+                true => ProcessState::OutOfMemory,
+                false => ProcessState::Gone,
             }
         } else if processes.is_some_and(|it| it.stopped) {
-            Liveness::Frozen
+            ProcessState::Frozen
         } else if refuses && !polls.refuted {
-            Liveness::Refusing
+            ProcessState::Refusing
         } else if self.is_slow() && !self.watch.vitals.completes_requests() {
-            Liveness::Stalled
+            ProcessState::Stalled
         } else {
-            Liveness::Answering
+            ProcessState::Answering
         }
     }
 
@@ -174,13 +175,13 @@ impl Culprit<'_> {
         }
     }
 
-    fn alibi(&self, condition: Liveness, busy: Option<Busy>) -> Option<Alibi> {
+    fn alibi(&self, condition: ProcessState, busy: Option<Busy>) -> Option<Alibi> {
         let (system, name) = (self.system, self.name);
         if !self.watch.watched {
             return Some(Alibi::Outside);
         }
         // No callee stops a process or closes its port.
-        if !matches!(condition, Liveness::Answering | Liveness::Stalled) {
+        if !matches!(condition, ProcessState::Answering | ProcessState::Stalled) {
             return None;
         }
         if !system.ranking.is_origin(name) {

@@ -14,7 +14,7 @@ const MAX_SUSPECTS: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transition {
-    Opened(Outage),
+    Opened(Box<Outage>),
     /// Every member had two healthy evaluations on the signals that failed.
     Recovered(OutageId),
     /// A lasting new level became the baseline. It ends the outage, and is no recovery.
@@ -36,7 +36,7 @@ struct Open {
 
 /// Why several origins are one outage.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Shared {
+enum CommonCause {
     Surge,
     Crowd,
 }
@@ -47,7 +47,7 @@ struct Index {
     by_culprit: BTreeMap<String, OutageId>,
     /// By where its trouble now turns out to come from.
     by_origin: BTreeMap<String, OutageId>,
-    by_shared: BTreeMap<Shared, OutageId>,
+    by_shared: BTreeMap<CommonCause, OutageId>,
     /// By the callees of a member that was never well, and whose calls are not measured. Nothing
     /// tells their troubles from its own.
     by_blind_caller: BTreeMap<String, OutageId>,
@@ -143,8 +143,12 @@ impl Outages {
             }
         }
         let new = self.open.range(first_new..);
-        new.filter_map(|(&id, _)| self.describe(id, system).map(Transition::Opened))
-            .collect()
+        new.filter_map(|(&id, _)| {
+            self.describe(id, system)
+                .map(Box::new)
+                .map(Transition::Opened)
+        })
+        .collect()
     }
 
     fn index(&self, system: &System) -> Index {
@@ -326,7 +330,7 @@ impl Outages {
     }
 }
 
-fn shared(name: &str, system: &System) -> Option<Shared> {
-    (system.is_overloaded(name).then_some(Shared::Surge))
-        .or(system.crowd.contains(name).then_some(Shared::Crowd))
+fn shared(name: &str, system: &System) -> Option<CommonCause> {
+    (system.is_overloaded(name).then_some(CommonCause::Surge))
+        .or(system.crowd.contains(name).then_some(CommonCause::Crowd))
 }

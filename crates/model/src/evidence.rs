@@ -10,7 +10,7 @@ pub struct Evidence {
     pub harm: Harm,
     /// What is wrong with it at present.
     pub symptoms: BTreeSet<Symptom>,
-    pub condition: Liveness,
+    pub condition: ProcessState,
     /// One of the failing signals has been seen well.
     pub was_well: bool,
     pub breadth: Breadth,
@@ -43,7 +43,7 @@ pub enum Harm {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Liveness {
+pub enum ProcessState {
     /// It answers, however badly.
     #[default]
     Answering,
@@ -57,7 +57,7 @@ pub enum Liveness {
     OutOfMemory,
 }
 
-impl Liveness {
+impl ProcessState {
     pub fn is_gone(self) -> bool {
         matches!(self, Self::Gone | Self::OutOfMemory)
     }

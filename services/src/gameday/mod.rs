@@ -23,7 +23,8 @@ use crate::{Options, Programs, Stack};
 /// The floor to which learning can lower the z-score's threshold.
 const LOWEST_K: f64 = 1.5;
 const RIGHT_PERCENT: usize = 95;
-const MEDIAN_RECOVERY: Duration = Duration::from_secs(8);
+/// A first restart of a live process waits out its patience.
+const MEDIAN_RECOVERY: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
 pub struct Settings {

@@ -83,7 +83,6 @@ impl Trial {
             .iter()
             .find(|(broken, _)| *broken == service)
         {
-            Some((_, fault)) if fault.persistent => restarts,
             Some(_) => restarts.min(1),
             None => 0,
         };
@@ -238,12 +237,12 @@ mod tests {
     }
 
     #[test]
-    fn a_restart_is_warranted_only_while_a_fault_is_there() {
+    fn only_the_first_restart_of_a_broken_service_is_warranted() {
         let warranted = |case| trial(case, "inventory", [1, 0, 3, 0]).warranted_restarts();
         assert_eq!(warranted(Case::one("inventory", Mode::Errors)), 1);
         assert_eq!(
             warranted(Case::one("inventory", Fault::persistent(Mode::Errors))),
-            3
+            1
         );
         assert_eq!(warranted(Case::Overload("inventory")), 0);
     }

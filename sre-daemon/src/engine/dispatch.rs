@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sre_control::{Effect, Input, Question};
+use sre_control::{Effect, Input, ModelQuestion};
 use sre_model::{Failure, Incident, Order};
 use sre_store::Record;
 
@@ -102,9 +102,9 @@ impl Dispatch<'_> {
         });
     }
 
-    fn consult(&self, question: &Question, services: &[ServiceStatus]) -> Option<()> {
+    fn consult(&self, question: &ModelQuestion, services: &[ServiceStatus]) -> Option<()> {
         let (model, shared) = (self.wiring.model.as_ref()?.0.clone(), self.shared.clone());
-        let Question {
+        let ModelQuestion {
             incident,
             possible,
             similar,

@@ -20,15 +20,15 @@ pub struct Inventory {
 
 impl Inventory {
     pub(super) fn new(config: Arc<Config>, services: Vec<Service>) -> Self {
-        let placed = || services.iter().zip(0..services.len());
-        let upstreams = placed().rev().flat_map(|(gateway, place)| {
+        let placed = || services.iter().enumerate();
+        let upstreams = placed().rev().flat_map(|(place, gateway)| {
             (gateway.upstreams().iter()).map(move |upstream| (upstream.clone(), place))
         });
         Self {
             config,
             gateways: upstreams.collect(),
             places: placed()
-                .map(|(it, place)| (it.name.clone(), place))
+                .map(|(place, it)| (it.name.clone(), place))
                 .collect(),
             services,
         }

@@ -8,7 +8,8 @@ use fastrand::Rng;
 use sre_control::{Command, Control, Effect, Input, Rules, Saved};
 use sre_model::{
     Action, ActionOutcome, Alibi, Breadth, Busy, Case, Condition, Evidence, Failure, Findings,
-    Harm, Health, Incident, Liveness, Mode, Order, Outage, OutageId, Proof, Seen, Suspect, Symptom,
+    Harm, Health, Incident, Mode, Order, Outage, OutageId, ProcessState, Proof, Seen, Suspect,
+    Symptom,
 };
 
 use crate::simulation::{replicas, rules, time};
@@ -42,10 +43,10 @@ fn one_in(random: &mut Rng, chances: u8) -> bool {
 
 fn arbitrary_evidence(random: &mut Rng) -> Evidence {
     let conditions = [
-        Liveness::Answering,
-        Liveness::Stalled,
-        Liveness::Frozen,
-        Liveness::Gone,
+        ProcessState::Answering,
+        ProcessState::Stalled,
+        ProcessState::Frozen,
+        ProcessState::Gone,
     ];
     let harms = [
         Harm::Unseen,

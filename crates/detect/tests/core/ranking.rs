@@ -1,7 +1,7 @@
 //! Who is blamed, where the figures are thin or the graph is awkward.
 
 use sre_detect::diagnose;
-use sre_model::{Alibi, Call, Host, HostTrouble, Liveness, Poll, Sample, Tick};
+use sre_model::{Alibi, Call, Host, HostTrouble, Poll, ProcessState, Sample, Tick};
 
 use crate::series::{Watch, failing, idle, is_overloaded, polled, taking, traffic, well};
 
@@ -307,9 +307,9 @@ fn a_full_disk_explains_errors_and_an_oom_kill_explains_a_death() {
     };
     let full = Some(Alibi::Host(HostTrouble::DiskFull(1.0)));
     for (sample, alibi, condition) in [
-        (failing(0.5), full, Liveness::Answering),
-        (taking(400.0), None, Liveness::Answering),
-        (polled(Poll::Unreachable), None, Liveness::OutOfMemory),
+        (failing(0.5), full, ProcessState::Answering),
+        (taking(400.0), None, ProcessState::Answering),
+        (polled(Poll::Unreachable), None, ProcessState::OutOfMemory),
     ] {
         let mut watch = Watch::warmed_up();
         watch.host = host;

@@ -30,7 +30,7 @@ impl Watch {
         self.evaluations.extend(observation.evaluations);
         for event in observation.events {
             match event {
-                Transition::Opened(outage) => self.opened.push((self.now, outage)),
+                Transition::Opened(outage) => self.opened.push((self.now, *outage)),
                 Transition::Recovered(id) => self.recovered.push((self.now, id)),
                 Transition::LevelAccepted { outage, .. } => self.accepted.push((self.now, outage)),
             }

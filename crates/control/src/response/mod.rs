@@ -1,24 +1,33 @@
 //! One open incident, from its diagnosis through its attempts.
 
+mod advice;
+mod diagnosis;
+mod holding;
+mod load;
+mod proposal;
+mod verify;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use sre_model::{
-    Action, ActionOutcome, Consultation, DiagnosedBy, Disruption, Failure, Hold, Incident, Mode,
-    Now, Occasion, Order, Outage, OutageId, Pattern, Proof, Seen, Stage, State,
+    Action, ActionOutcome, Consultation, DiagnosedBy, Failure, Hold, Incident, Mode, Now, Occasion,
+    Order, Outage, OutageId, Proof, Seen, Stage, State,
 };
 
-use crate::advice::{self, Advice};
+use self::diagnosis::Diagnosis;
+use self::holding::Holding;
+use self::load::LoadHistory;
+use self::proposal::{Fate, Proposal};
+use self::verify::{Progress, Verification};
 use crate::facts::Facts;
 use crate::io::Refused;
-use crate::load::LoadHistory;
-use crate::memory::{Memory, Recollection};
+use crate::memory::Memory;
 use crate::plan::{Plan, Planner, Turns};
-use crate::reason::{Reason, Urgency};
+use crate::reason::Reason;
 use crate::record::{self, Ending};
 use crate::saved::Limits;
-use crate::verify::{Progress, Verification};
-use crate::{proof, words};
+use crate::words;
 
 /// The pause after the last check declined an action, as for a unit that is starting.
 const AFTER_DECLINE: Duration = Duration::from_secs(10);
@@ -28,11 +37,7 @@ enum Phase {
     Deciding,
     /// No decision before this time.
     Resting(Timestamp),
-    /// An approved action runs as soon as the evidence shows that it is still needed.
-    Proposed {
-        approved: bool,
-        opposed_since: Option<Timestamp>,
-    },
+    Proposed(Proposal),
     Acting,
     Verifying(Verification),
 }
@@ -49,53 +54,32 @@ pub struct Response {
     pub outage: Option<OutageId>,
     /// What people are yet to be told.
     pub news: Vec<Occasion>,
-    /// The model has been asked, and has not answered.
-    pub asking: bool,
     phase: Phase,
-    advice: Advice,
-    recalled: (Option<Pattern>, Recollection),
-    /// The last time that anything spoke against a restart.
-    doubted_at: Option<Timestamp>,
-    held_since: Timestamp,
-    /// The holds that the timeline has named since the last action.
-    named: Vec<Hold>,
+    diagnosis: Diagnosis,
+    holding: Holding,
     load: LoadHistory,
 }
 
 impl Response {
-    fn new(incident: Incident, phase: Phase, now: Now) -> Self {
+    fn new(incident: Incident, phase: Phase) -> Self {
         Self {
             incident,
             outage: None,
             news: Vec::new(),
-            asking: false,
             phase,
-            advice: Advice::default(),
-            recalled: Default::default(),
-            doubted_at: None,
-            held_since: now.steady,
-            named: Vec::new(),
+            diagnosis: Diagnosis::default(),
+            holding: Holding::default(),
             load: LoadHistory::default(),
         }
     }
 
     pub fn open(id: u64, outage: &Outage, limits: &Limits, memory: &Memory, facts: &Facts) -> Self {
-        let mut response = Self::new(record::open(id, outage, facts), Phase::Deciding, facts.now);
-        response.outage = Some(outage.id);
-        response.name_deploy(limits, facts);
-        response.recall(outage, memory, facts);
-        let supported = outage.suspects.iter().any(|suspect| suspect.supported);
-        let incident = &mut response.incident;
-        if let Some(action) = response.recalled.1.worked.filter(|_| supported) {
-            let why = format!("{} worked on the same fault before", action.name());
-            record::diagnosed(incident, DiagnosedBy::Memory, &why, facts);
-        } else if facts.rules.has_model {
-            response.asking = true;
-        } else {
-            let why = incident.cause.summary.clone();
-            record::diagnosed(incident, DiagnosedBy::Evidence, &why, facts);
+        let mut incident = record::open(id, outage, facts);
+        Self {
+            diagnosis: Diagnosis::begin(&mut incident, outage, &limits.starts, memory, facts),
+            outage: Some(outage.id),
+            ..Self::new(incident, Phase::Deciding)
         }
-        response
     }
 
     /// An action that was written down may or may not have run. It is never run again, only verified.
@@ -118,17 +102,16 @@ impl Response {
                 (attempt.outcome, incident.state) = (ActionOutcome::Verifying, State::Verifying);
                 Phase::Verifying(Verification::new(attempt.action, now))
             }
-            Some(attempt) if attempt.outcome == ActionOutcome::Proposed => Phase::Proposed {
-                approved: false,
-                opposed_since: None,
-            },
+            Some(attempt) if attempt.outcome == ActionOutcome::Proposed => {
+                Phase::Proposed(Proposal::default())
+            }
             _ => Phase::Deciding,
         };
-        Self::new(incident, phase, now)
+        Self::new(incident, phase)
     }
 
-    pub fn is_acting(&self) -> bool {
-        matches!(self.phase, Phase::Acting)
+    pub fn wants_the_model(&self) -> bool {
+        self.diagnosis.asking
     }
 
     /// Adds what it has under way.
@@ -147,30 +130,8 @@ impl Response {
     /// The blame has moved within its outage.
     pub fn blame(&mut self, outage: &Outage, limits: &Limits, facts: &Facts) {
         self.withdraw_proposal();
-        let incident = &mut self.incident;
-        (incident.root_cause, incident.after_deploy) = (outage.culprit().into(), false);
-        (incident.patterns, incident.doubted_seconds) = Default::default();
-        record::describe(incident, outage);
-        let text = format!(
-            "The evidence now names {}: {}",
-            incident.root_cause, incident.cause.summary
-        );
-        incident.note(facts.now.wall, Stage::Diagnosed, text);
-        (self.recalled, self.advice, self.doubted_at) = Default::default();
-        self.name_deploy(limits, facts);
-    }
-
-    fn name_deploy(&mut self, limits: &Limits, facts: &Facts) {
-        let incident = &mut self.incident;
-        if let Some(age) = limits.starts.recent_deploy(&incident.root_cause, facts) {
-            incident.after_deploy = true;
-            let text = format!(
-                "{} was deployed {} s earlier",
-                incident.root_cause,
-                age.as_secs()
-            );
-            incident.note(incident.opened_at, Stage::Deploy, text);
-        }
+        self.diagnosis
+            .revise(&mut self.incident, outage, &limits.starts, facts);
     }
 
     pub fn deployed(&mut self, service: &str, now: Now) {
@@ -183,22 +144,8 @@ impl Response {
             );
         }
         if incident.root_cause == service {
-            (incident.after_deploy, self.doubted_at) = (true, Some(now.steady));
-        }
-    }
-
-    fn recall(&mut self, outage: &Outage, memory: &Memory, facts: &Facts) {
-        let pattern = record::pattern(outage);
-        if facts.rules.learning && self.recalled.0 != Some(pattern) {
-            self.recalled = (
-                Some(pattern),
-                memory.recall(&self.incident, pattern, facts.now),
-            );
-            if self.incident.similar_cases.is_empty() {
-                self.incident
-                    .similar_cases
-                    .clone_from(&self.recalled.1.similar);
-            }
+            incident.after_deploy = true;
+            self.diagnosis.doubt(now);
         }
     }
 
@@ -217,10 +164,15 @@ impl Response {
             self.news.push(Occasion::Opened);
         }
         if let Some(outage) = facts.outage_of(&name) {
-            self.weigh_evidence(outage, memory, facts);
+            self.outage = Some(outage.id);
+            record::absorb(&mut self.incident, outage);
+            if !matches!(self.phase, Phase::Acting | Phase::Verifying(_)) {
+                self.diagnosis
+                    .weigh(&mut self.incident, outage, memory, facts);
+            }
         }
         // The action's own result comes first, so that it is recorded truly.
-        if self.is_acting() {
+        if matches!(self.phase, Phase::Acting) {
             return None;
         }
         if let Some(triggers) = self.outage.and_then(|id| facts.findings.accepted.get(&id)) {
@@ -235,42 +187,12 @@ impl Response {
         None
     }
 
-    fn weigh_evidence(&mut self, outage: &Outage, memory: &Memory, facts: &Facts) {
-        let (evidence, now) = (&outage.evidence, facts.now);
-        self.outage = Some(outage.id);
-        record::absorb(&mut self.incident, outage);
-        if matches!(self.phase, Phase::Acting | Phase::Verifying(_)) {
-            return;
-        }
-        let doubt = proof::doubt(Disruption::Restarts, evidence, facts.rules);
-        if doubt.is_some_and(|doubt| doubt.refutes()) {
-            self.doubted_at = Some(now.steady);
-        } else if evidence.fresh && !evidence.condition.is_gone() {
-            let lasted = evidence.lasted.min(self.undoubted(now)).as_secs_f64();
-            self.incident.doubted_seconds =
-                Some(lasted.max(self.incident.doubted_seconds.unwrap_or(0.0)));
-        }
-        if evidence.fresh {
-            self.recall(outage, memory, facts);
-            if self
-                .incident
-                .remedies()
-                .all(|it| !it.action.is_disruptive())
-            {
-                record::describe(&mut self.incident, outage);
-            }
-        }
-    }
-
-    fn undoubted(&self, now: Now) -> Duration {
-        self.doubted_at.map_or(Duration::MAX, |at| now.since(at))
-    }
-
     fn verify(&mut self, name: &str, limits: &mut Limits, facts: &Facts) {
         let Phase::Verifying(verification) = &mut self.phase else {
             return;
         };
-        let (outcome, text) = match verification.review(name, self.advice.cautious, facts) {
+        let (outcome, text) = match verification.review(name, self.diagnosis.advice.cautious, facts)
+        {
             Progress::Pending => return,
             Progress::Up => return limits.mitigations.hasten_trial(name),
             Progress::Failed(setback) => {
@@ -317,20 +239,20 @@ impl Response {
         turns: &'a Turns,
         facts: &'a Facts,
     ) -> Planner<'a> {
-        let is_approved = matches!(self.phase, Phase::Proposed { approved: true, .. });
+        let is_approved = matches!(&self.phase, Phase::Proposed(it) if it.approved);
         Planner {
             facts,
             limits,
             turns,
             incident: &self.incident,
-            recalled: &self.recalled.1,
-            advised: self.advice.first,
+            recalled: &self.diagnosis.recalled,
+            advised: self.diagnosis.advice.first,
             approved: self
                 .incident
                 .proposal()
                 .filter(|_| is_approved)
                 .map(|it| it.action),
-            undoubted: self.undoubted(facts.now),
+            undoubted: self.diagnosis.undoubted(facts.now),
         }
     }
 
@@ -338,39 +260,22 @@ impl Response {
         let now = facts.now;
         match self.phase {
             Phase::Resting(until) if now.steady >= until => self.phase = Phase::Deciding,
-            Phase::Deciding | Phase::Proposed { .. } => {}
+            Phase::Deciding | Phase::Proposed(_) => {}
             _ => return None,
         }
         let mut plan = self.planner(limits, turns, facts).next();
-        if matches!(plan, Plan::Act(..)) && self.advice.not_before > Some(now.steady) {
+        if matches!(plan, Plan::Act(..)) && self.diagnosis.advice.not_before > Some(now.steady) {
             plan = Plan::Hold(Reason::ModelUnsure(facts.rules.policy.verify));
         }
-        if let Phase::Proposed {
-            approved,
-            opposed_since,
-        } = &mut self.phase
-        {
-            let proposed = self.incident.proposal().map(|it| it.action);
-            let stands = match &plan {
-                Plan::Act(order, proof) if Some(order.action) == proposed && *approved => {
+        if let Phase::Proposed(proposal) = &mut self.phase {
+            match (proposal.review(&mut self.incident, &plan, facts), &plan) {
+                (Fate::Runs, Plan::Act(order, proof)) => {
                     self.incident.conclude(ActionOutcome::Running, None);
                     return Some(self.act(order.clone(), *proof, now));
                 }
-                Plan::Act(order, _) => Some(order.action) == proposed,
-                Plan::Hold(reason) => !reason.refutes() && *reason != Reason::NoRemedy,
-                Plan::GiveUp(_) => false,
-            };
-            *opposed_since = (!stands).then(|| opposed_since.unwrap_or(now.steady));
-            if let (Plan::Hold(reason), true) = (&plan, *approved) {
-                let why = words::reason(reason, &self.incident.root_cause);
-                (self.incident.status, self.incident.hold) =
-                    (format!("Approved, and held: {why}"), Some(reason.hold()));
+                (Fate::Lapses, _) => self.withdraw_proposal(),
+                _ => return None,
             }
-            // A person must not be asked afresh for every waver in the evidence.
-            if opposed_since.is_none_or(|since| now.since(since) < facts.rules.policy.verify) {
-                return None;
-            }
-            self.withdraw_proposal();
         }
         match plan {
             Plan::Act(order, proof) => self.propose(order, proof, limits, facts),
@@ -383,7 +288,7 @@ impl Response {
     }
 
     fn withdraw_proposal(&mut self) {
-        if matches!(self.phase, Phase::Proposed { .. }) {
+        if matches!(self.phase, Phase::Proposed(_)) {
             (self.incident).conclude(
                 ActionOutcome::Skipped,
                 Some("no longer the next step".into()),
@@ -392,39 +297,16 @@ impl Response {
         }
     }
 
-    /// Says why nothing is being done. People are told once for each kind of reason.
     fn hold(&mut self, reason: &Reason, facts: &Facts) {
-        let (incident, now, hold) = (&mut self.incident, facts.now, reason.hold());
-        if incident.hold.replace(hold) != Some(hold) {
-            self.held_since = now.steady;
-        }
-        let was_told = incident.actions.iter().any(|it| it.hold == Some(hold));
-        let needs_person = match reason.urgency() {
-            Urgency::Never => false,
-            Urgency::IfItLasts => {
-                was_told || now.since(self.held_since) >= facts.rules.policy.patience
-            }
-            Urgency::Now => true,
-        };
-        incident.status = words::held(reason, &incident.root_cause, needs_person);
-        incident.state = if self.asking {
+        let tells = self.holding.explain(&mut self.incident, reason, facts);
+        self.incident.state = if self.diagnosis.asking {
             State::Diagnosing
         } else {
             State::Watching
         };
-        let tells = needs_person && !was_told;
-        if tells {
-            let why = words::reason(reason, &incident.root_cause);
-            let alert = incident.attempt(now.wall, Action::Alert, ActionOutcome::Done);
-            (alert.detail, alert.hold) = (Some(why), Some(hold));
-            // The notice of the opening, if it has yet to go out, will say it.
-            if incident.announced && !self.news.contains(&Occasion::Opened) {
-                self.news.push(Occasion::Alert);
-            }
-        }
-        if tells || !self.named.contains(&hold) {
-            self.named.push(hold);
-            incident.note(now.wall, Stage::Policy, incident.status.clone());
+        // The notice of the opening, if it has yet to go out, will say it.
+        if tells && self.incident.announced && !self.news.contains(&Occasion::Opened) {
+            self.news.push(Occasion::Alert);
         }
     }
 
@@ -465,10 +347,7 @@ impl Response {
                 incident.enter(now.wall, State::AwaitingApproval, Stage::Policy, status);
                 incident.hold = None;
                 self.news.push(Occasion::Approval);
-                self.phase = Phase::Proposed {
-                    approved: false,
-                    opposed_since: None,
-                };
+                self.phase = Phase::Proposed(Proposal::default());
                 None
             }
             Mode::Auto => {
@@ -491,7 +370,7 @@ impl Response {
             incident.remedies().count(),
             words::proof(proof)
         );
-        if self.named.contains(&Hold::Declined) {
+        if self.holding.has_named(Hold::Declined) {
             (incident.state, incident.status) = (State::Remediating, status);
         } else {
             incident.enter(now.wall, State::Remediating, Stage::Action, status);
@@ -509,7 +388,7 @@ impl Response {
     ) {
         let now = facts.now;
         if !matches!(result, Err(Failure::Declined(_))) {
-            self.named.clear();
+            self.holding = Holding::default();
         }
         match result {
             Ok(()) => {
@@ -530,46 +409,26 @@ impl Response {
     }
 
     pub fn answered(&mut self, consultation: Consultation, facts: &Facts) {
-        self.asking = false;
-        self.advice = advice::weigh(&mut self.incident, consultation, facts);
-        if self.advice.first == Some(Action::Alert) && matches!(self.phase, Phase::Deciding) {
+        self.diagnosis.asking = false;
+        self.diagnosis.advice = advice::weigh(&mut self.incident, consultation, facts);
+        if self.diagnosis.advice.first == Some(Action::Alert)
+            && matches!(self.phase, Phase::Deciding)
+        {
             self.hold(&Reason::ModelWantsPerson, facts);
         }
     }
 
-    /// A proposal can be rejected for as long as it has not run.
     pub fn answer_proposal(
         &mut self,
         seen: &Seen,
         approves: bool,
         now: Now,
     ) -> Result<(), Refused> {
-        let (incident, id) = (&self.incident, self.incident.id);
-        let (Some(proposal), Phase::Proposed { approved, .. }) =
-            (incident.proposal(), &mut self.phase)
-        else {
-            return Err(Refused::NoProposal(id));
+        let Phase::Proposed(proposal) = &mut self.phase else {
+            return Err(Refused::NoProposal(self.incident.id));
         };
-        if !seen.is(proposal) {
-            return Err(Refused::OtherProposal(
-                id,
-                proposal.action,
-                proposal.service.clone(),
-            ));
-        }
-        if *approved && approves {
-            return Err(Refused::NoProposal(id));
-        }
-        let verb = if approves { "approved" } else { "rejected" };
-        let text = format!(
-            "A person {verb} the {} of {}",
-            proposal.action.in_words(),
-            proposal.service
-        );
-        self.incident.note(now.wall, Stage::Operator, text);
-        *approved = approves;
+        proposal.answer(&mut self.incident, seen, approves, now)?;
         if !approves {
-            self.incident.conclude(ActionOutcome::Rejected, None);
             self.phase = Phase::Deciding;
         }
         Ok(())

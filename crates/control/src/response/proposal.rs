@@ -1,0 +1,85 @@
+//! An action that waits for a person. Once approved, it runs as soon as the evidence shows that it
+//! is still needed.
+
+use jiff::Timestamp;
+use sre_model::{ActionOutcome, Incident, Now, Seen, Stage};
+
+use crate::facts::Facts;
+use crate::io::Refused;
+use crate::plan::Plan;
+use crate::reason::Reason;
+use crate::words;
+
+#[derive(Debug, Default)]
+pub struct Proposal {
+    pub approved: bool,
+    opposed_since: Option<Timestamp>,
+}
+
+pub enum Fate {
+    Waits,
+    Runs,
+    Lapses,
+}
+
+impl Proposal {
+    /// Given what would be done now if nothing were proposed.
+    pub fn review(&mut self, incident: &mut Incident, plan: &Plan, facts: &Facts) -> Fate {
+        let (now, proposed) = (facts.now, incident.proposal().map(|it| it.action));
+        let stands = match plan {
+            Plan::Act(order, _) if Some(order.action) == proposed && self.approved => {
+                return Fate::Runs;
+            }
+            Plan::Act(order, _) => Some(order.action) == proposed,
+            Plan::Hold(reason) => !reason.refutes() && *reason != Reason::NoRemedy,
+            Plan::GiveUp(_) => false,
+        };
+        if let (Plan::Hold(reason), true) = (plan, self.approved) {
+            incident.status = format!(
+                "Approved, and held: {}",
+                words::reason(reason, &incident.root_cause)
+            );
+            incident.hold = Some(reason.hold());
+        }
+        // A person must not be asked afresh for every waver in the evidence.
+        self.opposed_since = (!stands).then(|| self.opposed_since.unwrap_or(now.steady));
+        match self.opposed_since {
+            Some(since) if now.since(since) >= facts.rules.policy.verify => Fate::Lapses,
+            _ => Fate::Waits,
+        }
+    }
+
+    /// It can be rejected for as long as it has not run.
+    pub fn answer(
+        &mut self,
+        incident: &mut Incident,
+        seen: &Seen,
+        approves: bool,
+        now: Now,
+    ) -> Result<(), Refused> {
+        let is_news = !(self.approved && approves);
+        let proposal = incident
+            .proposal()
+            .filter(|_| is_news)
+            .ok_or(Refused::NoProposal(incident.id))?;
+        if !seen.is(proposal) {
+            return Err(Refused::OtherProposal(
+                incident.id,
+                proposal.action,
+                proposal.service.clone(),
+            ));
+        }
+        let verb = if approves { "approved" } else { "rejected" };
+        let text = format!(
+            "A person {verb} the {} of {}",
+            proposal.action.in_words(),
+            proposal.service
+        );
+        incident.note(now.wall, Stage::Operator, text);
+        self.approved = approves;
+        if !approves {
+            incident.conclude(ActionOutcome::Rejected, None);
+        }
+        Ok(())
+    }
+}
