@@ -22,7 +22,7 @@ const CRATES: [&str; 10] = [
     "sre-gateway",
     "sre-daemon",
 ];
-/// The same for the daemon's folders. In the other crates they must merely form no cycle.
+/// The same for the daemon's folders. In the other crates no folder may lie on a cycle.
 const DAEMON: [&str; 15] = [
     "clock",
     "tasks",
@@ -91,8 +91,11 @@ pub fn check() -> Result<()> {
                     .filter_map(|(from, to)| upward(&DAEMON, from, to)),
             );
         }
+        // The files of one folder may share a job.
+        let is_folder = |name: &String| sources.keys().any(|path| path.starts_with(name));
         faults.extend(
             cycle(imports)
+                .filter(|modules| modules.iter().any(is_folder))
                 .map(|modules| format!("in {name}, these import each other: {modules:?}")),
         );
         if PURE_CRATES.contains(&name) {

@@ -8,8 +8,9 @@ use sre_model::{
 
 use crate::coordinator::Coordinator;
 use crate::facts::Facts;
-use crate::io::{Command, Effect, Input, Refused};
+use crate::io::{Command, Effect, Input};
 use crate::record::Ending;
+use crate::refused::Refused;
 use crate::rules::Rules;
 use crate::saved::Saved;
 use crate::tuning;

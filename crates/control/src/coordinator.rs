@@ -6,10 +6,11 @@ use sre_model::{Case, Failure, Occasion, Order, Outage, Stage, Verdict};
 
 use crate::facts::Facts;
 use crate::incidents::Incidents;
-use crate::io::{Effect, ModelQuestion, Refused};
+use crate::io::{Effect, ModelQuestion};
 use crate::memory::Memory;
 use crate::plan::Turns;
 use crate::record::{self, Ending};
+use crate::refused::Refused;
 use crate::response::{Move, Response};
 use crate::saved::{Need, Review, Saved, Surrender};
 

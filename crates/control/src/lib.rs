@@ -16,6 +16,7 @@ pub mod postmortem;
 mod proof;
 mod reason;
 mod record;
+mod refused;
 mod response;
 mod rules;
 mod saved;
@@ -23,6 +24,7 @@ mod tuning;
 mod words;
 
 pub use control::Control;
-pub use io::{Command, Effect, Input, ModelQuestion, Refused};
+pub use io::{Command, Effect, Input, ModelQuestion};
+pub use refused::Refused;
 pub use rules::{Managed, Policy, Rules};
 pub use saved::Saved;

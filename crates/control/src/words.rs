@@ -7,8 +7,8 @@ use sre_model::{
     Trigger,
 };
 
-use crate::io::Refused;
 use crate::reason::{Defeat, Reason, Setback};
+use crate::refused::Refused;
 
 pub fn triggers(triggers: &[Trigger]) -> String {
     let first: Vec<String> = triggers.iter().take(4).map(Trigger::to_string).collect();

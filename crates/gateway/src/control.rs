@@ -17,7 +17,9 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
 
 use crate::routing::{Router, Routing};
-use crate::server::ACCEPT_RETRY;
+
+/// Accepting fails when descriptors run out, and trying again at once would spin.
+pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
 const REPLY_DEADLINE: Duration = Duration::from_secs(10);

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::Config;
-use crate::control::Control;
+use crate::control::{ACCEPT_RETRY, Control};
 use crate::forward::Forwarder;
 use crate::routing::Router;
 
@@ -27,8 +27,6 @@ const MAX_BUFFER_BYTES: usize = 64 * 1024;
 /// Also how long an idle client stays connected.
 const HEADER_DEADLINE: Duration = Duration::from_secs(75);
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
-/// Accepting fails when descriptors run out, and trying again at once would spin.
-pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 /// Runs the gateway until SIGTERM, then gives the requests in flight 30 s to finish.
 pub async fn serve(config: Config) -> Result<()> {

@@ -96,6 +96,7 @@ pub enum Role {
 /// The processes that hold a service's listener, or last held it, and their children.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Processes {
+    /// One of them still runs, or a successor is starting.
     pub alive: bool,
     /// By a signal, a debugger or its cgroup's freezer.
     pub stopped: bool,

@@ -9,26 +9,41 @@ use crate::mysql::{self, Mysql};
 use crate::postgres::{self, Postgres};
 use crate::redis::{self, Redis};
 use crate::turns::Turns;
-use crate::{Protocol, http2};
+use crate::{Direction, Protocol, http2};
 
 pub fn framer_for(protocol: Protocol) -> Box<dyn Framer> {
     match protocol {
         Protocol::Http => Box::new(Http1::default()),
-        Protocol::Https => Box::new(Turns::tls()),
+        Protocol::Https => Turns::tls().until(recognise),
         Protocol::Redis => Box::new(Redis::default()),
         Protocol::Postgres => Box::new(Postgres::default()),
         Protocol::Mysql => Box::new(Mysql::default()),
         Protocol::FastCgi => Box::new(FastCgi::default()),
         Protocol::Memcached => Box::new(Memcached::default()),
         Protocol::MongoDb => Box::new(MongoDb::default()),
-        Protocol::Tcp => Box::new(Turns::default()),
-        Protocol::Auto => Box::new(Turns::sniffing()),
+        Protocol::Tcp => Turns::default().until(recognise),
+        Protocol::Auto => Turns::sniffing().until(recognise),
     }
+}
+
+fn recognise(direction: Direction, bytes: &[u8], is_first: bool) -> Option<Box<dyn Framer>> {
+    let protocol = match direction {
+        Direction::ToServer => protocol_of_request(bytes, is_first)?,
+        Direction::ToClient if http2::starts_with_settings(bytes) => {
+            return Some(Box::new(http2::Http2::new(0)));
+        }
+        Direction::ToClient => mysql::starts_with_greeting(bytes).then_some(Protocol::Mysql)?,
+    };
+    let mut framer = framer_for(protocol);
+    if is_first {
+        framer.opened();
+    }
+    Some(framer)
 }
 
 /// The protocol whose requests alone start like this. A wrong guess would make every request
 /// unknown, where none would still time them, so each test is strict.
-pub fn protocol_of_request(bytes: &[u8], is_first: bool) -> Option<Protocol> {
+fn protocol_of_request(bytes: &[u8], is_first: bool) -> Option<Protocol> {
     let is_http2 = bytes.starts_with(http2::PREFACE) || !is_first && http2::holds_request(bytes);
     Some(if is_http2 || http1::starts_like_request(bytes) {
         Protocol::Http

@@ -2,9 +2,6 @@
 //! server then sends for its reply.
 
 use crate::framer::{End, Framer, Handover, Waiters};
-use crate::http2::{Http2, starts_with_settings};
-use crate::mysql::{Mysql, starts_with_greeting};
-use crate::recognition::{framer_for, protocol_of_request};
 use crate::report::Report;
 use crate::request::Request;
 use crate::{Direction, MILLISECOND_NS, Outcome, SECOND_NS, Spoken};
@@ -48,7 +45,11 @@ pub struct Turns {
     after_hello: bool,
     sniffing: bool,
     from_start: bool,
+    recognise: Option<Recognise>,
 }
+
+/// The framer for bytes that start a turn, given whether they are the connection's first.
+type Recognise = fn(Direction, &[u8], bool) -> Option<Box<dyn Framer>>;
 
 /// Whether the bytes start with the header of a TLS record.
 pub fn starts_like_tls(bytes: &[u8]) -> bool {
@@ -94,6 +95,14 @@ impl Turns {
             sniffing: true,
             ..Self::default()
         }
+    }
+
+    /// Hands over once the protocol shows.
+    pub fn until(self, recognise: Recognise) -> Box<Self> {
+        Box::new(Self {
+            recognise: Some(recognise),
+            ..self
+        })
     }
 
     fn client_spoke(&mut self, bytes: &[u8], len: u64, report: &mut Report) {
@@ -168,11 +177,8 @@ impl Turns {
             return None;
         }
         let is_first = self.from_start && self.turns_seen == 0;
-        let mut to = framer_for(protocol_of_request(bytes, is_first)?);
+        let to = self.recognise?(Direction::ToServer, bytes, is_first)?;
         self.finish(Outcome::Unknown, report);
-        if is_first {
-            to.opened();
-        }
         let unread = bytes.len();
         Some(Handover { to, unread })
     }
@@ -191,13 +197,10 @@ impl Framer for Turns {
     ) -> Option<Handover> {
         if direction == Direction::ToClient {
             let is_first = self.from_start && self.turns_seen == 0;
-            if self.sniffing && is_first && starts_with_settings(bytes) {
-                return Handover::to(Http2::new(0), bytes);
-            }
-            if self.sniffing && is_first && starts_with_greeting(bytes) {
-                let mut to = Mysql::default();
-                to.opened();
-                return Handover::to(to, bytes);
+            let recognise = self.recognise.filter(|_| self.sniffing && is_first);
+            if let Some(to) = recognise.and_then(|recognise| recognise(direction, bytes, true)) {
+                let unread = bytes.len();
+                return Some(Handover { to, unread });
             }
             self.server_spoke(bytes.len() as u64, report.now_ns);
             return None;

@@ -1,8 +1,10 @@
 //! The processes behind each probed service: what they use, and what they are doing.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use nix::time::ClockId;
 use procfs::process::{Process, Stat};
 use sre_capture::ServiceLoad;
 use sre_model::{Processes, Role, Sample, Signal};
@@ -24,6 +26,10 @@ struct Family {
     /// Those that last held the listener, with their start times, since an id may be used again.
     holders: Vec<(i32, u64)>,
     role: Option<Role>,
+    program: String,
+    cgroup: Option<PathBuf>,
+    /// When one of the holders was last seen alive, in clock ticks since the boot.
+    seen_alive: u64,
     /// When it was last read, and its CPU time then in clock ticks.
     last_read: Option<(Instant, u64)>,
 }
@@ -46,6 +52,9 @@ impl ProcessReader {
             .filter_map(|&(pid, started)| living(pid).filter(|(_, stat)| stat.starttime == started))
             .collect();
         let stopped = members.iter().any(|(_, stat)| stat.state == 'T');
+        if !members.is_empty() {
+            family.seen_alive = ticks_since_boot();
+        }
         add_children(&mut members);
         if is_due {
             family.measure(&members, sample);
@@ -60,8 +69,8 @@ impl ProcessReader {
                 .collect();
             let count = |state| states.iter().filter(|&&it| it == state).count() as u32;
             Processes {
-                alive: !members.is_empty(),
-                stopped: stopped || members.first().and_then(|it| is_frozen(&it.0)) == Some(true),
+                alive: !members.is_empty() || family.has_successor(),
+                stopped: stopped || family.cgroup_file("cgroup.events").contains("frozen 1"),
                 runnable: count('R'),
                 blocked: count('D'),
             }
@@ -91,6 +100,29 @@ impl Family {
             .map(|stat| (stat.pid, stat.starttime))
             .collect();
         self.pids = pids.into();
+        self.program.clone_from(&oldest.comm);
+        self.cgroup = Process::new(oldest.pid).ok().and_then(|it| cgroup_of(&it));
+        self.seen_alive = ticks_since_boot();
+    }
+
+    fn cgroup_file(&self, name: &str) -> String {
+        let text = self
+            .cgroup
+            .as_ref()
+            .map(|it| std::fs::read_to_string(it.join(name)));
+        text.and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Someone has started the same program in the same cgroup since, and it has yet to listen.
+    fn has_successor(&self) -> bool {
+        let pids = self.cgroup_file("cgroup.procs");
+        let others = pids
+            .lines()
+            .take(MAX_TASKS)
+            .filter_map(|pid| living(pid.parse().ok()?));
+        others
+            .into_iter()
+            .any(|(_, stat)| stat.comm == self.program && stat.starttime >= self.seen_alive)
     }
 
     fn measure(&mut self, members: &[(Process, Stat)], sample: &mut Sample) {
@@ -153,15 +185,23 @@ fn add_children(members: &mut Vec<(Process, Stat)>) {
     }
 }
 
-fn is_frozen(process: &Process) -> Option<bool> {
+fn cgroup_of(process: &Process) -> Option<PathBuf> {
     let unified = process
         .cgroups()
         .ok()?
         .into_iter()
         .find(|it| it.hierarchy == 0)?;
-    let folder = sre_capture::cgroup_root()
-        .ok()?
-        .join(unified.pathname.trim_start_matches('/'));
-    let events = std::fs::read_to_string(folder.join("cgroup.events")).ok()?;
-    Some(events.lines().any(|line| line == "frozen 1"))
+    Some(
+        sre_capture::cgroup_root()
+            .ok()?
+            .join(unified.pathname.trim_start_matches('/')),
+    )
+}
+
+/// The time since the boot, in the clock ticks of a process's start time.
+fn ticks_since_boot() -> u64 {
+    let uptime = ClockId::CLOCK_BOOTTIME
+        .now()
+        .map_or(Duration::ZERO, Duration::from);
+    (uptime.as_secs_f64() * procfs::ticks_per_second() as f64) as u64
 }

@@ -21,11 +21,11 @@ use self::load::LoadHistory;
 use self::proposal::{Fate, Proposal};
 use self::verify::{Progress, Verification};
 use crate::facts::Facts;
-use crate::io::Refused;
 use crate::memory::Memory;
 use crate::plan::{Plan, Planner, Turns};
 use crate::reason::Reason;
 use crate::record::{self, Ending};
+use crate::refused::Refused;
 use crate::saved::Limits;
 use crate::words;
 

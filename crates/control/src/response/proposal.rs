@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use sre_model::{ActionOutcome, Incident, Now, Seen, Stage};
 
 use crate::facts::Facts;
-use crate::io::Refused;
 use crate::plan::Plan;
 use crate::reason::Reason;
+use crate::refused::Refused;
 use crate::words;
 
 #[derive(Debug, Default)]

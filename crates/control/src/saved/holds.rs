@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sre_model::{Now, Silence};
 
-use crate::io::Refused;
+use crate::refused::Refused;
 use crate::rules::Rules;
 
 const MAX_SILENCES: usize = 1000;
