@@ -150,11 +150,18 @@ async fn generate(settings: &Settings, shared: &Shared) {
         } else {
             swing
         };
-        let exponential = -(1.0 - fastrand::f64()).ln();
-        next += Duration::from_secs_f64(exponential / (f64::from(settings.rate) * factor));
-        if next.elapsed() > MAX_BACKLOG {
-            next = Instant::now();
-        }
+        next = next_arrival(next, f64::from(settings.rate) * factor);
+    }
+}
+
+/// The arrival after `last`, in a Poisson stream of `rate` a second.
+pub(crate) fn next_arrival(last: Instant, rate: f64) -> Instant {
+    let exponential = -(1.0 - fastrand::f64()).ln();
+    let next = last + Duration::from_secs_f64(exponential / rate);
+    if next.elapsed() > MAX_BACKLOG {
+        Instant::now()
+    } else {
+        next
     }
 }
 

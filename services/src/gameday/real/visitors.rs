@@ -6,10 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use axum::http::Method;
 use tokio::task::spawn_local;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep_until};
 
 use super::plan::Page;
 use crate::http::Client;
+use crate::traffic::next_arrival;
 
 const FRONT: &str = "http://127.0.0.1:8080";
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -41,10 +42,11 @@ impl Visitors {
         let (visitors, client) = (Self::default(), Client::new(PATIENCE));
         let shared = visitors.clone();
         spawn_local(async move {
+            let mut next = Instant::now();
             while let Some(page) = fastrand::choice(&pages) {
                 spawn_local(shared.clone().visit(client.clone(), page.clone()));
-                let exponential = -(1.0 - fastrand::f64()).ln();
-                sleep(Duration::from_secs_f64(exponential / rate)).await;
+                next = next_arrival(next, rate);
+                sleep_until(next).await;
             }
         });
         visitors
