@@ -82,6 +82,8 @@ pub mod flag {
     pub const OPENED: u32 = 1 << 13;
     /// No segment: bytes that OpenSSL read or wrote. Each direction numbers them from 1.
     pub const PLAINTEXT: u32 = 1 << 14;
+    /// No segment: the header of a DNS message over UDP.
+    pub const DATAGRAM: u32 = 1 << 15;
     /// Tells apart a socket's four streams.
     pub const STREAM: u32 = OUTBOUND | PLAINTEXT;
 }
@@ -116,12 +118,14 @@ pub struct Session {
     pub next_written: u32,
 }
 
-/// What to report of a process's outgoing connections. One that is not listed yet is reported.
+/// What to report of a process's outgoing connections.
 pub mod interest {
     pub const ALL: u8 = 0;
     pub const NONE: u8 = 1;
     /// Enough to recognise the connection where it arrives.
     pub const SYN_ONLY: u8 = 2;
+    /// All, until the reader has looked the process up.
+    pub const UNLISTED: u8 = 3;
 }
 
 /// Kept for each CPU.

@@ -16,6 +16,7 @@ const BUILD_PACKAGES: &[Package] = &[("build-essential", "cc")];
 const TEST_PACKAGES: &[Package] = &[
     ("chromium", "chromium"),
     ("curl", "curl"),
+    ("dnsmasq-base", "dnsmasq"),
     ("iproute2", "ip"),
     ("libmemcached-tools", "memccp"),
     ("mariadb-server", "mariadb-install-db"),

@@ -4,11 +4,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 
+use sre_wire::Protocol;
+
 use crate::namespace::Namespace;
 use crate::probe::Probe;
 use crate::unix::{self, UnixListener};
 use crate::watched::serving;
-use crate::{Address, Settings, Target, host, processes};
+use crate::{Address, Settings, Target, host, openssl, processes};
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -43,9 +45,12 @@ pub fn listeners() -> io::Result<Vec<Listener>> {
 
 pub fn checks(settings: &Settings) -> Vec<Check> {
     let rights = host::require_rights();
-    let kernel = host::require_kernel().and_then(|version| match rights {
-        Ok(()) => Probe::load().map(|_| format!("Linux {version} accepts the probe")),
-        Err(_) => Ok(format!("Linux {version}")),
+    let kernel = host::kernel_version().and_then(|(major, minor, patch)| {
+        let verdict = match rights {
+            Ok(()) => Probe::load().map(|_| "accepts the probe")?,
+            Err(_) => "is untested, for lack of rights",
+        };
+        Ok(format!("Linux {major}.{minor}.{patch} {verdict}"))
     });
     let cgroup = host::open_cgroup(settings.cgroup.as_deref()).map(|(path, _)| path);
     let probed = cgroup.as_ref().ok().cloned();
@@ -109,6 +114,10 @@ fn check_listener(target: &Target, probed: Option<&Path>) -> Result<String, Stri
              or leave probe.cgroup out",
             actual.display(),
             probed.display()
+        )),
+        _ if target.protocol == Protocol::Https && openssl::would_endanger(pid) => Ok(format!(
+            "process {pid} listens on {bound}. {}",
+            openssl::ENDANGERED
         )),
         _ => Ok(format!("process {pid} listens on {bound}")),
     }

@@ -16,10 +16,14 @@ pub enum Error {
     Rights(Vec<&'static str>),
 
     #[error(
-        "the probe needs Linux {major}.{minor} or later, and this is {0}: upgrade the kernel",
-        major = MINIMUM_KERNEL.0, minor = MINIMUM_KERNEL.1
+        "the probe needs the features of Linux {major}.{minor}, and this is {}.{}, which refused to {step} ({cause}): upgrade the kernel",
+        version.0, version.1, major = MINIMUM_KERNEL.0, minor = MINIMUM_KERNEL.1
     )]
-    Kernel(String),
+    Kernel {
+        version: (u8, u8),
+        step: String,
+        cause: String,
+    },
 
     #[error("no cgroup v2 is mounted ({0}): run `mount -t cgroup2 none DIR`")]
     NoCgroups(io::Error),
@@ -64,6 +68,8 @@ impl Error {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
         let text = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
         let mut lines: Vec<&str> = text.lines().collect();
+        // Newer verifiers follow their reason with figures for each function.
+        lines.retain(|line| !line.starts_with("subprog "));
         if lines.len() > LAST_LINES + 1 {
             lines.drain(1..lines.len() - LAST_LINES);
         }

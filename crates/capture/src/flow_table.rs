@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use sre_ebpf::{Event, FlowKey, flag};
-use sre_wire::{Outcome, Protocol};
+use sre_wire::{DnsMessage, Outcome, Protocol};
 
 use crate::callers::Callers;
 use crate::flow::Flow;
 use crate::host::{MILLISECOND, SECOND};
+use crate::lookups::Lookups;
 use crate::stream::{Outlet, Review, is_opening};
 use crate::tally::{Callee, Edge, Role};
 use crate::topology::{ServiceId, Topology, local_address, remote_address};
@@ -36,6 +37,7 @@ pub struct FlowTable {
     dials: HashMap<u32, (FlowKey, u64)>,
     /// Addresses in a namespace that turned out to lead to a service, such as published ports.
     aliases: HashMap<(u64, SocketAddr), (ServiceId, Protocol)>,
+    lookups: Lookups,
     own_pid: u32,
 }
 
@@ -49,6 +51,7 @@ impl FlowTable {
             closing: VecDeque::new(),
             dials: HashMap::default(),
             aliases: HashMap::default(),
+            lookups: Lookups::default(),
             own_pid: std::process::id(),
         }
     }
@@ -62,6 +65,9 @@ impl FlowTable {
     }
 
     pub fn handle(&mut self, event: &Event, payload: &[u8]) {
+        if event.flags & flag::DATAGRAM != 0 {
+            return self.handle_lookup(event, payload);
+        }
         let key = &event.flow;
         let opening = is_opening(event);
         if opening && key.caller != 0 && self.dials.len() < MAX_FLOWS {
@@ -88,6 +94,23 @@ impl FlowTable {
         {
             flow.handle(event, payload, &mut self.outlet);
             self.flows.insert(*key, Box::new(flow));
+        }
+    }
+
+    fn handle_lookup(&mut self, event: &Event, payload: &[u8]) {
+        match (
+            DnsMessage::parse(payload),
+            event.flags & flag::OUTBOUND != 0,
+        ) {
+            (Some(query), true) if !query.is_reply => {
+                if let Some((edge, _)) = self.edge_of(&event.flow) {
+                    (self.lookups).ask(event, query, edge, &mut self.outlet.tally);
+                }
+            }
+            (Some(reply), false) if reply.is_reply => {
+                (self.lookups).answer(event, reply, &mut self.outlet.tally);
+            }
+            _ => {}
         }
     }
 
@@ -156,8 +179,9 @@ impl FlowTable {
         }
     }
 
-    fn open_client(&mut self, event: &Event) -> Option<Flow> {
-        let (key, remote) = (&event.flow, remote_address(&event.flow));
+    /// With the callee's protocol, if it is watched.
+    fn edge_of(&mut self, key: &FlowKey) -> Option<(Edge, Option<Protocol>)> {
+        let remote = remote_address(key);
         let Some(services) = self.callers.services_of(key.caller, &self.topology) else {
             self.outlet.tally.count_lost("process_table_full", 1);
             return None;
@@ -171,9 +195,13 @@ impl FlowTable {
         // Nothing tells apart the services of one process, so the first configured one stands in.
         let mut others = services.iter().filter(|&&id| Callee::Service(id) != callee);
         let caller = *others.next().or(services.first())?;
+        Some((Edge { caller, callee }, known.map(|(_, protocol)| protocol)))
+    }
 
-        let role = Role::Client(Edge { caller, callee });
-        let protocol = known.map_or(Protocol::Auto, |(_, protocol)| protocol);
+    fn open_client(&mut self, event: &Event) -> Option<Flow> {
+        let (key, remote) = (&event.flow, remote_address(&event.flow));
+        let (edge, known) = self.edge_of(key)?;
+        let (role, protocol) = (Role::Client(edge), known.unwrap_or(Protocol::Auto));
         let mut flow = Flow::new(
             role,
             self.outlet.tally.refine(role, protocol),
@@ -190,6 +218,7 @@ impl FlowTable {
     /// For processes whose packets the probe may no longer report.
     pub fn forget_callers(&mut self, pids: &HashSet<u32>, now_ns: u64) {
         if !pids.is_empty() {
+            self.lookups.forget_callers(pids);
             for (_, mut flow) in self.flows.extract_if(|key, _| pids.contains(&key.caller)) {
                 flow.end(now_ns, Outcome::Unknown, &mut self.outlet);
             }
@@ -214,6 +243,7 @@ impl FlowTable {
             flow.review(review, queue_full, is_drained, &mut self.outlet)
                 && !(crowded && flow.is_stale_syn(now_ns))
         });
+        self.lookups.review(review, &mut self.outlet.tally);
         self.dials
             .retain(|_, (_, time_ns)| now_ns.saturating_sub(*time_ns) < DIAL_NS);
     }

@@ -12,7 +12,8 @@ use procfs::process::Process;
 
 use crate::Error;
 
-/// The first whose `sockops` programs can ask for their network namespace.
+/// The first whose `sockops` programs can ask for their network namespace. A vendor's older
+/// kernel may have that too, so this only explains a refusal.
 pub const MINIMUM_KERNEL: (u8, u8) = (5, 15);
 
 const CAP_NET_ADMIN: u32 = 12;
@@ -38,16 +39,22 @@ pub fn thread_time_ns() -> u64 {
     std::time::Duration::from(used).as_nanos() as u64
 }
 
-/// Returns the kernel's version, if it is new enough.
-pub fn require_kernel() -> Result<String, Error> {
+/// Major, minor and patch.
+pub type Version = (u8, u8, u16);
+
+pub fn kernel_version() -> Result<Version, Error> {
     let version = KernelVersion::current()
         .map_err(io::Error::other)
         .map_err(Error::system("read the kernel's version"))?;
-    let text = format!("{}.{}.{}", version.major, version.minor, version.patch);
-    if (version.major, version.minor) < MINIMUM_KERNEL {
-        return Err(Error::Kernel(text));
-    }
-    Ok(text)
+    Ok((version.major, version.minor, version.patch))
+}
+
+/// Whether a return probe makes a system call that a seccomp filter may punish (CVE-2025-21834).
+/// Only trying would tell, so this goes by version. An old version that runs the probe has had
+/// newer code put into it, and may have this too.
+pub fn return_probes_trip_seccomp(version: Version) -> bool {
+    let is_affected = matches!(version, (6, 11, _) | (6, 12, ..14) | (6, 13, ..3));
+    cfg!(target_arch = "x86_64") && (is_affected || (version.0, version.1) < MINIMUM_KERNEL)
 }
 
 pub fn require_rights() -> Result<(), Error> {
@@ -101,4 +108,24 @@ pub fn open_cgroup(path: Option<&Path>) -> Result<(PathBuf, File), Error> {
         Ok((path.canonicalize()?, file))
     };
     open().map_err(|source| Error::Cgroup { path, source })
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn return_probes_are_unsafe_from_the_system_calls_arrival_to_its_exemption() {
+        let affected = [(5, 14, 0), (6, 11, 0), (6, 12, 13), (6, 13, 2)];
+        let spared = [
+            (5, 15, 0),
+            (6, 10, 14),
+            (6, 12, 14),
+            (6, 13, 3),
+            (6, 14, 0),
+            (7, 0, 0),
+        ];
+        assert!(affected.into_iter().all(return_probes_trip_seccomp));
+        assert!(!spared.into_iter().any(return_probes_trip_seccomp));
+    }
 }

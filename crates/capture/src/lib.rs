@@ -15,6 +15,7 @@ mod flow_table;
 mod host;
 mod kernel;
 mod long_poll;
+mod lookups;
 mod namespace;
 mod netlink;
 mod openssl;

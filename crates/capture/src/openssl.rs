@@ -31,11 +31,19 @@ const HOOKS: [(&str, &str); 11] = [
     ("sre_handshake", "SSL_do_handshake"),
 ];
 
+pub const ENDANGERED: &str = "Its TLS is timed by turns only, because on this kernel a return \
+    probe can kill a process under seccomp: upgrade to Linux 6.12.14, 6.13.3 or later";
+
+pub fn would_endanger(pid: u32) -> bool {
+    let is_safe = host::kernel_version().is_ok_and(|v| !host::return_probes_trip_seccomp(v));
+    !is_safe && processes::is_sandboxed(pid)
+}
+
 enum State {
     Unrelated,
     /// It may still load the library.
     WithoutLibrary,
-    /// Empty if attaching failed.
+    /// Empty if attaching failed, or was unsafe.
     Probed(#[allow(dead_code, reason = "dropping them detaches")] Vec<UProbeLink>),
 }
 
@@ -43,6 +51,7 @@ pub struct Uprobes {
     processes: HashMap<u32, State>,
     sessions: KernelMap<MapData, [u64; 2], [u8; size_of::<Session>()]>,
     probe: Probe,
+    has_warned_of_seccomp: bool,
 }
 
 impl Uprobes {
@@ -51,6 +60,7 @@ impl Uprobes {
             processes: HashMap::default(),
             sessions: probe.take_map("SESSIONS")?,
             probe,
+            has_warned_of_seccomp: false,
         })
     }
 
@@ -101,6 +111,12 @@ impl Uprobes {
         let Some(library) = libssl(pid) else {
             return State::WithoutLibrary;
         };
+        if would_endanger(pid) {
+            if !std::mem::replace(&mut self.has_warned_of_seccomp, true) {
+                tracing::warn!(pid, "a service's libssl is left alone. {ENDANGERED}");
+            }
+            return State::Probed(Vec::new());
+        }
         let links = HOOKS
             .iter()
             .map(|&hook| self.attach(hook, &library, pid))

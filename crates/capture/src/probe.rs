@@ -22,7 +22,6 @@ pub struct Probe {
 
 impl Probe {
     pub fn attach(settings: &Settings) -> Result<Self, Error> {
-        host::require_kernel()?;
         host::require_rights()?;
         let (_, cgroup) = host::open_cgroup(settings.cgroup.as_deref())?;
         let mut probe = Self::load()?;
@@ -31,8 +30,14 @@ impl Probe {
         probe.attach_program("sre_ingress", &cgroup)?;
         probe.attach_program("sre_egress", &cgroup)?;
         if host::sees_host_processes() {
-            probe.attach_program("sre_connect4", &cgroup)?;
-            probe.attach_program("sre_connect6", &cgroup)?;
+            for name in [
+                "sre_connect4",
+                "sre_connect6",
+                "sre_sendmsg4",
+                "sre_sendmsg6",
+            ] {
+                probe.attach_program(name, &cgroup)?;
+            }
         } else {
             tracing::warn!(
                 "calls between services are not followed outside the host's PID namespace"
@@ -41,8 +46,25 @@ impl Probe {
         Ok(probe)
     }
 
-    /// Has the verifier pass every socket program, and attaches none.
+    /// Has the verifier pass every socket program, and attaches none. That is the one test of
+    /// whether the kernel will do.
     pub fn load() -> Result<Self, Error> {
+        Self::verify().map_err(|error| match (error, host::kernel_version()) {
+            (Error::Refused { step, cause }, Ok((major, minor, _)))
+                if (major, minor) < host::MINIMUM_KERNEL =>
+            {
+                let version = (major, minor);
+                Error::Kernel {
+                    version,
+                    step,
+                    cause,
+                }
+            }
+            (error, _) => error,
+        })
+    }
+
+    fn verify() -> Result<Self, Error> {
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .load(OBJECT)

@@ -17,6 +17,15 @@ pub fn is_running(pid: u32) -> bool {
     stat(pid).is_some_and(|stat| stat.state != 'Z')
 }
 
+/// Whether any of its threads is under seccomp, or may be.
+pub fn is_sandboxed(pid: u32) -> bool {
+    let Ok(tasks) = Process::new(pid as i32).and_then(|process| process.tasks()) else {
+        return true;
+    };
+    let mut statuses = tasks.flatten().map(|task| task.status());
+    statuses.any(|status| !status.is_ok_and(|status| status.seccomp.unwrap_or(0) == 0))
+}
+
 /// The process, its parent, and so on. It stops short of init and of the daemon, whose children
 /// are unrelated to each other.
 pub fn lineage(pid: u32) -> impl Iterator<Item = u32> {

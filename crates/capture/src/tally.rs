@@ -145,6 +145,25 @@ impl Tally {
         }
     }
 
+    /// One that was never answered has no time.
+    pub fn record_lookup(&mut self, edge: Edge, from_ns: Option<u64>, to_ns: u64, failed: bool) {
+        if let Some(tally) = self.edge(edge, to_ns) {
+            tally.sums.calls += 1;
+            tally.sums.errors += u64::from(failed);
+            if let Some(from_ns) = from_ns {
+                tally.sums.latency.record(between(from_ns, to_ns));
+                self.note_call_time(edge, from_ns, to_ns);
+            }
+        }
+    }
+
+    /// So that a server is known for what it is before its first answer.
+    pub fn note_lookup(&mut self, edge: Edge, now_ns: u64) {
+        if let Some(tally) = self.edge(edge, now_ns) {
+            tally.spoken = Some(Spoken::Dns);
+        }
+    }
+
     pub fn note_call_time(&mut self, edge: Edge, from_ns: u64, to_ns: u64) {
         if let Some(caller) = self.services.get_mut(&edge.caller) {
             caller.own_time.call(from_ns, to_ns);

@@ -121,7 +121,8 @@ impl Topology {
 
     /// The first service whose listener the process holds.
     pub fn owned_by(&self, pid: u32) -> Option<ServiceId> {
-        self.by_owner.get(&pid)?.first().copied()
+        let site = self.sites.iter().find(|site| site.holders.contains(&pid));
+        site.map(|site| site.id)
     }
 
     /// Whether the client has taken all that the server sent, as this end's queue shows.

@@ -54,6 +54,7 @@ pub enum Spoken {
     FastCgi,
     Memcached,
     MongoDb,
+    Dns,
     /// Only turns were seen: any other protocol, or TLS.
     Tcp,
 }
@@ -69,6 +70,7 @@ impl Spoken {
             Self::FastCgi => "fastcgi",
             Self::Memcached => "memcached",
             Self::MongoDb => "mongodb",
+            Self::Dns => "dns",
             Self::Tcp => "tcp",
         }
     }

@@ -2,6 +2,7 @@
 //! It does no I/O, and its memory is bounded whatever the input.
 
 mod connection;
+mod dns;
 mod exchange;
 mod fastcgi;
 mod framer;
@@ -29,6 +30,7 @@ mod sql;
 mod turns;
 
 pub use connection::Connection;
+pub use dns::DnsMessage;
 pub use exchange::{Exchange, Outcome, Protocol, Spoken, Stall, Waiting};
 pub use routes::{RouteId, Routes};
 pub use segment::{Direction, Segment};

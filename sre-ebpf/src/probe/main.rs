@@ -3,8 +3,9 @@
 //! | Hook | Job |
 //! |---|---|
 //! | `connect4`, `connect6` | tag an outgoing socket with its namespace and process |
+//! | `sendmsg4`, `sendmsg6` | the same for a DNS query from a socket that is not connected |
 //! | `sockops` | tag sockets on watched ports; report listening, establishment and closing |
-//! | `cgroup_skb` ingress, egress | report the segments of tagged sockets |
+//! | `cgroup_skb` ingress, egress | report the segments of tagged sockets, and their DNS headers |
 //! | uprobes on libssl | report the plaintext of those that carry TLS |
 
 #![no_std]
@@ -44,6 +45,18 @@ pub fn sre_connect4(context: SockAddrContext) -> i32 {
 
 #[cgroup_sock_addr(connect6)]
 pub fn sre_connect6(context: SockAddrContext) -> i32 {
+    socket::tag_caller(&context);
+    ALLOW
+}
+
+#[cgroup_sock_addr(sendmsg4)]
+pub fn sre_sendmsg4(context: SockAddrContext) -> i32 {
+    socket::tag_caller(&context);
+    ALLOW
+}
+
+#[cgroup_sock_addr(sendmsg6)]
+pub fn sre_sendmsg6(context: SockAddrContext) -> i32 {
     socket::tag_caller(&context);
     ALLOW
 }

@@ -9,10 +9,14 @@ use sre_ebpf::{Event, FlowKey, Tag, flag, hint, interest};
 
 use crate::maps::SEEDS;
 use crate::report::{self, Packet};
-use crate::socket::{TCP, field, flow_of, hints, interest_in, mapped, speaks_first_time, tag_of};
+use crate::socket::{
+    DNS_PORT, TCP, UDP, field, flow_of, hints, interest_in, mapped, speaks_first_time, tag_of,
+};
 use crate::{cache, openssl};
 
 const MAX_IPV6_EXTENSIONS: usize = 4;
+const UDP_HEADER_LEN: u32 = 8;
+const DNS_HEADER_LEN: u32 = 12;
 
 /// The first 40 bytes of a packet: all of IPv6's header, and more than IPv4's.
 struct IpHeader([u32; 10]);
@@ -28,11 +32,12 @@ impl IpHeader {
         self.first_byte() >> 4 == 4
     }
 
+    /// The protocol that it carries, and where that starts.
     #[inline(always)]
-    fn tcp_offset(&self, context: &SkBuffContext) -> Option<usize> {
+    fn transport(&self, context: &SkBuffContext) -> Option<(u8, usize)> {
         if self.is_v4() {
             let protocol = self.0[2].to_ne_bytes()[1];
-            return (protocol == TCP).then_some(usize::from(self.first_byte() & 15) * 4);
+            return Some((protocol, usize::from(self.first_byte() & 15) * 4));
         }
         let (mut next, mut offset) = (self.0[1].to_ne_bytes()[2], 40);
         for _ in 0..MAX_IPV6_EXTENSIONS {
@@ -44,7 +49,7 @@ impl IpHeader {
             next = following;
             offset += (usize::from(length) + 1) * 8;
         }
-        (next == TCP).then_some(offset)
+        Some((next, offset))
     }
 
     #[inline(always)]
@@ -117,15 +122,28 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     let tag = find_tag(socket, skb)?;
     let port_hints = hints(tag.port);
     let interest = match tag.caller {
-        0 => (port_hints & hint::WATCHED != 0).then_some(Some(interest::ALL))?,
+        0 => (port_hints & hint::WATCHED != 0).then_some(interest::ALL)?,
         process => interest_in(process),
     };
-    if interest == Some(interest::NONE) {
+    if interest == interest::NONE {
         return None;
     }
 
     let ip = IpHeader(context.load(0).ok()?);
-    let tcp_offset = ip.tcp_offset(context)?;
+    let (protocol, tcp_offset) = ip.transport(context)?;
+    if protocol != TCP {
+        if protocol == UDP && interest != interest::SYN_ONLY {
+            let mut event = Event::new(flow_of(socket, tag), flag::DATAGRAM | direction);
+            report_lookup(
+                context,
+                &ip,
+                tcp_offset,
+                &mut event,
+                interest == interest::UNLISTED,
+            );
+        }
+        return None;
+    }
     let tcp: TcpHeader = context.load(tcp_offset).ok()?;
     let payload_offset = tcp_offset as u32 + u32::from(tcp.words >> 4) * 4;
     let len = context.len().checked_sub(payload_offset)?;
@@ -139,7 +157,7 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     event.seq = u32::from_be(tcp.seq);
     event.len = len;
 
-    if interest == Some(interest::SYN_ONLY) {
+    if interest == interest::SYN_ONLY {
         if flags != flag::SYN || direction != flag::OUTBOUND {
             return None;
         }
@@ -167,7 +185,34 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     }
 
     // A new process may be short-lived, so the reader must look it up at once.
-    let urgent = interest.is_none() && flags == flag::SYN;
+    let urgent = interest == interest::UNLISTED && flags == flag::SYN;
     report::segment(Packet(skb), &mut event, payload_offset, urgent);
+    None
+}
+
+#[inline(always)]
+fn report_lookup(
+    context: &SkBuffContext,
+    ip: &IpHeader,
+    offset: usize,
+    event: &mut Event,
+    urgent: bool,
+) -> Option<()> {
+    let skb: *mut __sk_buff = context.as_ptr().cast();
+    let flow = &mut event.flow;
+    // A socket that is not connected has its peer only in the packet.
+    if flow.remote_port == 0 {
+        let [source, destination]: [u16; 2] = context.load(offset).ok()?;
+        ip.read_inbound_addresses(flow);
+        flow.remote_port = u16::from_be(source);
+        if event.flags & flag::OUTBOUND != 0 {
+            (flow.remote_ip, flow.local_ip) = (flow.local_ip, flow.remote_ip);
+            flow.remote_port = u16::from_be(destination);
+        }
+    }
+    if flow.remote_port == DNS_PORT {
+        (event.socket, event.len) = (cookie(skb), DNS_HEADER_LEN);
+        report::datagram(Packet(skb), event, offset as u32 + UDP_HEADER_LEN, urgent);
+    }
     None
 }

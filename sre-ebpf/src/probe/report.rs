@@ -62,6 +62,14 @@ pub fn change(event: &mut Event, urgent: bool) {
     write_bare(event, wakeup(urgent));
 }
 
+/// Reports the first few bytes of a datagram's payload, which starts at `offset`.
+#[inline(always)]
+pub fn datagram(source: Packet, event: &mut Event, offset: u32, urgent: bool) {
+    // SAFETY: the helper has no arguments.
+    event.time_ns = unsafe { bpf_ktime_get_ns() };
+    write::<128>(source, event, offset, wakeup(urgent));
+}
+
 /// Reports a segment whose payload starts at `offset`, in as many records as it takes.
 #[inline(always)]
 pub fn segment(source: impl Source, event: &mut Event, mut offset: u32, urgent: bool) {

@@ -20,6 +20,8 @@ use crate::report;
 
 const AF_INET: u32 = 2;
 pub const TCP: u8 = 6;
+pub const UDP: u8 = 17;
+pub const DNS_PORT: u16 = 53;
 
 /// Reads a field of a kernel context. The verifier allows only plain loads of a field's own
 /// size, which the optimiser would merge.
@@ -67,10 +69,11 @@ pub fn speaks_first_time(socket: *mut bpf_sock) -> bool {
     tag.is_some_and(|tag| core::mem::replace(&mut tag.has_spoken, 1) == 0)
 }
 
+/// No `Option`, whose unset half the verifier would see being read.
 #[inline(always)]
-pub fn interest_in(process: u32) -> Option<u8> {
+pub fn interest_in(process: u32) -> u8 {
     // SAFETY: the map is preallocated, so a removed value stays readable.
-    unsafe { PROCESSES.get(process).copied() }
+    unsafe { PROCESSES.get(process).copied() }.unwrap_or(interest::UNLISTED)
 }
 
 #[inline(always)]
@@ -105,7 +108,9 @@ pub fn flow_of(socket: *mut bpf_sock, tag: Tag) -> FlowKey {
 #[inline(always)]
 pub fn tag_caller(context: &SockAddrContext) {
     let address = context.sock_addr;
-    if field!((*address).protocol) == u32::from(TCP) {
+    let protocol = field!((*address).protocol);
+    let port = u16::from_be(field!((*address).user_port) as u16);
+    if protocol == u32::from(TCP) || protocol == u32::from(UDP) && port == DNS_PORT {
         // SAFETY: the helper takes this hook's context.
         let netns = unsafe { bpf_get_netns_cookie(context.as_ptr()) };
         let tag = Tag {
@@ -137,7 +142,7 @@ pub fn follow(context: &SockOpsContext) -> Option<()> {
 
     let tag = if flags == flag::CLOSED {
         let tag = tag_of(socket)?;
-        let wanted = interest_in(tag.caller).unwrap_or(interest::ALL) == interest::ALL;
+        let wanted = matches!(interest_in(tag.caller), interest::ALL | interest::UNLISTED);
         wanted.then_some(tag)?
     } else {
         // SAFETY: the helper takes this hook's context.
