@@ -1,5 +1,6 @@
 /** Figures and times for people. Times are in the browser's zone. */
 import type { Figure } from "./api/types";
+import { spaced } from "./words";
 
 export const UNKNOWN = "–";
 
@@ -27,6 +28,19 @@ export const duration = known((seconds) => {
   if (rounded < 86_400) return `${Math.floor(rounded / 3600)} h ${Math.floor((rounded % 3600) / 60)} min`;
   return `${Math.floor(rounded / 86_400)} d ${Math.floor((rounded % 86_400) / 3600)} h`;
 });
+
+const UNITS: Partial<Record<string, (value: Figure) => string>> = {
+  milliseconds: millis,
+  share: percent,
+  count: number,
+  rate,
+  megabytes: known((value) => `${number(value)} MB`),
+};
+
+/** A unit with no format of its own follows the number by name. */
+export function inUnit(unit: string): (value: Figure) => string {
+  return UNITS[unit] ?? known((value) => `${number(value)} ${spaced(unit)}`);
+}
 
 export function unix(time: string): number {
   return Date.parse(time) / 1000;

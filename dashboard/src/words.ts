@@ -1,20 +1,24 @@
-/** What the API's enums are called on screen. A new variant fails the type check until it is named here. */
-import type {
-  Action,
-  ActionOutcome,
-  DiagnosedBy,
-  FaultMode,
-  Mode,
-  Signal,
-  State,
-  Verdict,
-} from "./api/types";
+/** What the API's enums are called on screen. Those that grow with the daemon's tables fall back on the name. */
+import type { DiagnosedBy, FaultMode, Incident, Mode, State, Verdict } from "./api/types";
 
 export type Tone = "good" | "warn" | "bad" | "busy" | "quiet";
 
 export interface Label {
   text: string;
   tone: Tone;
+}
+
+/** `lock_wait` as "lock wait". */
+export function spaced(name: string): string {
+  return name.replaceAll("_", " ");
+}
+
+export function capitalised(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+export function nameOf(name: string): string {
+  return capitalised(spaced(name));
 }
 
 export const STATES: Record<State, Label> = {
@@ -27,27 +31,68 @@ export const STATES: Record<State, Label> = {
   unresolved: { text: "Unresolved", tone: "bad" },
 };
 
-export const OUTCOMES: Record<ActionOutcome, Label> = {
-  proposed: { text: "Proposed", tone: "warn" },
-  rejected: { text: "Rejected", tone: "quiet" },
-  skipped: { text: "Skipped", tone: "quiet" },
-  would_run: { text: "Would run", tone: "quiet" },
-  running: { text: "Running", tone: "busy" },
-  verifying: { text: "Verifying", tone: "busy" },
-  succeeded: { text: "Succeeded", tone: "good" },
-  contained: { text: "Contained", tone: "warn" },
-  failed: { text: "Failed", tone: "bad" },
-  done: { text: "Done", tone: "quiet" },
+/** A person has approved the proposal, and something else keeps it from running. */
+export function isApprovalHeld({ state, hold }: Incident): boolean {
+  return state === "awaiting_approval" && hold != null;
+}
+
+export function stateOf(incident: Incident): Label {
+  return isApprovalHeld(incident) ? { text: "Approved, and held", tone: "warn" } : STATES[incident.state];
+}
+
+const OUTCOME_TONES: Partial<Record<string, Tone>> = {
+  proposed: "warn",
+  running: "busy",
+  verifying: "busy",
+  succeeded: "good",
+  inconclusive: "warn",
+  contained: "warn",
+  failed: "bad",
 };
 
-/** Each reads on with a service's name. */
-export const ACTIONS: Record<Action, string> = {
-  restart: "Restart",
+export function outcomeOf(outcome: string): Label {
+  return { text: nameOf(outcome), tone: OUTCOME_TONES[outcome] ?? "quiet" };
+}
+
+const VERBS: Partial<Record<string, string>> = {
   traffic_shift: "Shift traffic from",
   rate_limit: "Limit the rate to",
   alert: "Alert about",
-  monitor: "Monitor",
 };
+
+/** Reads on with a service's name. */
+export function verbOf(action: string): string {
+  return VERBS[action] ?? nameOf(action);
+}
+
+const PROOFS: Partial<Record<string, string>> = {
+  gone: "its process is gone",
+  reversible: "it can be undone",
+  precedent: "it cured this fault before",
+  lasted: "steady, broad harm of its own has lasted",
+};
+
+export function proofOf(proof: string): string {
+  return PROOFS[proof] ?? spaced(proof);
+}
+
+/** Most of the daemon's names for these are those of the question that is still open. */
+const HOLDS: Partial<Record<string, string>> = {
+  users_hurt: "no proof that users suffer",
+  ever_well: "never seen well",
+  broad: "narrow harm",
+  own_doing: "no proof of its own fault",
+  unintended: "refusals on purpose",
+  stuck: "work that still goes on",
+  lasted: "patience",
+  curable: "no fitting remedy",
+  grace: "grace period",
+  turn: "another action",
+};
+
+export function holdOf(hold: string): string {
+  return HOLDS[hold] ?? spaced(hold);
+}
 
 export const DIAGNOSERS: Record<DiagnosedBy, string> = {
   llm: "Model",
@@ -59,16 +104,6 @@ export const MODES: Record<Mode, string> = {
   observe: "The daemon says what it would do, and does nothing",
   approve: "A person confirms each action",
   auto: "The daemon acts by itself",
-};
-
-export const SIGNALS: Record<Signal, string> = {
-  latency: "Latency",
-  errors: "Errors",
-  waiting: "Waiting requests",
-  surge: "Traffic surge",
-  unreachable: "Unreachable",
-  degraded: "Degraded replies",
-  rule: "Rule",
 };
 
 export const VERDICTS: Record<Verdict, string> = {

@@ -62,16 +62,32 @@ test("figures are marked stale while the daemon is frozen or gone", async ({ pag
   await web.close();
 });
 
-test("an unresolved fault stays in sight, and can be tried again", async ({ page }) => {
+test("a receiver that gets no notices is named on every page", async ({ page }) => {
   const web = await serve((_request, response) => response.writeHead(500).end());
+  const hook = await serve((_request, response) => response.writeHead(404).end());
+  await start(`
+    notify = [{ kind = "webhook", url = "${hook.origin}" }]
+    service = [{ name = "web", url = "${web.origin}", health = "/" }]
+  `);
+  await page.goto(`${daemon.origin}/#/learning`);
+  await expect(panel(page, "Daemon")).toContainText(/Notices have not reached webhook 1 since .*404/);
+  await Promise.all([web.close(), hook.close()]);
+});
+
+test("an unresolved fault stays in sight, and can be tried again", async ({ page }) => {
+  let status = 200;
+  const web = await serve((_request, response) => response.writeHead(status).end());
   await start(`
     mode = "auto"
-    policy = { max_attempts = 1 }
+    policy = { max_attempts = 1, patience = "1s" }
     service = [{ name = "web", url = "${web.origin}", health = "/", restart = { command = ["false"] } }]
   `);
   await page.goto(`${daemon.origin}/#token=${token}`);
   const now = panel(page, "Right now");
-  await expect(now).toContainText(/#1 web .*Unresolved/);
+  // A service that was never seen well is not restarted.
+  await expect(now).toContainText("The one service is healthy");
+  status = 500;
+  await expect(now).toContainText(/#1 web.*Unresolved/);
   await expect(page.getByRole("row", { name: /^web/ })).toContainText("Root cause");
   await button(now, "Try the remedies again").click();
   await expect(now).toContainText("#2 web");

@@ -64,6 +64,7 @@ test("Break It opens an incident, which resolves once its action is approved", a
   await breakInventory(page);
   const now = panel(page, "Right now");
   await expect(now).toContainText("inventory returns errors");
+  await expect(now).toContainText(/Cause: .*Waiting: .*Held: /);
   await expect(button(now, "Approve: restart inventory")).toBeVisible();
   const map = panel(page, "Service map");
   await expect(map.getByRole("link", { name: "inventory: Root cause" })).toBeVisible();
@@ -119,6 +120,9 @@ test("a service's page has charts over a range, and sortable routes", async ({ p
   await page.getByRole("link", { name: "gateway" }).click();
   await button(page, "5 min").click();
   await expect(page).toHaveURL(/gateway\?last=300$/);
+  await expect(
+    page.getByRole("figure", { name: "Private memory of gateway" }).locator("canvas"),
+  ).toBeVisible();
   const routes = page.getByRole("table", { name: "Routes" }).locator("tbody tr");
   await expect(routes.nth(1)).toBeVisible();
   await expect(routes.first()).toContainText("/checkout");
@@ -188,6 +192,8 @@ test("a repeat is recognised, its action can be rejected, and its verdict correc
   await expect(page.getByRole("list", { name: "Stages" })).toContainText("Diagnosed by memory");
   await button(page, "Reject").click();
   await expect(panel(page, "Actions")).toContainText(/Restart inventory\s*Rejected/);
+  await page.getByRole("link", { name: "Learning" }).click();
+  await expect(page.getByRole("table", { name: "Remedies" })).toContainText(/Restart inventory11100%/);
 
   await page.goto(`${shop.origin}/#/incidents/1`);
   await button(page, "Correct…").click();
@@ -198,7 +204,7 @@ test("a repeat is recognised, its action can be rejected, and its verdict correc
   await page.getByRole("link", { name: "Learning" }).click();
   await expect(page.getByRole("table", { name: "Faults" })).toContainText("inventory, errors");
   await expect(page.getByRole("table", { name: "Changes of k" })).toContainText(/2\.9 to 3\.2.*3\.0 to 2\.9/);
-  await expect(page.getByRole("table", { name: "Remedies" })).toContainText(/Restart inventory11100%/);
+  await expect(panel(page, "Which remedies work")).toContainText("No remedy");
 });
 
 for (const [colorScheme, width] of [

@@ -41,6 +41,15 @@ export function seriesQuery(name: string, span: Span) {
   });
 }
 
+export function signalsQuery(name: string, span: Span) {
+  return queryOptions({
+    queryKey: ["signals", name, span],
+    queryFn: ({ signal }) =>
+      bodyOf(api.GET("/services/{name}/signals", { params: paramsOf(name, boundsOf(span)), signal })),
+    refetchInterval: () => refreshMs(span, 5000),
+  });
+}
+
 export function routesQuery(name: string, span: Span) {
   return queryOptions({
     queryKey: ["routes", name, span],

@@ -3,8 +3,6 @@ import type { components } from "./schema";
 
 type Schemas = components["schemas"];
 
-export type Action = Schemas["Action"];
-export type ActionOutcome = Schemas["ActionOutcome"];
 export type Attempt = Schemas["Attempt"];
 export type Correction = Schemas["Correction"];
 export type DiagnosedBy = Schemas["DiagnosedBy"];
@@ -22,7 +20,7 @@ export type RemedyRecord = Schemas["RemedyRecord"];
 export type RouteFigures = Schemas["RouteFigures"];
 export type Series = Schemas["Series"];
 export type ServiceStatus = Schemas["ServiceStatus"];
-export type Signal = Schemas["Signal"];
+export type SignalSeries = Schemas["SignalSeries"];
 export type SqlFormat = Schemas["SqlFormat"];
 export type Stage = Schemas["Stage"];
 export type State = Schemas["State"];

@@ -2,22 +2,22 @@
 import uPlot from "uplot";
 
 import type { Figure } from "../api/types";
-import { clock, day, duration, millis, moment, number, percent, rate, tenths, UNKNOWN } from "../format";
+import { clock, day, duration, inUnit, moment, number, tenths, UNKNOWN } from "../format";
 import type { Content, Line, Look } from "./spec";
 
 export const HEIGHT = 180;
 
-const FORMATS: Record<Look["unit"], (value: Figure) => string> = {
-  ms: millis,
-  rate,
-  share: percent,
-  count: number,
-  seconds: (value) =>
-    value == null || value < 600 ? duration(value).replace(" 0 s", "") : `${number(value / 60)} min`,
-  k: tenths,
-};
+function formatOf({ unit }: Look): (value: Figure) => string {
+  if (unit === "k") return tenths;
+  if (unit !== "seconds") return inUnit(unit);
+  return (value) =>
+    value == null || value < 600 ? duration(value).replace(" 0 s", "") : `${number(value / 60)} min`;
+}
+
 const DASHES = { dashed: [6, 4], dotted: [2, 3] };
-const WHOLE_STEPS = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 100_000];
+const WHOLE_STEPS = Array.from({ length: 15 }, (_, power) =>
+  [1, 2, 5].map((step) => step * 10 ** power),
+).flat();
 const FONT = "11px Inter, sans-serif";
 const DAY_SECONDS = 86_400;
 
@@ -54,7 +54,7 @@ function seriesOf({ label, colour, dash, filled, band }: Line, look: Look): uPlo
     dash: dash && DASHES[dash].map((length) => length * devicePixelRatio),
     paths: look.stepped ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
     points: look.counts ? { size: 6 } : { show: false, size: 4, filter: lonePoints },
-    value: (_plot, value: Figure, _line, at) => (at === null ? "" : FORMATS[look.unit](value)),
+    value: (_plot, value: Figure, _line, at) => (at === null ? "" : formatOf(look)(value)),
   };
 }
 
@@ -121,8 +121,8 @@ export function optionsOf(look: Look, width: number, content: () => Content): uP
       { ...axis, size: 26, ...(look.counts ? { incrs: WHOLE_STEPS } : { space: 76, values: timeTicks }) },
       {
         ...axis,
-        size: 62,
-        values: (_plot, ticks) => ticks.map(FORMATS[look.unit]),
+        size: 72,
+        values: (_plot, ticks) => ticks.map(formatOf(look)),
         ...(look.unit === "count" && { incrs: WHOLE_STEPS }),
         ...(look.logarithmic && { splits: powersOfTen, filter: (_plot: uPlot, ticks: number[]) => ticks }),
       },

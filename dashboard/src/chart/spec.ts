@@ -26,7 +26,8 @@ export interface Mark {
 /** Changing any of this builds the chart anew. */
 export interface Look {
   lines: Line[];
-  unit: "ms" | "rate" | "share" | "count" | "seconds" | "k";
+  /** `seconds`, `k`, or any unit of the daemon's signals. */
+  unit: string;
   /** The x axis counts occurrences under this name. Otherwise it is time. */
   counts?: string;
   logarithmic?: boolean;

@@ -5,7 +5,7 @@ import { api, bodyOf } from "../api/client";
 import { useLive, useOverview } from "../api/live";
 import type { Incident } from "../api/types";
 import { Problem } from "../ui/feedback";
-import { ACTIONS } from "../words";
+import { isApprovalHeld, verbOf } from "../words";
 
 /** What the incident waits for from a person, if anything. */
 export function Decision({ incident }: { incident: Incident }): ReactNode {
@@ -27,9 +27,11 @@ export function Decision({ incident }: { incident: Incident }): ReactNode {
     <>
       {state === "awaiting_approval" && proposal && (
         <>
-          <button className="primary" disabled={blocked} onClick={() => decide.mutate("approve")}>
-            Approve: {ACTIONS[proposal.action].toLowerCase()} {proposal.service}
-          </button>
+          {!isApprovalHeld(incident) && (
+            <button className="primary" disabled={blocked} onClick={() => decide.mutate("approve")}>
+              Approve: {verbOf(proposal.action).toLowerCase()} {proposal.service}
+            </button>
+          )}
           <button disabled={blocked} onClick={() => decide.mutate("reject")}>
             Reject
           </button>

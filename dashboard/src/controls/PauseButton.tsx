@@ -6,7 +6,7 @@ import { useOverview } from "../api/live";
 import { Problem } from "../ui/feedback";
 
 export function PauseButton(): ReactNode {
-  const paused = useOverview((overview) => overview.paused);
+  const paused = useOverview((overview) => overview.paused || overview.only_proposes);
   const toggle = useMutation({ mutationFn: () => bodyOf(api.POST(paused ? "/resume" : "/pause")) });
   return (
     <>

@@ -17,7 +17,8 @@ import { Badge } from "../ui/Badge";
 import { Loaded, Notice } from "../ui/feedback";
 import { named, Page, Panel, Select } from "../ui/layout";
 import { servicePath } from "../ui/links";
-import { STATES, VERDICTS } from "../words";
+import { stateOf, VERDICTS } from "../words";
+import { Account } from "./Account";
 import { Actions, Stages, Timeline } from "./course";
 import { ImpactPanel, ModelPanel, SimilarCases, Suspects, Triggers } from "./diagnosis";
 import { titleOf } from "./summary";
@@ -29,28 +30,28 @@ export function IncidentPage(): ReactNode {
   const id = Number(useParams().id);
   const valid = Number.isSafeInteger(id) && id >= 0;
   const query = useQuery({ ...incidentQuery(id), enabled: valid });
+  // An open incident's evidence changes each second, and only the stream follows that.
+  const open = useOverview(({ open_incidents }) => open_incidents.find((incident) => incident.id === id));
   if (!valid || isRefusal(query.error, 404)) return <NotFound what="incident" />;
-  return <Loaded query={query}>{(incident) => <Details key={id} incident={incident} />}</Loaded>;
+  return <Loaded query={query}>{(incident) => <Details key={id} incident={open ?? incident} />}</Loaded>;
 }
 
 function Details({ incident }: { incident: Incident }): ReactNode {
-  const { id, state, status, verdict, corrected, root_cause, closed_at, postmortem } = incident;
+  const { id, verdict, corrected, root_cause, closed_at, postmortem } = incident;
   const watched = useOverview(({ services }) => services.some(({ name }) => name === root_cause));
   return (
     <Page
       title={`#${id} ${titleOf(incident)}`}
       aside={
         <span className="badges">
-          <Badge {...STATES[state]} />
+          <Badge {...stateOf(incident)} />
           {verdict && <Badge tone="quiet" text={VERDICTS[verdict]} />}
           {corrected && <Badge tone="quiet" text="Corrected by a person" />}
         </span>
       }
     >
       <div className="row spread">
-        <p className="lead" role="status">
-          {status}
-        </p>
+        <Account incident={incident} />
         <div className="row">
           <Decision incident={incident} />
           {watched && <SilenceButton service={root_cause} />}
@@ -72,12 +73,12 @@ function Details({ incident }: { incident: Incident }): ReactNode {
       <Stages incident={incident} />
       <div className="columns">
         <div className="stack">
+          <Actions actions={incident.actions} />
           <Suspects incident={incident} />
           <ModelPanel incident={incident} />
           <SimilarCases ids={incident.similar_cases} />
         </div>
         <div className="stack">
-          <Actions actions={incident.actions} />
           <Timeline incident={incident} />
           <ImpactPanel impact={incident.impact} />
         </div>

@@ -5,7 +5,7 @@ import { duration, UNKNOWN } from "../format";
 import { Badge } from "../ui/Badge";
 import { Time } from "../ui/links";
 import type { Column } from "../ui/Table";
-import { ACTIONS, DIAGNOSERS, OUTCOMES, STATES } from "../words";
+import { verbOf, DIAGNOSERS, outcomeOf, stateOf } from "../words";
 import { secondsOpen, titleOf } from "./summary";
 
 function linkColumn(text: (incident: Incident) => string): Column<Incident> {
@@ -21,10 +21,10 @@ function linkColumn(text: (incident: Incident) => string): Column<Incident> {
 
 const STATE: Column<Incident> = {
   title: "State",
-  cell: ({ state, verdict }) => (
+  cell: (incident) => (
     <span className="badges">
-      <Badge {...STATES[state]} />
-      {verdict === "false_positive" && <Badge tone="quiet" text="False alarm" />}
+      <Badge {...stateOf(incident)} />
+      {incident.verdict === "false_positive" && <Badge tone="quiet" text="False alarm" />}
     </span>
   ),
 };
@@ -39,13 +39,13 @@ const LASTED: Column<Incident> = {
 function lastAction({ actions }: Incident): string {
   const last = actions.at(-1);
   return last
-    ? `${ACTIONS[last.action]} ${last.service}: ${OUTCOMES[last.outcome].text.toLowerCase()}`
+    ? `${verbOf(last.action)} ${last.service}: ${outcomeOf(last.outcome).text.toLowerCase()}`
     : UNKNOWN;
 }
 
 export const BRIEF_COLUMNS: Column<Incident>[] = [
   linkColumn(({ root_cause }) => root_cause),
-  { ...STATE, cell: ({ state }) => <Badge {...STATES[state]} /> },
+  { ...STATE, cell: (incident) => <Badge {...stateOf(incident)} /> },
   OPENED,
 ];
 

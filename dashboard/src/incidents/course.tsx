@@ -6,7 +6,7 @@ import { duration, unix } from "../format";
 import { Badge, Shape } from "../ui/Badge";
 import { Empty, Panel } from "../ui/layout";
 import { ServiceLink, Time } from "../ui/links";
-import { ACTIONS, DIAGNOSERS, OUTCOMES, STATES, type Tone } from "../words";
+import { verbOf, DIAGNOSERS, outcomeOf, proofOf, stateOf, STATES, type Tone } from "../words";
 
 /** The stage that an open incident is working toward. */
 const NEXT_STAGE: Partial<Record<State, Stage>> = {
@@ -14,7 +14,7 @@ const NEXT_STAGE: Partial<Record<State, Stage>> = {
   awaiting_approval: "action",
   remediating: "action",
   verifying: "verified",
-  watching: "closed",
+  watching: "action",
 };
 
 function sinceOpening(at: string, { opened_at }: Incident): string {
@@ -22,17 +22,38 @@ function sinceOpening(at: string, { opened_at }: Incident): string {
   return `${seconds < 0 ? "−" : "+"}${duration(Math.abs(seconds))}`;
 }
 
+interface Step {
+  stage: Stage;
+  name: string;
+  at?: string | null;
+  note?: string;
+  tone?: Tone;
+}
+
+/** What came of the latest remedy that was put to the test. */
+function verification({ actions, timeline, closed_at, state }: Incident): Omit<Step, "stage"> {
+  const last = actions.findLast(
+    ({ outcome, ineffective }) => ineffective || ["succeeded", "contained", "inconclusive"].includes(outcome),
+  );
+  if (!last) return { name: "Verification" };
+  if (last.ineffective) return { name: "Verification failed", tone: "bad", note: last.detail ?? "" };
+  // A later note, such as that an unresolved fault has cleared, is no stage of the incident.
+  const noted = timeline.findLast(
+    ({ stage, at }) => stage === "verified" && (!closed_at || unix(at) <= unix(closed_at)),
+  );
+  const at = noted?.at ?? closed_at;
+  if (last.outcome !== "succeeded") return { name: outcomeOf(last.outcome).text, tone: "warn", at };
+  return state === "unresolved" ? { name: "Helped in part", tone: "warn", at } : { name: "Verified", at };
+}
+
 export function Stages({ incident }: { incident: Incident }): ReactNode {
   const { timeline, state, closed_at, detect_seconds, diagnosed_by } = incident;
   const reached = (wanted: Stage): string | undefined => timeline.find(({ stage }) => stage === wanted)?.at;
-  const ran = incident.actions.filter(({ outcome }) =>
-    ["running", "verifying", "succeeded", "contained", "failed"].includes(outcome),
+  const ran = incident.actions.filter(
+    ({ outcome }) => !["proposed", "rejected", "skipped", "would_run", "done"].includes(outcome),
   );
-  // A later note, such as that an unresolved fault has cleared, is no stage of the incident.
-  const verified = timeline.findLast(
-    ({ stage, at }) => stage === "verified" && (!closed_at || unix(at) <= unix(closed_at)),
-  );
-  const steps: { stage: Stage; name: string; at?: string | null; note?: string; tone?: Tone }[] = [
+  const noneRan = ran.every(({ outcome, ineffective }) => outcome === "failed" && !ineffective);
+  const steps: Step[] = [
     {
       stage: "detected",
       name: "Detected",
@@ -44,12 +65,13 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
       name: reached("diagnosed") ? `Diagnosed by ${DIAGNOSERS[diagnosed_by].toLowerCase()}` : "Diagnosis",
       at: reached("diagnosed"),
     },
-    { stage: "action", name: ran[0] ? "Acted" : "Action", at: ran[0]?.at },
     {
-      stage: "verified",
-      name: verified ? "Verified" : "Verification",
-      at: verified?.at,
+      stage: "action",
+      name: ran[0] ? (noneRan ? "Action failed" : "Acted") : "Action",
+      at: ran[0]?.at,
+      tone: noneRan ? "bad" : "good",
     },
+    { stage: "verified", ...verification(incident) },
     {
       stage: "closed",
       name: closed_at ? STATES[state].text : "Resolution",
@@ -61,7 +83,7 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
     <ol className="stages" aria-label="Stages">
       {steps.map(({ stage, name, at, note, tone = "good" }) => {
         const current = NEXT_STAGE[state] === stage;
-        const shown = current ? STATES[state].tone : at ? tone : "quiet";
+        const shown = current ? STATES[state].tone : (at ?? note) ? tone : "quiet";
         return (
           <li key={stage} className={shown} aria-current={current ? "step" : undefined}>
             <strong>
@@ -73,7 +95,7 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
               </span>
             ) : (
               <span className="muted">
-                {current ? STATES[state].text : closed_at ? "Skipped" : "Not yet"}
+                {current ? stateOf(incident).text : (note ?? (closed_at ? "Skipped" : "Not yet"))}
               </span>
             )}
           </li>
@@ -86,19 +108,20 @@ export function Stages({ incident }: { incident: Incident }): ReactNode {
 export function Actions({ actions }: { actions: Attempt[] }): ReactNode {
   return (
     <Panel title="Actions">
-      {actions.length === 0 && <Empty>No action. The timeline says why.</Empty>}
+      {actions.length === 0 && <Empty>None. The timeline says why.</Empty>}
       <ol className="items">
-        {actions.map(({ action, service, outcome, at, detail }, index) => (
+        {actions.map(({ action, service, outcome, at, detail, proof }, index) => (
           <li key={index}>
             <div className="row">
               <strong>
-                {ACTIONS[action]} <ServiceLink name={service} />
+                {verbOf(action)} <ServiceLink name={service} />
               </strong>
-              <Badge {...OUTCOMES[outcome]} />
+              <Badge {...outcomeOf(outcome)} />
               <span className="muted push">
                 <Time at={at} />
               </span>
             </div>
+            {proof && <p className="muted">Grounds: {proofOf(proof)}</p>}
             {detail && <p className="muted verbatim">{detail}</p>}
           </li>
         ))}

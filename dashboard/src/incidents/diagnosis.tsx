@@ -2,15 +2,16 @@
 import { useQueries } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
+import { useOverview } from "../api/live";
 import { incidentQuery } from "../api/queries";
-import type { Figure, Incident, Signal, Trigger } from "../api/types";
-import { duration, millis, number, percent, rate, tenths, UNKNOWN } from "../format";
+import type { Figure, Incident, Trigger } from "../api/types";
+import { duration, inUnit, number, percent, tenths, UNKNOWN } from "../format";
 import { Badge } from "../ui/Badge";
 import { Notice, Problem } from "../ui/feedback";
 import { Empty, Panel } from "../ui/layout";
 import { ServiceLink } from "../ui/links";
 import { type Column, figureColumn, Table } from "../ui/Table";
-import { ACTIONS, SIGNALS } from "../words";
+import { nameOf, verbOf } from "../words";
 import { SIMILAR_COLUMNS } from "./columns";
 
 export function Suspects({ incident }: { incident: Incident }): ReactNode {
@@ -62,7 +63,7 @@ export function ModelPanel({ incident }: { incident: Incident }): ReactNode {
       {answer && (
         <>
           <p>
-            It blamed <strong>{answer.root_cause}</strong> and chose to {ACTIONS[answer.action].toLowerCase()}{" "}
+            It blamed <strong>{answer.root_cause}</strong> and chose to {verbOf(answer.action).toLowerCase()}{" "}
             it, with a confidence of {percent(answer.confidence)}.
           </p>
           {answer.reasoning && <blockquote className="verbatim">{answer.reasoning}</blockquote>}
@@ -94,35 +95,41 @@ export function SimilarCases({ ids }: { ids: number[] }): ReactNode {
   );
 }
 
-const UNITS: Partial<Record<Signal, (value: Figure) => string>> = {
-  latency: millis,
-  errors: percent,
-  surge: rate,
+/** The units of what is scored from requests. Any other signal is described by its service's readings. */
+const REQUEST_UNITS: Partial<Record<string, string>> = {
+  latency: "milliseconds",
+  decay: "milliseconds",
+  errors: "share",
+  surge: "rate",
+  lull: "rate",
 };
 
-function inUnit({ signal }: Trigger, value: Figure): string {
-  return (UNITS[signal] ?? number)(value);
-}
+type Fired = Trigger & { label: string; show: (value: Figure) => string };
 
-const TRIGGER_COLUMNS: Column<Trigger>[] = [
+const TRIGGER_COLUMNS: Column<Fired>[] = [
   { title: "Service", cell: ({ service }) => <ServiceLink name={service} /> },
-  { title: "Signal", cell: ({ signal }) => SIGNALS[signal] },
+  { title: "Signal", cell: ({ label }) => nameOf(label) },
   { title: "Route or rule", cell: ({ route }) => (route ? <code>{route}</code> : UNKNOWN), prose: true },
-  { title: "Value", cell: (trigger) => inUnit(trigger, trigger.value), numeric: true },
-  { title: "Baseline", cell: (trigger) => inUnit(trigger, trigger.baseline), numeric: true },
+  { title: "Value", cell: ({ show, value }) => show(value), numeric: true },
+  { title: "Baseline", cell: ({ show, baseline }) => show(baseline), numeric: true },
   { title: "z-score", cell: ({ score }) => number(score), numeric: true },
   {
     title: "Threshold",
-    cell: (trigger) =>
-      trigger.score == null ? inUnit(trigger, trigger.threshold) : `k = ${tenths(trigger.threshold)}`,
+    cell: ({ show, score, threshold }) => (score == null ? show(threshold) : `k = ${tenths(threshold)}`),
     numeric: true,
   },
 ];
 
 export function Triggers({ triggers }: { triggers: Trigger[] }): ReactNode {
+  const readings = useOverview((overview) => overview.services).flatMap(({ signals }) => signals ?? []);
+  const rows = triggers.map((trigger) => {
+    const reading = readings.find(({ signal }) => signal === trigger.signal);
+    const unit = REQUEST_UNITS[trigger.signal] ?? reading?.unit ?? "count";
+    return { ...trigger, label: reading?.label ?? trigger.signal, show: inUnit(unit) };
+  });
   return (
     <Panel title="What fired">
-      <Table label="Triggers" columns={TRIGGER_COLUMNS} rows={triggers} pageSize={15} />
+      <Table label="Triggers" columns={TRIGGER_COLUMNS} rows={rows} pageSize={15} />
     </Panel>
   );
 }

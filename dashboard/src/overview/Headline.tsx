@@ -5,9 +5,10 @@ import { useLive, useOverview } from "../api/live";
 import type { Health, Incident, ServiceStatus } from "../api/types";
 import { Decision } from "../controls/Decision";
 import { count, duration, names, unix } from "../format";
+import { Account } from "../incidents/Account";
 import { titleOf } from "../incidents/summary";
 import { Badge, Shape } from "../ui/Badge";
-import { type Label, STATES } from "../words";
+import { type Label, stateOf } from "../words";
 
 const MOST_INCIDENTS = 3;
 
@@ -83,9 +84,8 @@ function calmSummary(services: ServiceStatus[]): Label & { detail: string } {
 
 function ActiveIncident({ incident }: { incident: Incident }): ReactNode {
   const now = useOverview(({ time }) => time);
-  const { id, state, status, affected, root_cause, opened_at, suspects } = incident;
+  const { id, affected, root_cause, opened_at } = incident;
   const sufferers = affected.filter((name) => name !== root_cause);
-  const evidence = suspects.find(({ service }) => service === root_cause)?.evidence[0];
   return (
     <div className="headline bad">
       <Shape tone="bad" />
@@ -96,17 +96,13 @@ function ActiveIncident({ incident }: { incident: Incident }): ReactNode {
               #{id} {titleOf(incident)}
             </Link>
           </h2>
-          <Badge {...STATES[state]} />
+          <Badge {...stateOf(incident)} />
           <span className="muted" aria-live="off">
             for {duration(Math.round(unix(now) - unix(opened_at)))}
           </span>
         </div>
-        <p className="lead">{status}</p>
-        <p className="muted" aria-live="off">
-          {evidence}
-          {evidence && sufferers.length > 0 && " · "}
-          {sufferers.length > 0 && `Also affected: ${names(sufferers)}`}
-        </p>
+        <Account incident={incident} />
+        {sufferers.length > 0 && <p className="muted">Also affected: {names(sufferers)}</p>}
       </div>
       <div className="row">
         <Decision incident={incident} />

@@ -1,14 +1,15 @@
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
-import { type Bounds, seriesQuery, type Span } from "../api/range";
-import type { Figure, Point, Series, ServiceStatus } from "../api/types";
+import { type Bounds, seriesQuery, signalsQuery, type Span } from "../api/range";
+import type { Figure, Point, Series, ServiceStatus, SignalSeries } from "../api/types";
 import { Chart } from "../chart/Chart";
 import type { Content, Line, Look } from "../chart/spec";
 import { duration, millis, percent, unix } from "../format";
 import { Loaded } from "../ui/feedback";
 import { Empty, Panel } from "../ui/layout";
 import { IncidentLink } from "../ui/links";
+import { SignalChart, withGaps } from "./SignalChart";
 
 const MOST_LINKS = 20;
 /** A logarithmic axis has no zero. */
@@ -27,7 +28,7 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
     {
       title: "Latency",
       note: "Logarithmic",
-      unit: "ms",
+      unit: "milliseconds",
       logarithmic: true,
       lines: [
         [{ label: "p50", colour: "series-2", dash: "dashed" }, ms("p50_ms")],
@@ -41,7 +42,7 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
     {
       title: "Own time against waiting",
       note: "Mean per request",
-      unit: "ms",
+      unit: "milliseconds",
       lines: [
         [{ label: "Own time", colour: "series-1", filled: true }, ({ own_ms }) => own_ms],
         [
@@ -73,15 +74,6 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
   ];
 }
 
-/** Adds an empty point in each gap, so that no line crosses a time of which nothing is known. */
-function withGaps({ points, step_seconds }: Series): Point[] {
-  return points.flatMap((point, index) => {
-    const next = points[index + 1];
-    const gap = next && next.time - point.time > step_seconds * 2;
-    return gap ? [point, { time: point.time + step_seconds }] : point;
-  });
-}
-
 interface ServiceChartsProps {
   service: ServiceStatus;
   span: Span;
@@ -90,31 +82,37 @@ interface ServiceChartsProps {
 
 export function ServiceCharts({ service, span, onZoom }: ServiceChartsProps): ReactNode {
   const query = useQuery(seriesQuery(service.name, span));
+  const signals = useQuery(signalsQuery(service.name, span));
   return (
     <Loaded query={query}>
-      {(series) =>
-        series.points.length === 0 ? (
-          <Empty>
-            Nothing was recorded for {service.name} in this range. Choose another, or check that it gets
-            traffic.
-          </Empty>
-        ) : (
-          <Charts service={service} series={series} onZoom={onZoom} />
-        )
-      }
+      {(series) => (
+        <>
+          <Charts service={service} series={series} signals={signals.data ?? []} onZoom={onZoom} />
+          <Loaded query={signals}>{() => null}</Loaded>
+        </>
+      )}
     </Loaded>
   );
 }
 
-function Charts({
-  service,
-  series,
-  onZoom,
-}: Omit<ServiceChartsProps, "span"> & { series: Series & { bounds: Bounds } }): ReactNode {
+interface ChartsProps extends Omit<ServiceChartsProps, "span"> {
+  series: Series & { bounds: Bounds };
+  signals: SignalSeries[];
+}
+
+function Charts({ service, series, signals, onZoom }: ChartsProps): ReactNode {
   const { incidents, step_seconds } = series;
+  const starts = [series, ...signals].flatMap(({ points }) => points[0]?.time ?? []);
+  if (starts.length === 0) {
+    return (
+      <Empty>
+        Nothing was recorded for {service.name} in this range. Choose another, or check that it gets traffic.
+      </Empty>
+    );
+  }
   // A young record would otherwise be squeezed into a corner.
-  const bounds = { from: Math.min(series.points[0]?.time ?? 0, series.bounds.to - 10), to: series.bounds.to };
-  const points = withGaps(series);
+  const bounds = { from: Math.min(...starts, series.bounds.to - 10), to: series.bounds.to };
+  const points = withGaps(series.points, step_seconds);
   const marks = incidents.map(({ id, root_cause, opened_at, closed_at }) => ({
     label: `#${id}`,
     from: unix(opened_at),
@@ -126,7 +124,7 @@ function Charts({
   return (
     <>
       <div className="columns">
-        {plansFor(service).map(({ title, note, lines, ...look }) => (
+        {(points.length > 0 ? plansFor(service) : []).map(({ title, note, lines, ...look }) => (
           <Panel key={title} title={title} aside={<span className="muted">{note}</span>}>
             <Chart
               label={`${title} of ${service.name}`}
@@ -134,6 +132,14 @@ function Charts({
               content={{ x, y: lines.map(([, value]) => points.map(value)), bounds, marks, onZoom }}
             />
           </Panel>
+        ))}
+        {signals.map((each) => (
+          <SignalChart
+            key={each.signal}
+            service={service.name}
+            series={each}
+            frame={{ bounds, marks, onZoom }}
+          />
         ))}
       </div>
       <p className="muted">

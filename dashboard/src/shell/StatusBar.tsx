@@ -7,6 +7,7 @@ import { count, number, percent } from "../format";
 import { Badge } from "../ui/Badge";
 import { Notice } from "../ui/feedback";
 import { Fact } from "../ui/layout";
+import { Time } from "../ui/links";
 import { type Label, MODES } from "../words";
 
 const PROBES: Record<Overview["probe"]["state"], Label> = {
@@ -24,7 +25,8 @@ function modelLabel(model: Overview["model"]): Label {
 
 /** The daemon's own state, in sight on every page. */
 export function StatusBar(): ReactNode {
-  const { mode, paused, probe, model, host, store_error } = useOverview((overview) => overview);
+  const overview = useOverview((all) => all);
+  const { mode, paused, only_proposes, failing_receivers, probe, model, host, store_error } = overview;
   return (
     <section className="status-bar" aria-label="Daemon">
       <div className="row spread">
@@ -51,6 +53,16 @@ export function StatusBar(): ReactNode {
           Actions are paused. Faults are still detected, but nothing is remedied until you resume.
         </Notice>
       )}
+      {only_proposes && (
+        <Notice tone="warn">
+          The record of past actions was lost, so each action waits for approval until you resume.
+        </Notice>
+      )}
+      {failing_receivers?.map(({ receiver, since, error }) => (
+        <Notice key={receiver} tone="bad">
+          Notices have not reached {receiver} since <Time at={since} />: {error}
+        </Notice>
+      ))}
       {probe.state === "failed" && (
         <Notice tone="bad">The probe is not running, so only polls are seen: {probe.detail}</Notice>
       )}
