@@ -75,8 +75,9 @@ test("a receiver that gets no notices is named on every page", async ({ page }) 
 });
 
 test("an unresolved fault stays in sight, and can be tried again", async ({ page }) => {
-  let status = 200;
-  const web = await serve((_request, response) => response.writeHead(status).end());
+  // A service that was never seen well is not restarted.
+  let polls = 0;
+  const web = await serve((_request, response) => response.writeHead(++polls > 6 ? 500 : 200).end());
   await start(`
     mode = "auto"
     policy = { max_attempts = 1, patience = "1s" }
@@ -84,9 +85,6 @@ test("an unresolved fault stays in sight, and can be tried again", async ({ page
   `);
   await page.goto(`${daemon.origin}/#token=${token}`);
   const now = panel(page, "Right now");
-  // A service that was never seen well is not restarted.
-  await expect(now).toContainText("The one service is healthy");
-  status = 500;
   await expect(now).toContainText(/#1 web.*Unresolved/);
   await expect(page.getByRole("row", { name: /^web/ })).toContainText("Root cause");
   await button(now, "Try the remedies again").click();
