@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use sre_model::{Action, Mode, Recurring};
 
 #[derive(Clone, Debug)]
@@ -53,17 +53,17 @@ impl Rules {
 }
 
 /// The `[policy]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// How long doubtful trouble must last before a first restart.
     #[serde(with = "humantime_serde")]
     pub patience: Duration,
-    /// For each incident, from 1 to 3.
+    /// Remedies in one incident, from 1 to 3.
     pub max_attempts: usize,
-    /// For each service.
+    /// The budget of each service.
     pub restarts_per_hour: usize,
-    /// For all services together. The default is three times `restarts_per_hour`.
+    /// The budget of all services together. The default is three times `restarts_per_hour`.
     pub host_restarts_per_hour: Option<usize>,
     /// The pause after a failed restart.
     #[serde(with = "humantime_serde")]
@@ -74,7 +74,7 @@ pub struct Policy {
     /// How long an action has to show its effect.
     #[serde(with = "humantime_serde")]
     pub verify: Duration,
-    /// For a command or a call.
+    /// For a command or a call. A unit's restart has systemd's own timeouts.
     #[serde(with = "humantime_serde")]
     pub action_timeout: Duration,
     /// Trouble this soon after a deploy is put down to it.

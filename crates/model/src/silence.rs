@@ -22,18 +22,21 @@ impl Silence {
 }
 
 /// A weekly window in the host's time zone. It may run past midnight.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recurring {
+    /// The default is every service.
     pub service: Option<String>,
     /// The days on which it begins. Empty is every day.
     #[serde(default)]
     pub days: Vec<Day>,
+    /// When it begins, such as `"23:00"`.
     pub from: Time,
+    /// When it ends, which may be past midnight.
     pub to: Time,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Day {
     Mon,

@@ -1,4 +1,4 @@
-//! The configuration file. `docs/configuration.md` describes every key.
+//! The configuration file. The fields' comments become `docs/reference/keys.md`.
 
 mod detect;
 mod load;
@@ -9,7 +9,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use sre_control::Policy;
 use sre_model::{Mode, Recurring};
 use sre_store::Storage;
@@ -19,34 +19,50 @@ pub use service::{
     Chaos, Check, Content, Gateway, Protocol, Restart, Run, Scrape, Service, Shift, reachable,
 };
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// The file that this was read from.
     #[serde(skip)]
     pub path: PathBuf,
+    /// Holds the database, the token and the logs of owned processes.
     pub data_dir: PathBuf,
+    /// The address of the API and the dashboard.
     pub listen: SocketAddr,
+    /// Whether an action is only recorded, proposed to a person, or run.
     pub mode: Mode,
     /// Opens reads and `/break-it` to anyone who can reach `listen`.
     pub public_demo: bool,
     /// Host names, beside `localhost` and IP addresses, under which the API is served.
     pub allowed_hosts: Vec<String>,
+    /// The eBPF probe.
     pub probe: Probe,
+    /// Polls of `health`, `checks` and `scrape`.
     pub poll: Polling,
+    /// The detector's settings for all services.
     pub detect: Detect,
+    /// A model behind an OpenAI-compatible API. The daemon needs none.
     pub llm: Option<Llm>,
+    /// The limits on actions.
     pub policy: Policy,
+    /// What closed incidents change.
     pub learning: Learning,
+    /// The database.
     pub store: Storage,
+    /// Switches on `/ingest`.
     pub ingest: Option<Ingest>,
+    /// For `restart = { render = "ID" }`.
     pub render: Render,
+    /// Where notices go.
     pub notify: Vec<Receiver>,
+    /// A weekly silence, in the host's time zone.
     #[serde(rename = "silence")]
     pub silences: Vec<Recurring>,
+    /// A query whose rows are bad evaluations.
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
-    /// As written. Look a service up in the inventory.
+    /// A service to watch.
+    // As written. Look a service up in the inventory.
     #[serde(rename = "service")]
     pub services: Vec<Service>,
 }
@@ -100,12 +116,14 @@ impl Config {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Probe {
+    /// Without the probe, the daemon only polls.
     pub enabled: bool,
-    /// Refuse to start without the probe.
+    /// Refuses to start without the probe. Otherwise the daemon says what is missing, and polls.
     pub required: bool,
+    /// The cgroup v2 directory whose sockets are watched. The default is the root.
     pub cgroup: Option<PathBuf>,
 }
 
@@ -119,11 +137,13 @@ impl Default for Probe {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Polling {
+    /// Between two polls of one path, which never overlap.
     #[serde(with = "humantime_serde")]
     pub interval: Duration,
+    /// A later reply counts as none.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
 }
@@ -137,12 +157,16 @@ impl Default for Polling {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Llm {
+    /// The API's URL, up to `/chat/completions`.
     pub base_url: String,
+    /// The model's name at that server.
     pub model: String,
+    /// The variable that holds the API key.
     pub api_key_env: Option<String>,
+    /// How the model is held to the answer's shape.
     #[serde(default)]
     pub output: Output,
     /// For one question, retries included.
@@ -155,7 +179,7 @@ fn seconds<const N: u64>() -> Duration {
 }
 
 /// How the model is held to the answer's shape.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Output {
     #[default]
@@ -164,9 +188,10 @@ pub enum Output {
     Prompt,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Learning {
+    /// Uses earlier cases, and tunes `k`. Cases are kept either way.
     pub enabled: bool,
 }
 
@@ -176,16 +201,19 @@ impl Default for Learning {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ingest {
+    /// The variable that holds the senders' bearer token.
     pub secret_env: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Render {
+    /// Render's API.
     pub base_url: String,
+    /// The variable that holds the API key.
     pub api_key_env: String,
 }
 
@@ -198,16 +226,18 @@ impl Default for Render {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Receiver {
+    /// The format of the notices.
     pub kind: ReceiverKind,
+    /// Where to post them. Give this or `url_env`.
     pub url: Option<String>,
-    /// For a URL that is a secret, as Slack's is.
+    /// The variable that holds a URL that is a secret, as Slack's is.
     pub url_env: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReceiverKind {
     Webhook,
@@ -216,14 +246,17 @@ pub enum ReceiverKind {
 }
 
 /// A query whose rows, each with a `service` and perhaps a `value`, are bad evaluations.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// Names it in incidents.
     pub name: String,
+    /// One `SELECT`, whose rows have a `service` and perhaps a `value`.
     pub sql: String,
     /// Whether it may lead to a remedy, and not only to an alert.
     #[serde(default)]
     pub heal: bool,
+    /// How often it runs.
     #[serde(default = "seconds::<5>", with = "humantime_serde")]
     pub every: Duration,
 }

@@ -12,57 +12,78 @@ use utoipa::ToSchema;
 
 use super::Detect;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
+    /// Up to 100 letters, digits and `-_.@`.
     pub name: String,
-    /// Where it listens on this host.
-    #[serde(default, deserialize_with = "address")]
+    /// Where it listens on this host: `"127.0.0.1:8003"`, `"[::1]:8003"` or `"unix:/run/app.sock"`.
+    #[serde(default, deserialize_with = "address", skip_serializing)]
     pub address: Option<Address>,
-    /// The network namespace of `address`, if not the daemon's.
+    /// The network namespace of `address`, such as `/run/netns/shop`. Polls then need a `url`.
     pub netns: Option<PathBuf>,
-    /// The systemd unit in which to find `address` and `netns`.
+    /// In place of `address`: the systemd unit in which it listens.
     pub unit: Option<String>,
-    /// Likewise a container, by its name or id.
+    /// In place of `address`: its container, by name or by at least 12 digits of the id.
     pub container: Option<String>,
-    /// Which of the unit's or container's ports is meant.
+    /// Which of the unit's or container's ports is meant, if it has several. For a container, the
+    /// port inside.
     pub port: Option<u16>,
     /// Why it can't be found or polled at present.
     #[serde(skip)]
     pub trouble: Option<String>,
     /// The base URL for polls, if not `address`.
     pub url: Option<String>,
+    /// What it speaks.
     #[serde(default)]
     pub protocol: Protocol,
+    /// The path to poll. Without one, it is unreachable when its listener vanishes.
     pub health: Option<String>,
     /// What the health reply must hold.
     #[serde(default)]
     pub degraded: Content,
+    /// A further path to poll.
     #[serde(default)]
     pub checks: Vec<Check>,
+    /// Takes its figures from its own Prometheus metrics.
     pub scrape: Option<Scrape>,
+    /// Services that it calls, where the probe can't see that.
     #[serde(default)]
     pub depends_on: Vec<String>,
+    /// Route templates such as `"/users/{name}"`, tried before the automatic ones.
     #[serde(default)]
     pub routes: Vec<String>,
+    /// Routes whose requests are meant to wait.
     #[serde(default)]
     pub long_poll_routes: Vec<String>,
+    /// How many routes are told apart, up to 1,000.
     #[serde(default = "default_max_routes")]
     pub max_routes: usize,
+    /// Its changes to the keys of `[detect]`.
     #[serde(default)]
     pub detect: Detect,
+    /// In place of the top level's `mode`.
     pub mode: Option<Mode>,
+    /// The remedies allowed. The default is all, or none for `redis`, `postgres`, `mysql` and
+    /// `mongodb`. `alert` and `monitor` are always allowed.
     pub actions: Option<Vec<Action>>,
+    /// How to restart it: by a command, a unit's name, or a service's id on Render.
     pub restart: Option<Restart>,
     /// `{ command = [...] }` or `{ systemd = "UNIT" }`: replaces its workers, and is tried before a restart.
     #[serde(default, deserialize_with = "reload")]
     pub reload: Option<Vec<String>>,
+    /// In place of `policy.grace`.
     #[serde(default, with = "humantime_serde")]
     pub grace: Option<Duration>,
+    /// A process that the daemon starts, and respawns to restart it.
     pub run: Option<Run>,
+    /// Makes it a built-in gateway, which can drain a replica and shed load.
     pub gateway: Option<Gateway>,
+    /// Services with the same one are replicas, as are a gateway's upstreams.
     pub replica_group: Option<String>,
+    /// Commands for your own balancer.
     pub shift: Option<Shift>,
+    /// Lets `/break-it` call the service's `/chaos/enable`.
     pub chaos: Option<Chaos>,
 }
 
@@ -210,31 +231,38 @@ impl From<Protocol> for sre_wire::Protocol {
 }
 
 /// Demands on a JSON reply. Fields are named by dotted paths.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Content {
+    /// Fields that must be there, as dotted paths. `null` counts as missing.
     pub required: Vec<String>,
+    /// For each field, the values that mean trouble.
     pub bad_values: BTreeMap<String, Vec<serde_json::Value>>,
 }
 
 /// A further path to poll.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    /// Begins with `/`.
     pub path: String,
+    /// As in `degraded`.
     #[serde(default)]
     pub required: Vec<String>,
+    /// As in `degraded`.
     #[serde(default)]
     pub bad_values: BTreeMap<String, Vec<serde_json::Value>>,
 }
 
 /// Where a service that can't be probed publishes its own figures.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scrape {
+    /// The page, of up to 8 MiB.
     pub path: String,
     /// A histogram of request durations in seconds.
     pub histogram: String,
+    /// The histogram's label that holds the HTTP status.
     pub status_label: String,
 }
 
@@ -248,7 +276,7 @@ impl Default for Scrape {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Restart {
     Command(Vec<String>),
@@ -257,12 +285,16 @@ pub enum Restart {
 }
 
 /// A process that the daemon starts, and respawns to restart it.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Run {
+    /// The program and its arguments.
     pub command: Vec<String>,
+    /// Whom it runs as. The default is the daemon's user.
     pub user: Option<String>,
+    /// Its working directory.
     pub dir: Option<PathBuf>,
+    /// Variables to set.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     /// Variables of the daemon's to hand on. It gets no others but `PATH`.
@@ -270,25 +302,30 @@ pub struct Run {
     pub pass_env: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gateway {
+    /// The services that share its traffic.
     pub upstreams: Vec<String>,
+    /// Whom it runs as. The default is the daemon's user.
     pub user: Option<String>,
     /// Requests a second to let through in an overload. The default follows the usual rate.
     pub shed_to: Option<u32>,
 }
 
 /// Commands that take a replica out of the user's own balancer, and put it back.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Shift {
+    /// Takes this replica out of the balancer.
     pub away: Vec<String>,
+    /// Puts it back.
     pub back: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Chaos {
+    /// The variable that holds the service's secret.
     pub secret_env: String,
 }

@@ -9,5 +9,6 @@ mod model;
 mod neighbours;
 mod nginx;
 mod operating;
+mod reference;
 mod scores;
 mod store;

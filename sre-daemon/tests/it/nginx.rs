@@ -1,6 +1,7 @@
 //! The passive figures of an unmodified nginx, against a load generator's own.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -16,17 +17,17 @@ impl Drop for Cgroup {
     }
 }
 
-#[tokio::test]
-async fn counts_equal_the_load_generators() {
+/// A daemon that probes a healthy nginx as `web`. `more` goes on with that service's table.
+pub async fn probed_nginx(more: &str) -> (Cgroup, Daemon, Process, SocketAddr) {
     let address = free_address();
     let cgroup = Cgroup(
         sre_capture::cgroup_root()
             .unwrap()
-            .join(format!("sre-test-nginx-{}", std::process::id())),
+            .join(format!("sre-test-nginx-{}", address.port())),
     );
     fs::create_dir(&cgroup.0).unwrap();
-    let mut daemon = Daemon::start(&format!(
-        "[probe]\nrequired = true\ncgroup = {:?}\n[[service]]\nname = 'web'\naddress = '{address}'\nhealth = '/health'",
+    let daemon = Daemon::start(&format!(
+        "mode = 'auto'\n[probe]\nrequired = true\ncgroup = {:?}\n[[service]]\nname = 'web'\naddress = '{address}'\nhealth = '/health'\n{more}",
         cgroup.0
     ))
     .await;
@@ -37,7 +38,7 @@ async fn counts_equal_the_load_generators() {
     fs::write(daemon.path("nginx.conf"), settings).unwrap();
     let inside =
         "echo $$ > \"$0/cgroup.procs\" && exec /usr/sbin/nginx -p \"$1\" -c nginx.conf -e stderr";
-    let _nginx = Process(
+    let nginx = Process(
         Command::new("sh")
             .args(["-c", inside])
             .arg(&cgroup.0)
@@ -49,7 +50,12 @@ async fn counts_equal_the_load_generators() {
         (daemon.get("/services").await[0]["state"] == "healthy").then_some(())
     })
     .await;
+    (cgroup, daemon, nginx, address)
+}
 
+#[tokio::test]
+async fn counts_equal_the_load_generators() {
+    let (_cgroup, mut daemon, _nginx, address) = probed_nginx("").await;
     for (count, path) in [(20_000, "/items/42?key=hush"), (700, "/gone")] {
         let load = Command::new("h2load")
             .args([
