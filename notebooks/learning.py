@@ -19,7 +19,8 @@ def _():
     ## Time to recover, by recurrence
 
     Incidents with the same root cause and symptom are recurrences of one fault. Recovery counts from the
-    opening, so it includes any wait for approval. An unresolved incident has no time to recover.
+    opening, so it includes any wait for approval. An unresolved incident has no time to recover, and a
+    retry is no recurrence.
     """)
 
 
@@ -90,7 +91,8 @@ def _():
     mo.md("""
     ## Which remedies work
 
-    A remedy gets no credit for a recovery that came with a fall in load.
+    A remedy gets no credit for a recovery that came with a fall in load, or too late to be its doing.
+    False alarms are left out.
     """)
 
 

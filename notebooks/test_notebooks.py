@@ -46,7 +46,9 @@ class Notebooks(unittest.TestCase):
 
     def test_the_analysis_of_learning_accounts_for_every_incident(self):
         _, cells = learning.app.run()
-        self.assertEqual(cells["repeats"]["times"].sum(), self.count("incidents WHERE closed_at IS NOT NULL"))
+        first_tries = "SELECT id FROM incident_records WHERE (record ->> 'retry_of') IS NULL"
+        closed = self.count(f"incidents WHERE closed_at IS NOT NULL AND id IN ({first_tries})")
+        self.assertEqual(cells["repeats"]["times"].sum(), closed)
         for verdict in ["true_positive", "false_positive"]:
             self.assertEqual(
                 cells["by_k"][f"{verdict}s"].sum(), self.count(f"incidents WHERE verdict = '{verdict}'")
