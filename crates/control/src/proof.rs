@@ -42,7 +42,7 @@ fn not_narrow(evidence: &Evidence, rules: &Rules) -> Option<Reason> {
 }
 
 fn ever_well(evidence: &Evidence, _: &Rules) -> Option<Reason> {
-    (evidence.harm != Harm::Unseen && !evidence.was_well).then_some(Reason::NeverWell)
+    (!evidence.was_well).then_some(Reason::NeverWell)
 }
 
 fn not_fading(evidence: &Evidence, _: &Rules) -> Option<Reason> {

@@ -85,7 +85,7 @@ fn alibi(alibi: &Alibi, name: &str) -> String {
         Alibi::Upstream => format!("{name} answers as a proxy does when what lies behind it fails"),
         Alibi::StoreAnswers => {
             format!(
-                "{name} is a store that still runs; its clients may wait on a lock or a long query"
+                "{name} is a store that still runs; a restart mends no lock, long query or state of its data"
             )
         }
         Alibi::Shared(count) => format!(
@@ -104,9 +104,9 @@ fn breadth(breadth: &Breadth, name: &str) -> String {
             format!("{name} still serves as many requests well as it usually does")
         }
         Breadth::Route(route) => {
-            format!("{name} fails on {route}, and serves its usual routes well")
+            format!("{name} fails or is slow on {route}, and serves its usual routes well")
         }
-        Breadth::Client(client) => format!("{name} fails only for the client {client}"),
+        Breadth::Client(client) => format!("{name} fails or is slow only for the client {client}"),
         Breadth::Broad => format!("{name} fails broadly"),
     }
 }

@@ -31,12 +31,14 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
         compared,
     };
     let (now, condition, busy) = (system.now, culprit.liveness(), culprit.busy());
-    let fresh = || {
+    let whole = || {
         watch
             .whole_tracks()
-            .filter(|it| it.serves(Purpose::Harm) && it.is_fresh(watch.vitals.drained, now))
+            .filter(|it| it.serves(Purpose::Harm) && it.is_unwell())
     };
-    let shown = fresh().filter_map(|track| Some(track.bad_at()?.since(track.since.max(cleared)?)));
+    let shown = whole()
+        .filter(|it| it.is_fresh(watch.vitals.drained, now))
+        .filter_map(|track| Some(track.bad_at()?.since(track.since.max(cleared)?)));
     let lasted = shown.max();
     let failures = watch.goodput.failures();
     let overload = (busy == Some(Busy::Surge)).then_some(Symptom::Overload);
@@ -45,7 +47,7 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
         symptoms: (culprit.alarms().filter_map(Symptom::of).chain(overload)).collect(),
         was_well: match condition.is_gone() {
             true => watch.polls.track.was_well || watch.served.whole.errors.track.was_well,
-            false => culprit.unwell().any(|track| track.was_well),
+            false => whole().next().is_none() || whole().any(|track| track.was_well),
         },
         breadth: culprit.breadth(),
         alibi: culprit.alibi(condition, busy),

@@ -85,11 +85,12 @@ impl Monitor {
     /// Restores an outage. It ends only when the signals of its triggers prove well.
     pub fn resume(&mut self, triggers: &[Trigger], root_cause: &str) -> OutageId {
         let now = self.clock.now;
+        let id = self.outages.resume(triggers, root_cause, now);
         for trigger in triggers {
             let service = self.services.entry(trigger.service.clone()).or_default();
-            service.resume(trigger, now);
+            service.resume(trigger, id, now);
         }
-        self.outages.resume(triggers, root_cause, now)
+        id
     }
 
     pub fn observe(&mut self, tick: &Tick) -> Observation {

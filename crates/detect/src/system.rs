@@ -61,22 +61,24 @@ impl<'a> System<'a> {
 
     /// A process that is gone or stopped is at fault whatever the others do.
     fn find_crowd(&self) -> BTreeSet<&'a str> {
-        let mut onsets: Vec<(TickTime, &str)> = (self.services.iter())
+        let mut onsets: Vec<_> = (self.services.iter())
             .filter(|(name, watch)| {
                 watch.watched
-                    && watch.is_hurt(self.now)
+                    && watch.is_hurt_as_a_whole(self.now)
                     && self.ranking.is_origin(name)
                     && !watch.polls.is_refused(self.now)
                     && !watch.vitals.processes.is_some_and(|it| it.stopped)
                     && !self.is_overloaded(name)
                     && self.unsettled_below(name).is_none()
             })
-            .filter_map(|(name, watch)| Some((watch.onset?, name.as_str())))
+            .filter_map(|(name, watch)| Some((watch.resumed_in, watch.onset?, name.as_str())))
             .collect();
         onsets.sort_unstable();
-        let together =
-            (onsets.windows(CROWD)).filter(|some| !some[CROWD - 1].0.is_past(some[0].0, SETTLE, 2));
-        together.flatten().map(|onset| onset.1).collect()
+        let together = onsets.windows(CROWD).filter(|some| {
+            let (first, last) = (some[0], some[CROWD - 1]);
+            first.0 == last.0 && !last.1.is_past(first.1, SETTLE, 2)
+        });
+        together.flatten().map(|onset| onset.2).collect()
     }
 
     pub fn is(&self, name: &str, test: impl Fn(&Watch) -> bool) -> bool {

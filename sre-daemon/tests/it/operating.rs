@@ -68,12 +68,11 @@ async fn an_incident_is_approved_and_corrected_from_the_command_line() {
             .collect::<Vec<_>>(),
         [2.9, 3.2]
     );
+    assert_eq!(learning["recurrences"][0]["symptom"], "errors");
     assert_eq!(
-        (
-            &learning["recurrences"][0]["symptom"],
-            &learning["remedies"][0]["worked"]
-        ),
-        (&json!("errors"), &json!(1))
+        learning["remedies"],
+        json!([]),
+        "a false alarm is no success"
     );
     assert_eq!(
         daemon.get("/services/web/series").await["incidents"][0]["id"],

@@ -1,5 +1,6 @@
 //! A restart waits for proof, and the incident says what holds it back.
 
+use sre_control::Command;
 use sre_model::{Call, CauseKind, Hold, Poll, Processes, Role, Sample};
 
 use crate::simulation::{Fault, World, figures, replicas, rules, serving};
@@ -293,7 +294,24 @@ fn many_that_fail_together_are_one_incident_and_no_restart() {
     world.faults.extend(names.map(|name| (name, Fault::Errors)));
     world.pass(60);
     assert_held(&world, Hold::OwnDoing, CauseKind::Unknown);
+    world.restart_daemon();
+    world.pass(60);
+    assert_held(&world, Hold::OwnDoing, CauseKind::Unknown);
     assert_eq!(world.incidents.len(), 1);
+}
+
+#[test]
+fn faults_that_began_apart_are_no_crowd_after_a_restart_of_the_daemon() {
+    let names = ["a", "b", "c"];
+    let mut world = World::new(rules(&names));
+    world.command(Command::Pause(true));
+    names
+        .into_iter()
+        .for_each(|name| world.suffer(name, Fault::Errors, 20));
+    world.restart_daemon();
+    world.command(Command::Pause(false));
+    world.pass(30);
+    assert_eq!(world.done(), ["restart a", "restart b", "restart c"]);
 }
 
 #[test]

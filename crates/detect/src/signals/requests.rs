@@ -18,6 +18,8 @@ pub struct Requests {
     pub latency: Gauge,
     pub errors: Gauge,
     pub last_request: Option<TickTime>,
+    /// The last tick in which one of them failed, or most were slow.
+    pub last_hurt: Option<TickTime>,
     batch: Vec<Figures>,
     batch_requests: f64,
     batch_span: Duration,
@@ -32,6 +34,7 @@ impl Default for Requests {
             latency: Gauge::new(Signal::Latency),
             errors: Gauge::new(Signal::Errors),
             last_request: None,
+            last_hurt: None,
             batch: Vec::new(),
             batch_requests: 0.0,
             batch_span: Duration::ZERO,
@@ -47,6 +50,11 @@ impl Requests {
             return Vec::new();
         }
         self.last_request = Some(context.step.now);
+        let usual = (self.latency.track.since).and_then(|_| self.latency.level(context.settings));
+        let slow_ms = usual.map_or(context.settings.max_p95_ms, |it| it.line(context.settings));
+        if figures.errors() > 0.0 || figures.typical_ms() > Some(slow_ms) {
+            self.last_hurt = self.last_request;
+        }
         self.add(figures.clone(), context);
         let evaluations = if self.batch_requests >= BATCH_REQUESTS {
             self.judge_batch(context)

@@ -44,7 +44,7 @@ impl Served {
         evaluations.extend(self.observe_waiting(sample, context));
         self.observe_routes(sample, context);
         if was_failing && !is_failing(self) {
-            self.clear_routes_with_the_whole();
+            self.clear_routes_with_the_whole(context.step.now);
         }
         evaluations
     }
@@ -98,10 +98,16 @@ impl Served {
 
     /// A route that failed only along with the whole service recovers with it. Otherwise a rare
     /// route, or one that a drained replica no longer gets, would hold the outage open.
-    fn clear_routes_with_the_whole(&mut self) {
-        let last_bad = self.whole_tracks().filter_map(Track::bad_at).max();
+    fn clear_routes_with_the_whole(&mut self, now: TickTime) {
+        let last_bad = self
+            .whole_tracks()
+            .filter_map(Track::bad_at)
+            .max()
+            .unwrap_or_default();
+        // Its batch fills later than the whole's, so what counts is when its requests last suffered.
+        let suffers_on = |hurt: TickTime| 2 * now.ticks_since(hurt) < now.ticks_since(last_bad);
         for route in self.routes.values_mut() {
-            if (route.gauges().iter()).all(|gauge| gauge.track.bad_at() <= last_bad) {
+            if !route.last_hurt.is_some_and(suffers_on) {
                 route.clear();
             }
         }

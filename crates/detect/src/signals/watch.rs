@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use sre_model::{Evaluation, Health, Poll, Purpose, Sample, Signal, Trigger};
+use sre_model::{Breadth, Evaluation, Health, OutageId, Poll, Purpose, Sample, Signal, Trigger};
 
 use super::Context;
 use super::arrivals::Arrivals;
@@ -41,6 +41,8 @@ pub struct Watch {
     pub watched: bool,
     /// When the latest harm began.
     pub onset: Option<TickTime>,
+    /// The restored outage that the harm belongs to, whose true onset is not known.
+    pub resumed_in: Option<OutageId>,
     /// The latest bad evaluation while failing.
     pub last_failure: Option<TickTime>,
     pub last_heard: Option<TickTime>,
@@ -84,7 +86,7 @@ impl Watch {
         self.polls.observe(sample, context);
         let harmed = self.was_harmed_at(now);
         if harmed && !was_hurt {
-            self.onset = Some(now);
+            (self.onset, self.resumed_in) = (Some(now), None);
         }
         context.frozen |= harmed;
 
@@ -205,6 +207,15 @@ impl Watch {
         self.harms().any(|track| track.is_troubled(now))
     }
 
+    /// In more than one route or client.
+    pub fn is_hurt_as_a_whole(&self, now: TickTime) -> bool {
+        (self.whole_tracks()).any(|track| track.serves(Purpose::Harm) && track.is_troubled(now))
+            && !matches!(
+                self.goodput.breadth(),
+                Breadth::Route(_) | Breadth::Client(_)
+            )
+    }
+
     /// Hurt, or under a warning.
     pub fn is_troubled(&self, now: TickTime) -> bool {
         self.tracks().any(|track| track.is_troubled(now))
@@ -264,7 +275,7 @@ impl Watch {
         }
     }
 
-    pub fn resume(&mut self, trigger: &Trigger, now: TickTime) {
+    pub fn resume(&mut self, trigger: &Trigger, outage: OutageId, now: TickTime) {
         let track = match trigger.signal {
             _ if trigger.is_from_poll() => &mut self.polls.track,
             Signal::Rule => self.readings.rule(&trigger.route),
@@ -274,7 +285,7 @@ impl Watch {
         };
         track.fail(trigger.clone(), now);
         (track.restored, track.since) = (true, None);
-        self.onset = Some(now);
+        (self.onset, self.resumed_in) = (Some(now), Some(outage));
         self.last_failure = Some(now);
     }
 

@@ -185,6 +185,26 @@ fn one_broken_route_is_not_hidden_by_the_rest() {
 }
 
 #[test]
+fn a_rare_route_that_failed_only_with_the_whole_recovers_with_it() {
+    for ending in 20..30 {
+        let mut watch = Watch::warmed_up();
+        for second in 0..ending + 6 {
+            let error_rate = f64::from(second < ending);
+            let mut sample = traffic(4.0, error_rate, 10.0);
+            let rare = (second % 2 == 0)
+                .then(|| ("GET /rare".into(), traffic(1.0, error_rate, 10.0).figures));
+            sample.routes.extend(rare);
+            watch.api(1, sample);
+        }
+        assert_eq!(
+            (watch.opened.len(), watch.recovered.len()),
+            (1, 1),
+            "{ending}"
+        );
+    }
+}
+
+#[test]
 fn the_baseline_freezes_and_a_lasting_level_is_accepted_but_not_recovered() {
     let mut watch = Watch::warmed_up();
     watch.evaluations.clear();
