@@ -36,7 +36,7 @@ fn add_hour(data: &Path, from: i64) -> Result<()> {
              's' || range % {SERVICES} AS service FROM range({HOUR} * {SERVICES});
          INSERT INTO request_seconds SELECT time, service, 'GET', unnest(['/a', '/b/{{id}}']), 200, 'ok', 'http', NULL,
              50, 50 * (5 + random()), list_transform(range(10), lambda i: exp((220 + 2 * i + epoch_ms(time) // 1000 % 7) / 26) / 1000),
-             list_transform(range(10), lambda i: 5) FROM grid;
+             list_transform(range(10), lambda i: 5), false FROM grid;
          INSERT INTO service_seconds SELECT time, service, 1, 100, 0, 5 + random(), 5 + random(), 9 + random(),
              12 + random(), 2 + random(), 0, 9 + random(), 20 + random() FROM grid;
          INSERT INTO call_seconds SELECT time, service, 's0', false, 50, 0, 50 * random() FROM grid;

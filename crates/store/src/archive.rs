@@ -4,7 +4,12 @@ use super::{Store, literal, path_literal};
 
 /// Each table's name in the archive, its source, and its time column.
 const TABLES: [(&str, &str, &str); 5] = [
-    ("requests", "request_seconds", "time"),
+    // Readers of a tree of files need the same columns in all of them.
+    (
+        "requests",
+        "(SELECT * EXCLUDE (failed) FROM request_seconds)",
+        "time",
+    ),
     ("services", "service_seconds", "time"),
     ("calls", "call_seconds", "time"),
     (

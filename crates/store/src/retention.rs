@@ -226,10 +226,11 @@ fn start_of(period: i64) -> String {
 fn merged_requests(period: i64, source: &str) -> String {
     let (start, key) = (
         start_of(period),
-        "time, service, method, route, status, outcome, protocol, error",
+        "time, service, method, route, status, outcome, protocol, error, failed",
     );
     format!(
-        "WITH due AS (SELECT * REPLACE ({start} AS time, coalesce(error, '') AS error) FROM {source}),
+        "WITH due AS (SELECT * REPLACE ({start} AS time, coalesce(error, '') AS error,
+             coalesce(failed, outcome = 'error') AS failed) FROM {source}),
          totals AS (SELECT {key}, sum(count), sum(total_ms) FROM due GROUP BY ALL),
          merged AS (
              SELECT * EXCLUDE (n), sum(n) AS n FROM (
@@ -237,7 +238,8 @@ fn merged_requests(period: i64, source: &str) -> String {
              ) GROUP BY ALL
          ),
          buckets AS (SELECT * EXCLUDE (ms, n), list(ms), list(n) FROM merged GROUP BY ALL)
-         SELECT * REPLACE (nullif(error, '') AS error) FROM totals JOIN buckets USING ({key}) ORDER BY time, service"
+         SELECT * EXCLUDE (failed) REPLACE (nullif(error, '') AS error), failed
+         FROM totals JOIN buckets USING ({key}) ORDER BY time, service"
     )
 }
 

@@ -164,6 +164,7 @@ fn append_requests(connection: &Connection, seconds: &[Second]) -> anyhow::Resul
         .real(|row| row.1.duration.total_ms())
         .with(ListArray::from_iter_primitive::<Float64Type, _, _>(middles))
         .with(ListArray::from_iter_primitive::<Int64Type, _, _>(counts))
+        .flag(|row| row.1.outcome.is_failure())
         .append(connection, "request_seconds")
 }
 

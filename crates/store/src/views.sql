@@ -6,7 +6,9 @@ CREATE OR REPLACE VIEW signals AS SELECT time, service, signal, value FROM signa
 CREATE OR REPLACE VIEW calls AS FROM call_seconds UNION ALL FROM call_minutes;
 
 CREATE OR REPLACE VIEW requests AS
-SELECT time, service, method, route, status, count, total_ms, outcome, protocol, error FROM request_series;
+SELECT time, service, method, route, status, count, total_ms, outcome, protocol, error,
+    coalesce(failed, outcome = 'error') AS failed
+FROM request_series;
 
 CREATE OR REPLACE VIEW polls AS FROM events WHERE source = 'poller';
 
@@ -45,7 +47,7 @@ UNION ALL FROM request_series WHERE time >= hours_to::TIMESTAMPTZ AND time < unt
 CREATE OR REPLACE MACRO route_latency(since, until, hours_from := 'infinity', hours_to := 'infinity') AS TABLE
 WITH totals AS (
     SELECT service, method, route, sum(count)::BIGINT AS requests,
-        coalesce(sum(count) FILTER (WHERE outcome = 'error'), 0)::BIGINT AS errors,
+        coalesce(sum(count) FILTER (WHERE coalesce(failed, outcome = 'error')), 0)::BIGINT AS errors,
         sum(total_ms) / sum(count) AS mean_ms
     FROM requests_between(since, until, hours_from, hours_to) GROUP BY ALL
 ), merged AS (

@@ -32,6 +32,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// By the server's own fault. This is what "errors" means, wherever a figure has that name.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Dropped)
+    }
+
     /// In the metrics and in SQL.
     pub fn name(self) -> &'static str {
         match self {

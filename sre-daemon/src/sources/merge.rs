@@ -27,12 +27,11 @@ struct Tally {
 impl Tally {
     fn add_route(&mut self, route: &RouteTraffic) {
         let count = route.duration.count();
-        match route.outcome {
-            // A client that left, or a reply that wasn't seen, proves nothing either way.
-            Outcome::Unanswered | Outcome::Unknown => return,
-            Outcome::Error | Outcome::Dropped => self.errors += count,
-            Outcome::Ok | Outcome::Rejected => {}
+        // A client that left, or a reply that wasn't seen, proves nothing either way.
+        if matches!(route.outcome, Outcome::Unanswered | Outcome::Unknown) {
+            return;
         }
+        self.errors += count * u64::from(route.outcome.is_failure());
         self.requests += count;
         self.latency.merge(&route.first_byte);
     }
@@ -235,7 +234,7 @@ fn add_passive<'a>(
             let count = route.duration.count();
             sample.abandoned += count * u64::from(route.outcome == Outcome::Unanswered);
             sample.shed += count * u64::from(route.status == 429);
-            if matches!(route.outcome, Outcome::Error | Outcome::Dropped) {
+            if route.outcome.is_failure() {
                 sample
                     .failures
                     .count(route.status, route.intended, count as f64);

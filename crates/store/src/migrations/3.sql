@@ -3,3 +3,8 @@ CREATE TABLE signal_seconds (time TIMESTAMPTZ, service VARCHAR, signal VARCHAR, 
 CREATE TABLE signal_minutes AS FROM signal_seconds;
 -- Repeats the two above, five minutes to a row.
 CREATE TABLE signal_sums AS FROM signal_seconds;
+
+-- What the detector counts as an error. It is null in older rows, whose `outcome` stands in.
+ALTER TABLE request_seconds ADD COLUMN failed BOOLEAN;
+ALTER TABLE request_minutes ADD COLUMN failed BOOLEAN;
+ALTER TABLE request_hours ADD COLUMN failed BOOLEAN;

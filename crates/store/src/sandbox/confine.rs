@@ -1,6 +1,8 @@
 //! What the kernel holds a query's process to.
 
 use std::fs;
+use std::os::fd::RawFd;
+use std::os::unix::fs::MetadataExt;
 
 use caps::{CapSet, Capability};
 use nix::sys::prctl;
@@ -22,6 +24,7 @@ pub fn confine(job: &Job) -> anyhow::Result<bool> {
             .and_then(|()| std::env::set_current_dir(spill))
             .is_ok()
     });
+    close_inherited()?;
     // When the host runs out of memory, this goes before any service.
     fs::write("/proc/self/oom_score_adj", "1000").ok();
     if caps::has_cap(None, CapSet::Effective, Capability::CAP_SETUID)? {
@@ -52,4 +55,19 @@ pub fn confine(job: &Job) -> anyhow::Result<bool> {
         setrlimit(resource, limit, limit)?;
     }
     Ok(may_spill)
+}
+
+/// Whoever started the daemon may have left it descriptors to write to.
+fn close_inherited() -> std::io::Result<()> {
+    for entry in Vec::from_iter(fs::read_dir("/proc/self/fd")?.flatten()) {
+        let is_writable = entry
+            .path()
+            .symlink_metadata()
+            .is_ok_and(|it| it.mode() & 0o200 != 0);
+        let number = entry.file_name().to_string_lossy().parse::<RawFd>();
+        if let Some(descriptor) = number.ok().filter(|&it| it > 2 && is_writable) {
+            unistd::close(descriptor)?;
+        }
+    }
+    Ok(())
 }

@@ -250,3 +250,51 @@ async fn one_query_reads_two_hosts_archives() {
         .unwrap();
     assert_eq!(totals, "north 2027-01-15 72000, south 2027-01-15 72000");
 }
+
+#[tokio::test]
+async fn a_routes_errors_are_the_servers_own_failures_before_and_after_rolling_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, writer) = open(folder.path(), &Storage::default());
+    let ends = [
+        (Outcome::Ok, 1),
+        (Outcome::Rejected, 2),
+        (Outcome::Error, 4),
+        (Outcome::Dropped, 8),
+        (Outcome::Unanswered, 16),
+    ];
+    let routes = ends.map(|(outcome, count)| {
+        let mut duration = Latency::default();
+        (0..count).for_each(|_| duration.record(Duration::from_millis(5)));
+        RouteTraffic {
+            service: "db".into(),
+            spoken: Spoken::Postgres,
+            method: "SELECT",
+            route: String::new(),
+            status: 0,
+            outcome,
+            error: "",
+            intended: false,
+            first_byte: duration.clone(),
+            duration,
+        }
+    });
+    writer.second(Second {
+        time: at(1),
+        traffic: Traffic {
+            routes: routes.into(),
+            ..Traffic::default()
+        },
+        ..Second::default()
+    });
+    assert!(writer.sync().await);
+    for now in [2, 100_000] {
+        store.tidy(at(now)).unwrap();
+        let route = store.routes("db", at(-9000), at(9000)).unwrap().remove(0);
+        assert_eq!((route.requests, route.errors), (31, 12));
+        let failed = rows(
+            &store,
+            "SELECT sum(count)::INT AS n FROM requests WHERE failed",
+        );
+        assert_eq!(failed, json!([{"n": 12}]));
+    }
+}
