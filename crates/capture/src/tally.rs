@@ -127,6 +127,7 @@ impl Tally {
         tally.spoken = Some(exchange.spoken);
         tally.sums.calls += 1;
         tally.sums.errors += u64::from(failed);
+        tally.sums.rejected += u64::from(exchange.outcome == Outcome::Rejected);
         if !meant_to_wait && is_timed(exchange) {
             tally
                 .sums

@@ -54,6 +54,8 @@ pub struct EdgeTraffic {
     pub calls: u64,
     /// Error replies, refused connections, and calls left unanswered.
     pub errors: u64,
+    /// Beside `errors`: replies that put the fault on the caller, such as a wrong password.
+    pub rejected: u64,
     pub latency: Latency,
     pub waiting: u32,
     pub oldest_wait_ms: Option<f64>,

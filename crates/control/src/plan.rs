@@ -147,12 +147,10 @@ impl Planner<'_> {
         })
     }
 
-    /// A restart that the trouble outlived is no cure for it. A process that is gone or frozen can
-    /// always use another.
+    /// A restart that the trouble outlived is no cure for it.
     fn did_not_help(&self, action: Action, evidence: &Evidence) -> bool {
-        let runs = !evidence.condition.is_gone() && evidence.condition != ProcessState::Frozen;
         let mut earlier = self.incident.remedies().filter(|it| it.action == action);
-        action.is_disruptive() && runs && earlier.any(|it| it.ineffective)
+        action.is_disruptive() && runs(evidence) && earlier.any(|it| it.ineffective)
     }
 
     fn allow(&self, order: &Order, evidence: &Evidence) -> Result<Proof, Reason> {
@@ -181,6 +179,11 @@ impl Planner<'_> {
             Some(Reason::Paused)
         } else if self.limits.starts.is_starting(name, facts) {
             Some(Reason::Starting)
+        } else if order.action.is_disruptive()
+            && runs(evidence)
+            && self.limits.starts.is_unproven(name)
+        {
+            Some(Reason::NotWellSinceDeploy)
         } else if let Some(&busy) = touched.iter().find(|&&it| self.turns.busy.contains(it)) {
             Some(Reason::Turn(busy.clone()))
         } else {
@@ -219,4 +222,9 @@ impl Planner<'_> {
     fn is_silenced(&self, service: &str) -> bool {
         (self.limits.holds).is_silenced(service, self.facts.rules, self.facts.now)
     }
+}
+
+/// A process that is gone or frozen can use a restart, whatever came before.
+fn runs(evidence: &Evidence) -> bool {
+    !evidence.condition.is_gone() && evidence.condition != ProcessState::Frozen
 }

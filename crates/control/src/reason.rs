@@ -16,6 +16,7 @@ pub enum Reason {
     OnlyRule,
     Narrow(Breadth),
     NeverWell,
+    NotWellSinceDeploy,
     Busy(Busy),
     Fading,
     /// It has not yet lasted this long.
@@ -56,7 +57,7 @@ impl Reason {
                 Hold::UsersHurt
             }
             Self::Narrow(_) => Hold::Broad,
-            Self::NeverWell => Hold::EverWell,
+            Self::NeverWell | Self::NotWellSinceDeploy => Hold::EverWell,
             Self::Busy(_) => Hold::Stuck,
             Self::Fading | Self::Young(_) | Self::Stale => Hold::Lasted,
             Self::NoRemedy => Hold::Curable,

@@ -32,6 +32,9 @@ pub fn reason(reason: &Reason, name: &str) -> String {
         Reason::NeverWell => {
             format!("{name} has never been seen well in this respect; is a setting wrong?")
         }
+        Reason::NotWellSinceDeploy => format!(
+            "{name} has not been well since it was deployed, and a restart would start the same again; consider rolling back"
+        ),
         Reason::Busy(busy) => self::busy(*busy, name),
         Reason::Fading => "the trouble is fading by itself".into(),
         Reason::Young(patience) => format!(
@@ -73,7 +76,9 @@ pub fn held(why: &Reason, name: &str, needs_person: bool) -> String {
 fn alibi(alibi: &Alibi, name: &str) -> String {
     match alibi {
         Alibi::Outside => format!("{name} is outside the watched services"),
-        Alibi::Callee(callee) => format!("the calls of {name} to {callee} fail or wait"),
+        Alibi::Callee(callee) => {
+            format!("the calls of {name} to {callee} fail, wait or are rejected")
+        }
         Alibi::CalleeSettling(callee) => format!("{name} needs time after the trouble of {callee}"),
         Alibi::CalleeAvoided(callee) => {
             format!("{name} stopped calling {callee} when that failed, as an open breaker does")

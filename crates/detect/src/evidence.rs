@@ -219,7 +219,10 @@ impl Culprit<'_> {
             });
             if edge.is_broken() && edge.unused_ticks > 0 && !had_time {
                 Some(Alibi::CalleeAvoided(callee.into()))
-            } else if edge.is_broken() && edge.unused_ticks == 0 && edge.error_rate > 1.0 - MOSTLY {
+            } else if edge.is_broken()
+                && edge.unused_ticks == 0
+                && (edge.accounts_for_failures || edge.error_rate > 1.0 - MOSTLY)
+            {
                 Some(Alibi::Callee(callee.into()))
             } else {
                 edge.unread.then(|| Alibi::CalleeUnread(callee.into()))

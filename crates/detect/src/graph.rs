@@ -16,8 +16,10 @@ const FORGET_AFTER: Duration = Duration::from_mins(10);
 pub struct Edge {
     declared: bool,
     pub last_used: TickTime,
-    /// The share of the latest calls that failed.
+    /// The share of the latest calls that failed, or were rejected.
     pub error_rate: f64,
+    /// Those were enough to account for most of the caller's own failures.
+    pub accounts_for_failures: bool,
     pub unread: bool,
     /// The ticks in which the caller has worked since.
     pub unused_ticks: u32,
@@ -79,7 +81,13 @@ impl Graph {
                 continue;
             };
             (edge.last_used, edge.unused_ticks, edge.unread) = (now, 0, call.unread);
-            let error_rate = call.figures.error_rate.unwrap_or(edge.error_rate);
+            let (calls, failed) = (call.figures.weight(), call.figures.errors() + call.rejected);
+            let error_rate = if calls > 0.0 {
+                failed / calls
+            } else {
+                edge.error_rate
+            };
+            edge.accounts_for_failures = (1.0..2.0 * failed).contains(&sample.failures.all);
             if error_rate > 2.0 * edge.error_rate {
                 edge.harmless_failures = 0;
             }

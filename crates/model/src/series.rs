@@ -238,6 +238,8 @@ pub struct Call {
     pub figures: Figures,
     pub waiting: u32,
     pub oldest_wait_ms: Option<f64>,
+    /// Beside the errors: replies that put the fault on the caller, such as a wrong password.
+    pub rejected: f64,
     /// The connection is seen, and the requests on it are not.
     pub unread: bool,
 }

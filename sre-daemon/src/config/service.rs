@@ -59,6 +59,9 @@ pub struct Service {
     /// How many routes are told apart, up to 1,000.
     #[serde(default = "default_max_routes")]
     pub max_routes: usize,
+    /// Files, folders and links whose change is a deploy. A folder changes as its entries come and go.
+    #[serde(default)]
+    pub watch_files: Vec<PathBuf>,
     /// Its changes to the keys of `[detect]`.
     #[serde(default)]
     pub detect: Detect,

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use sre_control::{Effect, Input, Refused};
+use sre_control::{Command, Effect, Input, Refused};
 use sre_store::{Second, Store, Writer, random_token};
 use tokio::sync::watch;
 
@@ -19,7 +19,7 @@ use crate::executors::owned::Owned;
 use crate::executors::{Executor, can_run};
 use crate::inventory::{Inventory, Providers};
 use crate::metrics::Metrics;
-use crate::sources::{Inbox, REMEMBERED_IDS, Sampler, Stance};
+use crate::sources::{Inbox, REMEMBERED_IDS, Sampler, Stance, WatchedFiles};
 use crate::status::Overview;
 
 struct Engine {
@@ -28,6 +28,7 @@ struct Engine {
     providers: Providers,
     inventory: Arc<Inventory>,
     sampler: Sampler,
+    files: WatchedFiles,
     decider: Decider,
     wiring: Wiring,
     executor: Arc<Executor>,
@@ -72,6 +73,7 @@ impl Engine {
             wiring: Wiring::start(&inventory, &poll_mark, &shared)?,
             past: Arc::new(view::past(&decider.control)),
             executor: Arc::default(),
+            files: WatchedFiles::default(),
             // Differs from run to run, so that a dashboard that reconnects reloads.
             incidents_version: now.wall.as_millisecond().unsigned_abs(),
             shared,
@@ -223,10 +225,10 @@ impl Engine {
             evaluations: observation.evaluations,
             ks: (tick.services.keys().filter_map(|name| control.k(name))).collect(),
         });
-        for input in started
-            .into_iter()
-            .map(Input::Started)
-            .chain([Input::Tick(findings)])
+        let changed = self.files.changed(&self.inventory).into_iter();
+        let deploys = changed.map(|name| Input::Command(Command::Deployed(name)));
+        for input in
+            (started.into_iter().map(Input::Started).chain(deploys)).chain([Input::Tick(findings)])
         {
             self.step(input).ok();
         }

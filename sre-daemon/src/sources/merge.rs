@@ -267,6 +267,7 @@ fn add_passive<'a>(
                 waiting: edge.waiting,
                 oldest_wait_ms: edge.oldest_wait_ms,
                 unread: edge.unread,
+                rejected: edge.rejected as f64,
             },
         );
     }

@@ -3,6 +3,7 @@
 mod counters;
 mod event;
 mod exposition;
+mod files;
 mod host;
 mod inbox;
 mod listeners;
@@ -15,6 +16,7 @@ mod sampler;
 mod scrape;
 
 pub use event::parse_events;
+pub use files::WatchedFiles;
 pub use inbox::{Inbox, REMEMBERED_IDS};
 pub use probe::capture_settings;
 pub use sampler::{Sampler, Stance};

@@ -30,13 +30,15 @@ struct Family {
     cgroup: Option<PathBuf>,
     /// When one of the holders was last seen alive, in clock ticks since the boot.
     seen_alive: u64,
+    /// Its oldest worker has outlived two readings. Some servers fork for each request.
+    has_settled: bool,
     /// When it was last read, and its CPU time then in clock ticks.
     last_read: Option<(Instant, u64)>,
 }
 
 impl ProcessReader {
-    /// `closely` also looks at each thread.
-    pub fn read(&mut self, load: &ServiceLoad, closely: bool, sample: &mut Sample) {
+    /// `closely` also looks at each thread. True if all its workers have just been replaced.
+    pub fn read(&mut self, load: &ServiceLoad, closely: bool, sample: &mut Sample) -> bool {
         let family = self.0.entry(load.service.clone()).or_default();
         if !load.pids.is_empty() && load.pids != family.pids {
             family.follow(&load.pids);
@@ -46,16 +48,14 @@ impl ProcessReader {
             .last_read
             .is_none_or(|(at, _)| at.elapsed() >= READ_EVERY);
         if family.holders.is_empty() || !closely && !is_due {
-            return;
+            return false;
         }
         let mut members: Vec<(Process, Stat)> = (family.holders.iter())
             .filter_map(|&(pid, started)| living(pid).filter(|(_, stat)| stat.starttime == started))
             .collect();
         let stopped = members.iter().any(|(_, stat)| stat.state == 'T');
-        if !members.is_empty() {
-            family.seen_alive = ticks_since_boot();
-        }
         add_children(&mut members);
+        let renewed = family.count_workers(&members);
         if is_due {
             family.measure(&members, sample);
         }
@@ -75,6 +75,7 @@ impl ProcessReader {
                 blocked: count('D'),
             }
         });
+        renewed
     }
 
     pub fn forget(&mut self, service: &str) {
@@ -92,7 +93,7 @@ impl Family {
             return;
         };
         if self.holders.first() != Some(&(oldest.pid, oldest.starttime)) {
-            self.last_read = None;
+            (self.last_read, self.has_settled) = (None, false);
         }
         self.role = Kind::role(&oldest.comm);
         self.holders = stats
@@ -103,6 +104,20 @@ impl Family {
         self.program.clone_from(&oldest.comm);
         self.cgroup = Process::new(oldest.pid).ok().and_then(|it| cgroup_of(&it));
         self.seen_alive = ticks_since_boot();
+    }
+
+    /// True if the workers that had settled are all gone, and new ones have taken their place.
+    fn count_workers(&mut self, members: &[(Process, Stat)]) -> bool {
+        let Some(workers) = members.get(1..) else {
+            return false;
+        };
+        self.seen_alive = ticks_since_boot();
+        let Some(oldest) = workers.iter().map(|(_, stat)| stat.starttime).min() else {
+            return false;
+        };
+        let is_settled = self.seen_alive.saturating_sub(oldest)
+            > 2 * READ_EVERY.as_secs() * procfs::ticks_per_second();
+        std::mem::replace(&mut self.has_settled, is_settled) && !is_settled
     }
 
     fn cgroup_file(&self, name: &str) -> String {

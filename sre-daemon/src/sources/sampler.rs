@@ -53,7 +53,7 @@ impl Sampler {
         })
     }
 
-    /// Makes the next tick. Returns the services whose listener a new process has taken over.
+    /// Makes the next tick. Returns the services whose listener, or whose every worker, is a new process.
     pub fn sample(
         &mut self,
         inventory: &Inventory,
@@ -66,7 +66,7 @@ impl Sampler {
             .services
             .iter()
             .filter(|load| self.listeners.update(load));
-        let started = started.map(|load| load.service.clone()).collect();
+        let mut started: Vec<String> = started.map(|load| load.service.clone()).collect();
         let is_drained = |name: &str| stance(name).drained;
         let mut services = (self.merger).samples(
             inventory,
@@ -84,7 +84,9 @@ impl Sampler {
         for load in &traffic.services {
             if let Some(sample) = services.get_mut(&load.service) {
                 let closely = stance(&load.service).in_doubt || sample.poll > Some(Poll::Healthy);
-                self.processes.read(load, closely, sample);
+                if self.processes.read(load, closely, sample) && !started.contains(&load.service) {
+                    started.push(load.service.clone());
+                }
             }
         }
         for (name, sample) in &services {

@@ -1,6 +1,6 @@
 //! A real daemon with a configuration of the test's own, and small servers for it to watch and call.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
@@ -289,10 +289,12 @@ impl Patient {
 
     /// Once the daemon has seen it well, since what never worked is not restarted.
     pub async fn fall_ill(&self, daemon: &Daemon) {
+        let mut well_at = BTreeSet::new();
         until("a few polls to pass", async || {
-            let figures = &daemon.get("/services/web/series").await["points"];
-            let served = |point: &&Value| point["error_rate"] == 0.0;
-            (figures.as_array()?.iter().filter(served).count() >= 2).then_some(())
+            let overview = daemon.get("/overview").await;
+            let second = overview["time"].as_str()?.get(..19)?.to_owned();
+            well_at.extend((overview["services"][0]["state"] == "healthy").then_some(second));
+            (well_at.len() > 2).then_some(())
         })
         .await;
         fs::write(self.fault(), "").unwrap();

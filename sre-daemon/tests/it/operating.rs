@@ -192,6 +192,32 @@ async fn a_reload_is_tried_before_a_restart_and_is_counted_and_stored() {
 }
 
 #[tokio::test]
+async fn trouble_that_comes_with_a_change_to_a_watched_file_is_not_restarted() {
+    let patient = Patient::start().await;
+    let policy = "mode = 'auto'\n[policy]\npatience = '1s'\ngrace = '1s'";
+    let daemon = Daemon::start(&format!(
+        "{policy}\n{}watch_files = [{:?}]",
+        patient.curable(),
+        patient.fault()
+    ))
+    .await;
+    patient.fall_ill(&daemon).await;
+    let incident = until("an alert", async || {
+        daemon
+            .get("/incidents")
+            .await
+            .get(0)
+            .filter(|one| !actions(one).is_empty())
+            .cloned()
+    })
+    .await;
+    assert_eq!(
+        (actions(&incident), &incident["hold"]),
+        (vec!["alert web done".into()], &json!("ever_well"))
+    );
+}
+
+#[tokio::test]
 async fn a_restart_command_that_hangs_is_cut_off() {
     let patient = Patient::start().await;
     let policy = "mode = 'auto'\n[policy]\nmax_attempts = 1\naction_timeout = '1s'";

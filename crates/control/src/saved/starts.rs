@@ -10,6 +10,8 @@ use sre_model::Now;
 use crate::facts::Facts;
 
 const BUDGET_PERIOD: Duration = Duration::from_hours(1);
+/// Long enough for a bad release to show.
+const PROVING: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Starts(BTreeMap<String, History>);
@@ -24,6 +26,8 @@ struct History {
     launch: Option<Timestamp>,
     /// It has not been seen healthy since its deploy or launch.
     starting: bool,
+    /// What was deployed has not yet stayed well for [`PROVING`].
+    unproven: bool,
 }
 
 impl Starts {
@@ -57,7 +61,7 @@ impl Starts {
 
     pub fn deployed(&mut self, service: &str, now: Now) {
         let history = self.of(service);
-        (history.deploy, history.starting) = (Some(now.steady), true);
+        (history.deploy, history.starting, history.unproven) = (Some(now.steady), true, true);
     }
 
     pub fn launched(&mut self, service: &str, now: Now) {
@@ -70,13 +74,17 @@ impl Starts {
         self.0.retain(|name, history| {
             history.starting &= !(facts.is(name, |it| it.up) && facts.is_healthy(name));
             history.restarts.retain(|&at| now.since(at) < BUDGET_PERIOD);
+            let age = history.deploy.map_or(Duration::MAX, |at| now.since(at));
+            history.unproven &= age < BUDGET_PERIOD && !(age >= PROVING && facts.is_healthy(name));
             let matters =
                 (policy.deploy_window.max(policy.cooldown)).max(facts.rules.grace_of(name));
             let latest = history
                 .deploy
                 .max(history.launch)
                 .max(history.failed_restart);
-            !history.restarts.is_empty() || latest.is_some_and(|at| now.since(at) < matters)
+            history.unproven
+                || !history.restarts.is_empty()
+                || latest.is_some_and(|at| now.since(at) < matters)
         });
     }
 
@@ -99,6 +107,10 @@ impl Starts {
         self.within(service, facts.rules.grace_of(service), facts.now, |it| {
             it.deploy.max(it.launch).filter(|_| it.starting)
         })
+    }
+
+    pub fn is_unproven(&self, service: &str) -> bool {
+        self.0.get(service).is_some_and(|it| it.unproven)
     }
 
     pub fn is_launching(&self, service: &str, grace: Duration, now: Now) -> bool {

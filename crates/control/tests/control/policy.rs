@@ -295,6 +295,18 @@ fn trouble_after_a_deploy_gets_its_grace_then_one_restart_and_an_alert() {
 }
 
 #[test]
+fn what_has_not_been_well_since_its_deploy_is_not_restarted() {
+    for (well_for, restarts) in [(2, 0), (10, 1)] {
+        let mut world = db();
+        world.input(Input::Started("db".into())).unwrap();
+        world.pass(well_for);
+        world.suffer("db", Fault::Persistent, 600);
+        assert_eq!(world.orders.len(), restarts);
+        assert!(world.incident().status.contains("consider rolling back"));
+    }
+}
+
+#[test]
 fn the_daemons_own_restart_is_no_deploy() {
     let mut world = db();
     world.suffer("db", Fault::CrashLoop, 5);

@@ -229,6 +229,26 @@ fn a_caller_with_an_unread_callee_is_not_restarted_for_it() {
 }
 
 #[test]
+fn a_caller_whose_callee_begins_to_reject_it_is_not_restarted_unless_that_was_always_so() {
+    let rejecting = |rejected, sample| {
+        calling(
+            "db",
+            Call {
+                rejected,
+                ..calls(200, false)
+            },
+            sample,
+        )
+    };
+    for (usually, restarts) in [(0.0, 0), (20.0, 1)] {
+        let mut world = World::new(rules(&["app", "db"]));
+        world.show("app", rejecting(usually, serving(&[(20, false, 10)])), 20);
+        world.show("app", rejecting(20.0, serving(&[(20, true, 10)])), 15);
+        assert_eq!(world.orders.len(), restarts);
+    }
+}
+
+#[test]
 fn an_open_breaker_gets_a_minute_after_its_callee_is_well() {
     for callee in ["db", "10.0.0.9:80"] {
         let mut world = World::new(rules(&["app", "db"]));

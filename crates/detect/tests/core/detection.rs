@@ -80,14 +80,14 @@ fn a_new_k_applies_to_the_baseline_that_was_learned() {
     watch.monitor.configure(
         "api",
         Settings {
-            k: 500.0,
+            k: 30.0,
             ..Settings::default()
         },
     );
-    watch.api(3, taking(400.0));
+    watch.api(7, taking(400.0));
     assert_eq!(watch.opened, []);
-    watch.api(2, taking(600.0));
-    assert_eq!(first_trigger(&watch).threshold, 500.0);
+    watch.api(1, taking(400.0));
+    assert_eq!(first_trigger(&watch).threshold, 30.0);
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn samples(tallies: &BTreeMap<Stream, Tally>) -> BTreeMap<String, Sample> {
                 figures: tally.figures(),
                 waiting: tally.waiting,
                 oldest_wait_ms: tally.oldest_ms,
-                unread: false,
+                ..Call::default()
             };
             sample.calls.insert(callee.to_owned(), call);
         } else {
