@@ -22,6 +22,8 @@ pub struct Overview {
     pub model: Option<ModelStatus>,
     /// Set while DuckDB refuses writes.
     pub store_error: Option<String>,
+    /// Says so while a damaged database lies set aside.
+    pub store_damage: Option<String>,
     #[serde(default)]
     pub failing_receivers: Vec<FailingReceiver>,
     pub host: Host,

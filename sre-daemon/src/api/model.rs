@@ -15,6 +15,8 @@ pub struct Liveness {
     pub version: &'static str,
     pub probe: ProbeStatus,
     pub store_error: Option<String>,
+    /// Says so while a damaged database lies set aside.
+    pub store_damage: Option<String>,
 }
 
 /// A range of time. The default is the last 15 minutes.

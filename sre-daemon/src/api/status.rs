@@ -28,6 +28,7 @@ pub async fn health(State(api): Shared) -> (StatusCode, Json<Liveness>) {
             version: env!("CARGO_PKG_VERSION"),
             probe,
             store_error,
+            store_damage: overview.store_damage.clone(),
         }),
     )
 }

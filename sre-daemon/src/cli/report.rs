@@ -71,6 +71,7 @@ pub async fn status(args: &StatusArgs, config: &Config, out: &mut dyn Write) -> 
     for (part, trouble) in [
         ("Probe", probe.detail.as_ref()),
         ("DuckDB", overview.store_error.as_ref()),
+        ("DuckDB", overview.store_damage.as_ref()),
         ("Model", model_error),
     ] {
         trouble

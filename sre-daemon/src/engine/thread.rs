@@ -247,6 +247,7 @@ impl Engine {
     /// On an error, the old configuration stays in force.
     fn reload(&mut self) -> anyhow::Result<()> {
         let old = &self.inventory.config;
+        sre_store::require_trusted(&old.path)?;
         let new = Config::load(&old.path)?;
         anyhow::ensure!(
             (&new.data_dir, new.listen, &new.probe, &new.store)
@@ -334,6 +335,7 @@ impl Engine {
             probe: sampler.probe.status().clone(),
             model: self.wiring.model.as_ref().map(|(_, status)| status.clone()),
             store_error: self.shared.writer.error(),
+            store_damage: self.shared.store.damage(),
             failing_receivers: self.wiring.notifier.failing(),
             host: sampler.tick.host,
             services: view::services(&self.inventory, sampler, control, now),

@@ -9,7 +9,7 @@ use sre_store::{Record, Storage, Store, Writer};
 use tempfile::TempDir;
 
 use super::rows;
-use crate::fixture::Daemon;
+use crate::fixture::{Daemon, Patient, until};
 
 const FILE: &str = "db/sre.duckdb";
 const LOG: &str = "db/sre.duckdb.wal";
@@ -104,6 +104,32 @@ async fn the_loss_of_everything_is_remembered_until_a_state_is_stored() {
     assert!(writer.sync().await);
     super::close(store, writer).await;
     assert!(!open().lost_actions());
+}
+
+#[tokio::test]
+async fn with_its_record_lost_it_says_so_and_only_proposes_until_resumed() {
+    let patient = Patient::start().await;
+    let mut daemon = Daemon::prepare(&format!(
+        "mode = 'auto'\npolicy.patience = '2s'\n{}",
+        patient.curable()
+    ));
+    fs::create_dir_all(daemon.path("data/db")).unwrap();
+    fs::write(daemon.path("data").join(FILE), [7; 100_000]).unwrap();
+    daemon.launch().await;
+    daemon.stop().await;
+    daemon.launch().await;
+    assert!(daemon.get("/health").await["store_damage"].is_string());
+    assert!(daemon.says(&["status"]).await.contains("damaged-"));
+    until("a good poll", async || {
+        daemon.sql("FROM polls").await.get(2).cloned()
+    })
+    .await;
+
+    patient.fall_ill();
+    daemon.incident_in("awaiting_approval").await;
+    assert!(patient.fault().exists());
+    daemon.says(&["resume"]).await;
+    daemon.incident_in("resolved").await;
 }
 
 #[tokio::test]
