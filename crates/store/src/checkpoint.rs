@@ -35,12 +35,12 @@ impl Log {
 }
 
 /// There is no checkpoint while it lives.
-pub struct Hold {
+pub struct CheckpointPause {
     pub frontier: Option<Frontier>,
     _counted: Arc<()>,
 }
 
-impl Hold {
+impl CheckpointPause {
     pub fn knows_recent(&self) -> bool {
         self.frontier.is_some()
     }
@@ -73,13 +73,13 @@ impl Store {
         }
     }
 
-    pub(super) fn hold_checkpoints(&self) -> Hold {
+    pub(super) fn hold_checkpoints(&self) -> CheckpointPause {
         if self.folder.is_owned() && self.log_bytes() > OVERDUE_BYTES {
             self.wait_for_queries();
             self.checkpoint_if_due();
         }
         let log = locked(&self.log);
-        Hold {
+        CheckpointPause {
             frontier: log.frontier.clone(),
             _counted: log.holds.clone(),
         }

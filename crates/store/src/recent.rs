@@ -11,10 +11,10 @@ use arrow::ipc::writer::StreamWriter;
 use duckdb::Connection;
 
 use crate::Store;
-use crate::checkpoint::Hold;
+use crate::checkpoint::CheckpointPause;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Change {
+enum Growth {
     Appended,
     /// Rows are replaced by their `id`.
     Incidents,
@@ -23,19 +23,19 @@ enum Change {
 }
 
 /// Every table that the writer writes.
-const TABLES: [(&str, Change); 12] = [
-    ("request_seconds", Change::Appended),
-    ("service_seconds", Change::Appended),
-    ("signal_seconds", Change::Appended),
-    ("call_seconds", Change::Appended),
-    ("events", Change::Appended),
-    ("evaluations", Change::Appended),
-    ("host", Change::Appended),
-    ("k_history", Change::Appended),
-    ("deploys", Change::Appended),
-    ("incident_records", Change::Incidents),
-    ("outbox", Change::Any),
-    ("daemon_state", Change::Any),
+const TABLES: [(&str, Growth); 12] = [
+    ("request_seconds", Growth::Appended),
+    ("service_seconds", Growth::Appended),
+    ("signal_seconds", Growth::Appended),
+    ("call_seconds", Growth::Appended),
+    ("events", Growth::Appended),
+    ("evaluations", Growth::Appended),
+    ("host", Growth::Appended),
+    ("k_history", Growth::Appended),
+    ("deploys", Growth::Appended),
+    ("incident_records", Growth::Incidents),
+    ("outbox", Growth::Any),
+    ("daemon_state", Growth::Any),
 ];
 
 /// Where the recent rows begin.
@@ -48,7 +48,7 @@ pub struct Frontier {
 
 impl Frontier {
     pub fn after_checkpoint(connection: &Connection) -> duckdb::Result<Self> {
-        let appended = TABLES.iter().filter(|table| table.1 == Change::Appended);
+        let appended = TABLES.iter().filter(|table| table.1 == Growth::Appended);
         let last_rows = appended.map(|&(table, _)| {
             let sql = format!("SELECT coalesce(max(rowid), -1) FROM {table}");
             Ok((table, connection.query_row(&sql, [], |row| row.get(0))?))
@@ -60,7 +60,7 @@ impl Frontier {
     }
 }
 
-fn among(names: &[impl AsRef<str>]) -> impl Iterator<Item = (&'static str, Change)> {
+fn among(names: &[impl AsRef<str>]) -> impl Iterator<Item = (&'static str, Growth)> {
     (TABLES.into_iter()).filter(|(table, _)| names.iter().any(|name| name.as_ref() == *table))
 }
 
@@ -79,7 +79,7 @@ pub fn read_by(connection: &Connection, sql: &str) -> duckdb::Result<Vec<&'stati
 }
 
 /// An Arrow stream for each table, all as of one moment.
-pub fn export(store: &Store, hold: &Hold, tables: &[String]) -> anyhow::Result<Vec<u8>> {
+pub fn export(store: &Store, hold: &CheckpointPause, tables: &[String]) -> anyhow::Result<Vec<u8>> {
     let mut streams = Vec::new();
     let Some(frontier) = hold.frontier.as_ref().filter(|_| !tables.is_empty()) else {
         return Ok(streams);
@@ -88,8 +88,8 @@ pub fn export(store: &Store, hold: &Hold, tables: &[String]) -> anyhow::Result<V
     let transaction = connection.unchecked_transaction()?;
     for (table, change) in among(tables) {
         let recent = match change {
-            Change::Appended => format!("rowid > {}", frontier.last_rows[table]),
-            Change::Incidents => {
+            Growth::Appended => format!("rowid > {}", frontier.last_rows[table]),
+            Growth::Incidents => {
                 let ids: String = frontier
                     .incidents
                     .iter()
@@ -97,7 +97,7 @@ pub fn export(store: &Store, hold: &Hold, tables: &[String]) -> anyhow::Result<V
                     .collect();
                 format!("id IN (NULL{ids})")
             }
-            Change::Any => "true".into(),
+            Growth::Any => "true".into(),
         };
         let mut statement = transaction.prepare(&format!("FROM {table} WHERE {recent}"))?;
         let mut batches = statement.query_arrow([])?;
@@ -115,9 +115,9 @@ pub fn import(
 ) -> anyhow::Result<()> {
     for (table, change) in among(tables) {
         let older = match change {
-            Change::Appended => "true",
-            Change::Incidents => "id NOT IN (SELECT id FROM recent_incident_records)",
-            Change::Any => "false",
+            Growth::Appended => "true",
+            Growth::Incidents => "id NOT IN (SELECT id FROM recent_incident_records)",
+            Growth::Any => "false",
         };
         // DuckDB looks among temporary names first, also for the stored views and macros.
         connection.execute_batch(&format!(

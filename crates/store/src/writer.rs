@@ -29,7 +29,7 @@ pub enum Record {
     Delivered(String),
 }
 
-enum Message {
+enum WriteRequest {
     Second(Box<Second>),
     Records(Vec<Record>),
     Sync(oneshot::Sender<bool>),
@@ -44,7 +44,7 @@ struct Status {
 
 #[derive(Clone)]
 pub struct Writer {
-    messages: mpsc::Sender<Message>,
+    messages: mpsc::Sender<WriteRequest>,
     status: Arc<Status>,
 }
 
@@ -65,18 +65,20 @@ impl Writer {
             return;
         }
         self.status.queued_seconds.fetch_add(1, Ordering::Relaxed);
-        self.messages.send(Message::Second(Box::new(second))).ok();
+        self.messages
+            .send(WriteRequest::Second(Box::new(second)))
+            .ok();
     }
 
     /// They are written together or not at all.
     pub fn records(&self, records: Vec<Record>) {
-        self.messages.send(Message::Records(records)).ok();
+        self.messages.send(WriteRequest::Records(records)).ok();
     }
 
     /// Whether every record sent so far is on disk.
     pub async fn sync(&self) -> bool {
         let (reply, written) = oneshot::channel();
-        self.messages.send(Message::Sync(reply)).ok();
+        self.messages.send(WriteRequest::Sync(reply)).ok();
         written.await.unwrap_or(false)
     }
 
@@ -114,17 +116,17 @@ impl Unwritten {
     }
 }
 
-fn run(store: &Store, inbox: &mpsc::Receiver<Message>, status: &Status) {
+fn run(store: &Store, inbox: &mpsc::Receiver<WriteRequest>, status: &Status) {
     let mut unwritten = Unwritten::default();
     while let Ok(first) = inbox.recv() {
         let (mut seconds, mut waiters) = (Vec::new(), Vec::new());
         for message in std::iter::once(first).chain(inbox.try_iter()) {
             match message {
-                Message::Second(second) => seconds.push(*second),
-                Message::Records(records) => {
+                WriteRequest::Second(second) => seconds.push(*second),
+                WriteRequest::Records(records) => {
                     records.into_iter().for_each(|record| unwritten.add(record))
                 }
-                Message::Sync(waiter) => waiters.push(waiter),
+                WriteRequest::Sync(waiter) => waiters.push(waiter),
             }
         }
         // A chart's query or a roll-up may hold all of DuckDB's memory for a moment.

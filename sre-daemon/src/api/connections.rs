@@ -16,7 +16,7 @@ use tower_layer::Layer;
 /// For each connection, and so also the limit on a request's headers.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 
-pub struct Limits {
+pub struct ConnectionLimits {
     /// Clients on this host have as many again, so a flood from outside can't lock out commands.
     pub connections: usize,
     /// Also how long an idle client stays connected.
@@ -27,7 +27,7 @@ pub struct Limits {
 pub async fn serve(
     mut listener: TcpListener,
     app: Router,
-    limits: Limits,
+    limits: ConnectionLimits,
     stop: impl Future<Output = ()>,
 ) {
     let (open, mut stop) = (GracefulShutdown::new(), pin!(stop));
@@ -64,7 +64,7 @@ mod tests {
     async fn start(connections: usize, header_deadline: Duration) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let limits = Limits {
+        let limits = ConnectionLimits {
             connections,
             header_deadline,
         };

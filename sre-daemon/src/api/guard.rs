@@ -25,7 +25,7 @@ pub struct Tokens {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum Access {
     /// The dashboard's own files, which a person needs in order to sign in.
     Page,
     Read,
@@ -35,7 +35,7 @@ enum Kind {
     BreakIt,
 }
 
-impl Kind {
+impl Access {
     const ALL: [Self; 6] = [
         Self::Page,
         Self::Read,
@@ -75,18 +75,18 @@ impl Kind {
 pub struct Guard {
     tokens: Tokens,
     /// By kind. Requests with no token count apart, so they can't use up an operator's share.
-    limiters: [DefaultKeyedRateLimiter<(IpAddr, bool)>; Kind::ALL.len()],
+    limiters: [DefaultKeyedRateLimiter<(IpAddr, bool)>; Access::ALL.len()],
 }
 
 impl Guard {
     pub fn new(tokens: Tokens) -> Self {
         Self {
             tokens,
-            limiters: Kind::ALL.map(|kind| RateLimiter::keyed(kind.quota())),
+            limiters: Access::ALL.map(|kind| RateLimiter::keyed(kind.quota())),
         }
     }
 
-    fn has_token(&self, kind: Kind, headers: &HeaderMap, config: &Config) -> bool {
+    fn has_token(&self, kind: Access, headers: &HeaderMap, config: &Config) -> bool {
         let credentials = headers
             .get(header::AUTHORIZATION)
             .and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -97,10 +97,10 @@ impl Guard {
         };
         let is = |token: &str| bool::from(token.as_bytes().ct_eq(given.trim().as_bytes()));
         match (kind, &config.ingest) {
-            (Kind::Ingest, Some(ingest)) => {
+            (Access::Ingest, Some(ingest)) => {
                 config::secret(&ingest.secret_env).is_ok_and(|secret| is(&secret))
             }
-            (Kind::Ingest, None) => false,
+            (Access::Ingest, None) => false,
             _ => is(&self.tokens.api) | is(&self.tokens.local),
         }
     }
@@ -113,7 +113,7 @@ pub async fn admit(
     next: Next,
 ) -> Result<Response> {
     let config = api.daemon.view().config;
-    let kind = Kind::of(request.method(), request.uri().path());
+    let kind = Access::of(request.method(), request.uri().path());
     let has_token = api.guard.has_token(kind, request.headers(), &config);
 
     let limiter = &api.guard.limiters[kind as usize];
@@ -127,17 +127,17 @@ pub async fn admit(
         ));
     }
     check_site(request.headers(), has_token, &config)?;
-    if kind == Kind::Ingest && config.ingest.is_none() {
+    if kind == Access::Ingest && config.ingest.is_none() {
         return Err(Error::not_found("ingest here; set ingest.secret_env"));
     }
     let open = match kind {
-        Kind::Page => true,
-        Kind::Read => config.listen.ip().is_loopback() || config.public_demo,
-        Kind::BreakIt => config.public_demo,
-        Kind::Write | Kind::Ingest | Kind::Question => false,
+        Access::Page => true,
+        Access::Read => config.listen.ip().is_loopback() || config.public_demo,
+        Access::BreakIt => config.public_demo,
+        Access::Write | Access::Ingest | Access::Question => false,
     };
     if !open && !has_token {
-        let which = if kind == Kind::Ingest {
+        let which = if kind == Access::Ingest {
             "the ingest secret"
         } else {
             "SRE_TOKEN, or the file `token` in data_dir,"

@@ -31,7 +31,7 @@ pub use guard::Tokens;
 
 use crate::engine::Daemon;
 
-const CONNECTIONS: connections::Limits = connections::Limits {
+const CONNECTIONS: connections::ConnectionLimits = connections::ConnectionLimits {
     connections: 1000,
     header_deadline: Duration::from_secs(75),
 };
@@ -39,7 +39,7 @@ const CONNECTIONS: connections::Limits = connections::Limits {
 struct Api {
     daemon: Arc<Daemon>,
     guard: guard::Guard,
-    turns: turns::Turns,
+    turns: turns::Queues,
     injection: tokio::sync::Mutex<Option<chaos::Injection>>,
 }
 
@@ -100,7 +100,7 @@ pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, tokens: Tokens) {
     let api = Arc::new(Api {
         daemon,
         guard: guard::Guard::new(tokens),
-        turns: turns::Turns::default(),
+        turns: turns::Queues::default(),
         injection: None.into(),
     });
     let app = axum::Router::from(routes())

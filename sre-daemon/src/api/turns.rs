@@ -9,14 +9,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::{Error, Result};
 
-pub struct Turns {
+pub struct Queues {
     /// The daemon's own queries, for charts and lists.
     pub reads: Queue,
     /// Users' queries, and snapshots.
     pub sql: Queue,
 }
 
-impl Default for Turns {
+impl Default for Queues {
     fn default() -> Self {
         Self {
             reads: Queue::new(2, 64, Duration::from_secs(5)),

@@ -34,11 +34,11 @@ struct Cli {
     )]
     config: PathBuf,
     #[command(subcommand)]
-    command: Command,
+    command: Invocation,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum Invocation {
     /// Write a configuration for the services that listen on this host. It contacts none of them
     Init(init::InitArgs),
     /// Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops it
@@ -101,25 +101,25 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     let config = || Config::load(&cli.config);
     match cli.command {
-        Command::Init(args) => init::run(&args, &cli.config, out)?,
-        Command::Top(args) => block_on(top::run(&args, &config()?, out))?,
-        Command::Run(args) => serve::daemon(&args, config()?)?,
-        Command::Gateway { settings } => serve::gateway(&settings)?,
-        Command::AnswerQuery => return Ok(sre_store::answer_query()?),
-        Command::StopOwned => block_on(serve::stop_owned(&config()?))?,
-        Command::Check => return block_on(check::run(&config()?, out)),
-        Command::Status(args) => block_on(report::status(&args, &config()?, out))?,
-        Command::Incidents(args) => block_on(report::incidents(&args, &config()?, out))?,
-        Command::Operate(verb) => return block_on(operate::run(verb, &config()?, out)),
-        Command::Sql(args) => block_on(data::sql(&args, &config()?, out))?,
-        Command::Snapshot { file } => block_on(data::snapshot(&file, &config()?))?,
-        Command::Replay(args) => sre_backtest::replay(args, &data::parquet_as_csv, out)?,
-        Command::Diagnose(args) => sre_backtest::diagnose(args, &data::parquet_as_csv, out)?,
-        Command::Openapi => writeln!(out, "{}", crate::api::openapi().to_pretty_json()?)?,
-        Command::Completions { shell } => {
+        Invocation::Init(args) => init::run(&args, &cli.config, out)?,
+        Invocation::Top(args) => block_on(top::run(&args, &config()?, out))?,
+        Invocation::Run(args) => serve::daemon(&args, config()?)?,
+        Invocation::Gateway { settings } => serve::gateway(&settings)?,
+        Invocation::AnswerQuery => return Ok(sre_store::answer_query()?),
+        Invocation::StopOwned => block_on(serve::stop_owned(&config()?))?,
+        Invocation::Check => return block_on(check::run(&config()?, out)),
+        Invocation::Status(args) => block_on(report::status(&args, &config()?, out))?,
+        Invocation::Incidents(args) => block_on(report::incidents(&args, &config()?, out))?,
+        Invocation::Operate(verb) => return block_on(operate::run(verb, &config()?, out)),
+        Invocation::Sql(args) => block_on(data::sql(&args, &config()?, out))?,
+        Invocation::Snapshot { file } => block_on(data::snapshot(&file, &config()?))?,
+        Invocation::Replay(args) => sre_backtest::replay(args, &data::parquet_as_csv, out)?,
+        Invocation::Diagnose(args) => sre_backtest::diagnose(args, &data::parquet_as_csv, out)?,
+        Invocation::Openapi => writeln!(out, "{}", crate::api::openapi().to_pretty_json()?)?,
+        Invocation::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "sre-daemon", out)
         }
-        Command::Man => clap_mangen::Man::new(Cli::command()).render(out)?,
+        Invocation::Man => clap_mangen::Man::new(Cli::command()).render(out)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -36,7 +36,7 @@ pub struct Config {
     /// Host names, beside `localhost` and IP addresses, under which the API is served.
     pub allowed_hosts: Vec<String>,
     /// The eBPF probe.
-    pub probe: Probe,
+    pub probe: ProbeSettings,
     /// Polls of `health`, `checks` and `scrape`.
     pub poll: Polling,
     /// The detector's settings for all services.
@@ -76,7 +76,7 @@ impl Default for Config {
             mode: Mode::Approve,
             public_demo: false,
             allowed_hosts: Vec::new(),
-            probe: Probe::default(),
+            probe: ProbeSettings::default(),
             poll: Polling::default(),
             detect: Detect::default(),
             llm: None,
@@ -118,7 +118,7 @@ impl Config {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Probe {
+pub struct ProbeSettings {
     /// Without the probe, the daemon only polls.
     pub enabled: bool,
     /// Refuses to start without the probe. Otherwise the daemon says what is missing, and polls.
@@ -127,7 +127,7 @@ pub struct Probe {
     pub cgroup: Option<PathBuf>,
 }
 
-impl Default for Probe {
+impl Default for ProbeSettings {
     fn default() -> Self {
         Self {
             enabled: true,

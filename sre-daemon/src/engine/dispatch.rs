@@ -7,7 +7,7 @@ use sre_model::{Failure, Incident, Order};
 use sre_store::Record;
 
 use super::decider::STATE_KEY;
-use super::handle::{Message, Shared};
+use super::handle::{Commons, Message};
 use super::wiring::Wiring;
 use crate::executors::{Executor, Target};
 use crate::inventory::Inventory;
@@ -16,7 +16,7 @@ use crate::sources::Sampler;
 use crate::status::ServiceStatus;
 
 pub struct Dispatch<'a> {
-    pub shared: &'a Shared,
+    pub shared: &'a Commons,
     pub wiring: &'a Wiring,
     pub executor: &'a Arc<Executor>,
     pub inventory: &'a Arc<Inventory>,

@@ -32,7 +32,7 @@ pub(super) enum Message {
 
 /// What the loop shares with the tasks that it starts.
 #[derive(Clone)]
-pub struct Shared {
+pub struct Commons {
     pub store: Arc<Store>,
     pub inbox: Arc<Inbox>,
     pub(super) metrics: Arc<Metrics>,
@@ -42,7 +42,7 @@ pub struct Shared {
 }
 
 pub struct Daemon {
-    pub(super) shared: Shared,
+    pub(super) shared: Commons,
     pub(super) view: watch::Sender<View>,
 }
 
@@ -73,16 +73,16 @@ impl View {
     }
 }
 
-impl Shared {
+impl Commons {
     pub(super) fn send(&self, message: Message) {
         self.messages.send(message).ok();
     }
 }
 
 impl std::ops::Deref for Daemon {
-    type Target = Shared;
+    type Target = Commons;
 
-    fn deref(&self) -> &Shared {
+    fn deref(&self) -> &Commons {
         &self.shared
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::decider::Decider;
 use super::dispatch::Dispatch;
-use super::handle::{Daemon, Message, Past, Shared, View};
+use super::handle::{Commons, Daemon, Message, Past, View};
 use super::view;
 use super::wiring::Wiring;
 use crate::clock::{Clock, until_millisecond};
@@ -23,7 +23,7 @@ use crate::sources::{Inbox, REMEMBERED_IDS, Sampler, Stance, WatchedFiles};
 use crate::status::Overview;
 
 struct Engine {
-    shared: Shared,
+    shared: Commons,
     poll_mark: String,
     providers: Providers,
     inventory: Arc<Inventory>,
@@ -39,7 +39,7 @@ struct Engine {
 /// Builds the daemon from its configuration and its record, and starts its loop.
 pub fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Daemon>> {
     let (messages, received) = mpsc::channel();
-    let shared = Shared {
+    let shared = Commons {
         writer: Writer::start(&store)?,
         store,
         inbox: Arc::<Inbox>::default(),
@@ -60,7 +60,7 @@ pub fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Daemon>> {
 }
 
 impl Engine {
-    fn new(config: Config, shared: Shared) -> anyhow::Result<Self> {
+    fn new(config: Config, shared: Commons) -> anyhow::Result<Self> {
         let (mut providers, poll_mark, now) =
             (Providers::default(), random_token()?, shared.clock.now());
         let inventory = Arc::new(providers.survey(Arc::new(config)));
@@ -188,7 +188,7 @@ impl Engine {
         {
             tracing::error!("cannot follow a service that moved: {error:#}");
         }
-        let Shared {
+        let Commons {
             clock,
             inbox,
             metrics,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::handle::Shared;
+use super::handle::Commons;
 use crate::clock::until_millisecond;
 use crate::inventory::Inventory;
 use crate::llm::Model;
@@ -19,7 +19,7 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    pub fn start(inventory: &Inventory, poll_mark: &str, shared: &Shared) -> anyhow::Result<Self> {
+    pub fn start(inventory: &Inventory, poll_mark: &str, shared: &Commons) -> anyhow::Result<Self> {
         let config = &inventory.config;
         let model = config
             .llm

@@ -30,13 +30,13 @@ pub struct Model {
     client: Client,
 }
 
-struct Failure {
+struct CallError {
     message: String,
     transient: bool,
     retry_after: Option<Duration>,
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for CallError {
     fn from(error: reqwest::Error) -> Self {
         Self {
             message: outbound::describe(error),
@@ -127,7 +127,7 @@ impl Model {
         }
     }
 
-    async fn send(&self, request: &Value) -> Result<String, Failure> {
+    async fn send(&self, request: &Value) -> Result<String, CallError> {
         let mut call = self.client.post(format!(
             "{}/chat/completions",
             self.settings.base_url.trim_end_matches('/')
@@ -145,7 +145,7 @@ impl Model {
             .unwrap_or_default();
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let fail = |message, transient| {
-            Err(Failure {
+            Err(CallError {
                 message,
                 transient,
                 retry_after,

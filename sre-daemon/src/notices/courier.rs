@@ -34,7 +34,7 @@ pub struct Courier {
     pub failing: Arc<Mutex<BTreeMap<String, FailingReceiver>>>,
 }
 
-struct Refusal {
+struct Undelivered {
     why: String,
     is_final: bool,
 }
@@ -112,7 +112,7 @@ impl Courier {
             .is_ok()
     }
 
-    async fn attempt(&self, body: &str) -> Result<(), Refusal> {
+    async fn attempt(&self, body: &str) -> Result<(), Undelivered> {
         let request =
             (self.client.post(&self.url)).header(header::CONTENT_TYPE, "application/json");
         let response = request.body(body.to_owned()).send().await;
@@ -135,7 +135,7 @@ impl Courier {
         failing.insert(self.name.clone(), failure);
         let is_stale =
             self.kind == ReceiverKind::Slack && now.duration_since(since) > STALE_IN_CHAT;
-        Err(Refusal {
+        Err(Undelivered {
             why,
             is_final: is_final || is_stale,
         })

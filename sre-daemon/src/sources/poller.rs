@@ -78,7 +78,7 @@ pub fn start(
             let Some(url) = service.url_of(path) else {
                 continue;
             };
-            let target = Target {
+            let target = PolledPath {
                 service: service.name.clone(),
                 endpoint: path.split('?').next().unwrap_or_default().into(),
                 url,
@@ -104,7 +104,7 @@ pub fn start(
     Ok(tasks)
 }
 
-struct Target {
+struct PolledPath {
     service: String,
     endpoint: String,
     url: String,
@@ -113,7 +113,7 @@ struct Target {
     timeout: Duration,
 }
 
-struct Reading {
+struct PollReply {
     status: u16,
     /// It carried `Retry-After`.
     intended: bool,
@@ -121,7 +121,7 @@ struct Reading {
     detail: Option<String>,
 }
 
-impl Target {
+impl PolledPath {
     async fn watch(self, client: Client, mut interval: Interval, inbox: Arc<Inbox>) {
         let mut last_minute = VecDeque::new();
         loop {
@@ -185,7 +185,7 @@ impl Target {
     }
 
     /// Err is trouble on the daemon's side, which says nothing of the service.
-    async fn poll(&self, client: &Client) -> Result<Reading, String> {
+    async fn poll(&self, client: &Client) -> Result<PollReply, String> {
         let response = match client.get(&self.url).send().await {
             Ok(response) => response,
             Err(error) => return self.failure(error),
@@ -193,7 +193,7 @@ impl Target {
         let status = response.status();
         let intended = response.headers().contains_key(RETRY_AFTER);
         let reading = |result, detail| {
-            Ok(Reading {
+            Ok(PollReply {
                 status: status.as_u16(),
                 intended,
                 result,
@@ -221,7 +221,7 @@ impl Target {
         }
     }
 
-    fn failure(&self, error: reqwest::Error) -> Result<Reading, String> {
+    fn failure(&self, error: reqwest::Error) -> Result<PollReply, String> {
         let result = if error.is_timeout() {
             Poll::TimedOut
         } else {
@@ -232,7 +232,7 @@ impl Target {
         if own {
             return Err(format!("cannot poll {}: {detail}", self.endpoint));
         }
-        Ok(Reading {
+        Ok(PollReply {
             status: 0,
             intended: false,
             result,
