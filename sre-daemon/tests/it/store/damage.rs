@@ -125,7 +125,7 @@ async fn with_its_record_lost_it_says_so_and_only_proposes_until_resumed() {
     })
     .await;
 
-    patient.fall_ill();
+    patient.fall_ill(&daemon).await;
     daemon.incident_in("awaiting_approval").await;
     assert!(patient.fault().exists());
     daemon.says(&["resume"]).await;
