@@ -8,7 +8,7 @@ use sre_model::{Suspect, Tick};
 
 use crate::history::{History, Round};
 use crate::progress::Progress;
-use crate::{Input, Parquet, calls, printable};
+use crate::{Input, Parquet, printable};
 
 const SHOWN_TO_PEOPLE: usize = 5;
 
@@ -34,15 +34,15 @@ pub fn diagnose(args: DiagnoseArgs, parquet: Parquet, out: &mut dyn Write) -> Re
     ensure!(from <= to, "--from ({from}) is after --to ({to})");
     let lead_in = input.server.step * HINDSIGHT_TICKS as i32;
     let range = from.checked_sub(lead_in)?..=to;
-    let history = History::read(input, range, parquet, &mut Progress::new(!args.json))?;
-    let calls = calls::read(input, &history, parquet)?;
+    let mut history = History::read(input, range, parquet, &mut Progress::new(!args.json))?;
 
-    let (before, during) = (history.rounds(..from), history.rounds(from..=to));
     let (first, last) = history.span();
     ensure!(
-        !during.is_empty(),
+        !history.rounds(from..=to).is_empty(),
         "no row lies between {from} and {to}; the history runs from {first} to {last}"
     );
+    history.keep(first..=to)?;
+    let (before, during) = (history.rounds(..from), history.rounds(from..));
     if before.is_empty() {
         eprintln!("note: no row lies before --from, so only plainly bad figures stand out");
     }
@@ -50,7 +50,7 @@ pub fn diagnose(args: DiagnoseArgs, parquet: Parquet, out: &mut dyn Write) -> Re
         rounds.iter().map(|&round| history.tick(round)).collect()
     };
     let usual = ticks(&before[before.len().saturating_sub(HINDSIGHT_TICKS)..]);
-    let suspects = sre_detect::diagnose(&usual, &ticks(&during), &calls);
+    let suspects = sre_detect::diagnose(&usual, &ticks(&during), &history.calls());
 
     if args.json {
         serde_json::to_writer_pretty(&mut *out, &serde_json::json!({ "suspects": suspects }))?;

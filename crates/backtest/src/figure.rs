@@ -10,6 +10,11 @@ pub enum Figure {
     P50,
     P95,
     P99,
+    /// Of calls: their median at the callee's end.
+    ServedP50,
+    Cpu,
+    Throttled,
+    Memory,
 }
 
 /// One service's figures for one time. NaN is unknown, and takes half the room of an `Option`.
@@ -26,7 +31,7 @@ const MAGNITUDES: [(&str, f64); 5] = [
 ];
 
 impl Figure {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 12] = [
         Self::Requests,
         Self::RequestRate,
         Self::ErrorRate,
@@ -35,6 +40,10 @@ impl Figure {
         Self::P50,
         Self::P95,
         Self::P99,
+        Self::ServedP50,
+        Self::Cpu,
+        Self::Throttled,
+        Self::Memory,
     ];
 
     pub fn name(self) -> &'static str {
@@ -47,6 +56,10 @@ impl Figure {
             Self::P50 => "p50_ms",
             Self::P95 => "p95_ms",
             Self::P99 => "p99_ms",
+            Self::ServedP50 => "served_p50_ms",
+            Self::Cpu => "cpu_cores",
+            Self::Throttled => "cpu_throttled",
+            Self::Memory => "memory_mb",
         }
     }
 
@@ -55,13 +68,16 @@ impl Figure {
     }
 
     pub fn is_latency(self) -> bool {
-        matches!(self, Self::Mean | Self::P50 | Self::P95 | Self::P99)
+        matches!(
+            self,
+            Self::Mean | Self::P50 | Self::P95 | Self::P99 | Self::ServedP50
+        )
     }
 
     /// Err says what it may be.
     pub fn check(self, value: f64) -> Result<(), &'static str> {
         let (most, hint) = match self {
-            Self::ErrorRate => (
+            Self::ErrorRate | Self::Throttled => (
                 1.0,
                 "it runs from 0 to 1; for a percentage, put % in the title or the cell",
             ),
@@ -104,6 +120,23 @@ impl Figure {
                 "count" => Some(Self::ErrorCount.times(1.0)),
                 _ => None,
             },
+            Self::Cpu | Self::Throttled => match (self, unit) {
+                (_, "%" | "percent") => Some(self.times(0.01)),
+                (Self::Cpu, "core" | "cores") => Some(self.times(1.0)),
+                (Self::Cpu, "m" | "millicores") => Some(self.times(1e-3)),
+                _ => None,
+            },
+            // Tools disagree on whether a kB has 1,000 bytes, and only the change matters here.
+            Self::Memory => {
+                let prefix = unit
+                    .strip_suffix("bytes")
+                    .or(unit.strip_suffix('b'))?
+                    .trim_end_matches('i');
+                let power = ["", "k", "m", "g", "t"]
+                    .iter()
+                    .position(|&it| it == prefix)?;
+                Some(self.times(1024_f64.powi(power as i32 - 2)))
+            }
             _ => Some(self.times(milliseconds(unit)?)),
         }
     }
@@ -176,6 +209,8 @@ mod tests {
             (Requests, "K req/s", Some((RequestRate, 3000.0))),
             (Requests, "ops/min", Some((RequestRate, 0.05))),
             (Requests, "MB/s", None),
+            (Memory, "GiB", Some((Memory, 3072.0))),
+            (Cpu, "m", Some((Cpu, 0.003))),
             (RequestRate, "k", Some((RequestRate, 3000.0))),
         ] {
             let scale = column.in_cell(suffix, Some(column.times(1.0)));

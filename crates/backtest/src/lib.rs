@@ -1,6 +1,5 @@
 //! Runs the live detector and ranker over a user's history.
 
-mod calls;
 mod diagnose;
 mod figure;
 mod history;
@@ -25,10 +24,10 @@ pub type Parquet<'a> = &'a dyn Fn(&Path) -> anyhow::Result<Box<dyn Read>>;
 #[derive(Debug, clap::Args)]
 struct Input {
     /// History as CSV or Parquet, with the columns time, service and any of requests, error_rate,
-    /// mean_ms, p50_ms, p95_ms, p99_ms, or with a column for each series
+    /// mean_ms, p50_ms, p95_ms, p99_ms, cpu_cores, cpu_throttled, memory_mb, or with a column for each series
     #[arg(required_unless_present = "prometheus", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Who calls whom, with the columns caller, callee
+    /// Who calls whom, with the columns caller, callee. With time and figures too, it is a series
     #[arg(long, value_name = "FILE")]
     calls: Option<PathBuf>,
     /// The zone of times that name none, such as Europe/Berlin

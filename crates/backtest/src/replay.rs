@@ -11,7 +11,7 @@ use sre_model::{Outage, OutageId, Suspect, Trigger};
 
 use crate::history::History;
 use crate::progress::Progress;
-use crate::{Input, Parquet, calls, printable};
+use crate::{Input, Parquet, printable};
 
 #[derive(Debug, clap::Args)]
 pub struct ReplayArgs {
@@ -104,7 +104,7 @@ pub fn replay(args: ReplayArgs, parquet: Parquet, out: &mut dyn Write) -> Result
         };
         monitor.configure(service, settings);
     }
-    for (caller, callee) in calls::read(&args.input, &history, parquet)? {
+    for (caller, callee) in history.calls() {
         monitor.declare_call(&caller, &callee);
     }
 
@@ -157,7 +157,7 @@ fn run(history: &History, mut monitor: Monitor, progress: &mut Progress) -> Vec<
 
 fn print(history: &History, incidents: &[Incident], out: &mut dyn Write) -> Result<()> {
     let (first, last) = history.span();
-    let interval = SignedDuration::try_from(history.interval)?;
+    let interval = SignedDuration::try_from(history.interval())?;
     writeln!(
         out,
         "History:   {first} to {last}, sampled every {interval:#}"

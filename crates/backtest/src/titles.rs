@@ -68,6 +68,9 @@ fn figure_of(words: &[&str], has_unit: bool) -> Option<(Figure, Option<Scale>)> 
         | ["count"]
         | ["count", "of", "records" | "requests"] => return plainly(Figure::Requests),
         ["rps" | "qps"] | ["request" | "requests", "rate"] => return plainly(Figure::RequestRate),
+        ["cpu"] | ["cpu", "usage"] => return Some((Figure::Cpu, None)),
+        ["cpu", "throttled" | "throttling"] => return plainly(Figure::Throttled),
+        ["memory" | "mem" | "rss"] | ["memory", "usage"] => return Some((Figure::Memory, None)),
         ["throughput"] => return Some((Figure::RequestRate, None)),
         ["error" | "errors" | "failure", "rate"] => return plainly(Figure::ErrorRate),
         ["error" | "errors" | "failures"] => return Some((Figure::ErrorRate, None)),

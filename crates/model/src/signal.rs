@@ -53,8 +53,10 @@ signals! {
     Decay:       "decay",       "creeping latency",  Milliseconds, High, 50.0,  Worst,   Warning;
     Lull:        "lull",        "requests a second", Count,        Low,  1.0,   Mean,    Warning;
     Cpu:         "cpu",         "CPU",               Cores,        High, 0.2,   Mean,    Evidence;
+    CpuThrottled: "cpu_throttled", "CPU throttling", Share,        High, 0.1,   Mean,    Evidence;
     Memory:      "memory",      "private memory",    Megabytes,    High, 50.0,  Worst,   Evidence;
     Threads:     "threads",     "threads",           Count,        High, 10.0,  Worst,   Evidence;
+    Transit:     "transit",     "time on the way in", Milliseconds, High, 50.0, Mean,    Evidence;
 }
 
 impl Signal {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::Row;
+use super::series::Row;
 use crate::figure::{Figure, Scale};
 use crate::numbers::Mark;
 use crate::table::quoted;

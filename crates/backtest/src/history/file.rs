@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 
 use super::cells::Numbers;
 use super::layout::{self, Column, Layout};
-use super::{History, Row, repeated_hour};
+use super::repeated_hour;
+use super::series::{Row, Series};
 use crate::figure::{self, Figure};
 use crate::numbers::{is_unknown, split_unit};
 use crate::progress::Progress;
@@ -46,7 +47,7 @@ struct Reader<'a> {
     unitless: BTreeMap<Figure, String>,
 }
 
-impl History {
+impl Series {
     pub(super) fn read_file(
         &mut self,
         path: &Path,
@@ -57,8 +58,20 @@ impl History {
     ) -> Result<()> {
         let wanted = "the columns time and service, or time and each series (--column TITLE=time names the first)";
         let table = Table::open(path, |row| layout::fitness(row, input), wanted, parquet)?;
+        let layout = Layout::of(&table.header, None, path, input)?;
+        self.read_table(table, layout, (path, file), input, progress)
+    }
+
+    pub(super) fn read_table(
+        &mut self,
+        table: Table,
+        layout: Layout,
+        (path, file): (&Path, u32),
+        input: &Input,
+        progress: &mut Progress,
+    ) -> Result<()> {
         let mut reader = Reader {
-            layout: Layout::of(&table.header, path, input)?,
+            layout,
             table,
             input,
             numbers: Numbers::new(input.decimal),
@@ -120,7 +133,7 @@ impl Reader<'_> {
         true
     }
 
-    fn add_line(&mut self, history: &mut History, file: u32) -> Result<()> {
+    fn add_line(&mut self, history: &mut Series, file: u32) -> Result<()> {
         let (table, layout, row) = (&self.table, &self.layout, self.table.row);
         let time = match (table.cell(layout.time), layout.date) {
             (clock, Some(date)) if times::clock(clock).is_some() => {
@@ -175,7 +188,10 @@ impl Reader<'_> {
             let Some(service) = columns[0].service.as_deref().or(service) else {
                 bail!("row {row}: it names no service; pass --service NAME");
             };
-            let service = history.id(service).with_context(|| format!("row {row}"))?;
+            let caller = layout.caller.map(|at| table.name(at)).transpose()?;
+            let service = history
+                .id(caller, service)
+                .with_context(|| format!("row {row}"))?;
             history.push(Row {
                 time: Timestamp::UNIX_EPOCH,
                 values,

@@ -35,6 +35,8 @@ pub struct Layout<'a> {
     pub date: Option<usize>,
     pub service: Option<usize>,
     pub series: Option<usize>,
+    /// In a file of calls, where `service` is the callee.
+    pub caller: Option<usize>,
     /// Those of one service are neighbours.
     pub columns: Vec<Column>,
     input: &'a Input,
@@ -58,6 +60,14 @@ pub fn fitness(row: &StringRecord, input: &Input) -> u8 {
     let names_figure =
         |title| titles::series(title, &[]).is_ok_and(|(_, measure)| measure.is_some());
     1 + u8::from(has(Key::Service)) + u8::from(row.iter().any(names_figure))
+}
+
+/// Whether a header has a time and a figure.
+pub fn is_series(header: &StringRecord, input: &Input) -> bool {
+    fitness(header, input) > 0
+        && header
+            .iter()
+            .any(|title| Measure::of(renamed(title, input)).is_some())
 }
 
 /// The title as `--column` gives it.
@@ -96,7 +106,13 @@ fn key_of(title: &str, input: &Input) -> Option<(Key, u8)> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn of(header: &StringRecord, path: &Path, input: &'a Input) -> Result<Self> {
+    /// `ends` are the columns of the caller and the callee, in a file of calls.
+    pub fn of(
+        header: &StringRecord,
+        ends: Option<(usize, usize)>,
+        path: &Path,
+        input: &'a Input,
+    ) -> Result<Self> {
         let find = |wanted: Key, name: &str| -> Result<Option<usize>> {
             let mut found: Vec<(u8, usize)> = (header.iter().enumerate())
                 .filter_map(|(at, title)| {
@@ -131,7 +147,10 @@ impl<'a> Layout<'a> {
             time,
             is_utc: plain(&header[time]).ends_with("utc"),
             date: date.filter(|&date| date != time),
-            service: find(Key::Service, "service")?,
+            service: ends
+                .map(|(_, callee)| callee)
+                .or(find(Key::Service, "service")?),
+            caller: ends.map(|(caller, _)| caller),
             series: find(Key::Series, "series")?.filter(|_| value.is_some()),
             columns: Vec::new(),
             input,
@@ -170,7 +189,13 @@ impl<'a> Layout<'a> {
         header: &'h StringRecord,
         value: Option<usize>,
     ) -> Result<Vec<&'h str>> {
-        let keys = [Some(self.time), self.date, self.service, self.series];
+        let keys = [
+            Some(self.time),
+            self.date,
+            self.service,
+            self.series,
+            self.caller,
+        ];
         let titled = || {
             let all = header
                 .iter()
