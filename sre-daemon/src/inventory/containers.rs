@@ -42,10 +42,10 @@ struct ContainerRecord {
 
 impl ContainerRecord {
     fn entry(self, runtime: &'static str) -> Option<(String, (String, &'static str))> {
-        // Docker also lists `/caller/alias` for each link.
+        // Docker also lists `/caller/alias` for each link, and Podman's API an empty `Name`.
         let name = (self.name.iter().chain(&self.names))
             .map(|name| name.trim_start_matches('/'))
-            .find(|name| !name.contains('/'))?;
+            .find(|name| !name.is_empty() && !name.contains('/'))?;
         Some((self.id, (name.to_owned(), runtime)))
     }
 }
@@ -168,7 +168,7 @@ mod tests {
         let [_silent, docker] = sockets
             .each_ref()
             .map(|(_, path)| UnixListener::bind(path).unwrap());
-        let list = json!([{ "Id": id, "Names": ["/shop/alias", "/web"] }]);
+        let list = json!([{ "Id": id, "Name": "", "Names": ["/shop/alias", "/web"] }]);
         std::thread::spawn(move || {
             let (mut stream, _) = docker.accept().unwrap();
             assert!(stream.read(&mut [0; 100]).unwrap() > 0);
