@@ -1,5 +1,6 @@
 //! `replay` and `diagnose`, from the command line to the output.
 
+mod causes;
 mod commands;
 mod exports;
 mod prometheus;
@@ -69,7 +70,9 @@ fn run(words: &str, files: &[&[u8]]) -> Result<String, String> {
         .split(' ')
         .map(|word| word.replace('~', " "))
         .collect();
-    line.push(format!("--calls={}", write("calls.csv", CALLS.as_bytes())));
+    if !words.contains("--calls") {
+        line.push(format!("--calls={}", write("calls.csv", CALLS.as_bytes())));
+    }
     line.extend(
         files
             .iter()

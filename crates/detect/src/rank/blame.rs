@@ -7,7 +7,7 @@ use sre_model::Suspect;
 
 use super::comparison::Comparison;
 use super::evidence::evidence;
-use super::explain::{Complaint, complaints, dependencies};
+use super::explain::{Complaint, Harm, complaints, dependencies};
 use super::order::{Edges, downstream};
 use crate::graph::Graph;
 
@@ -16,6 +16,33 @@ use crate::graph::Graph;
 const NEGLIGIBLE: f64 = 0.25;
 /// A service keeps this share of the blame that it passes on, which orders the victims.
 const RESIDUE: f64 = 0.05;
+
+/// The most harm that any one service suffers. That is usually an entry point, where harm adds up.
+#[derive(Clone, Copy)]
+struct Worst {
+    seconds: f64,
+    failures: f64,
+}
+
+impl Worst {
+    fn among(cases: &BTreeMap<String, Comparison>) -> Self {
+        let most = |harm: fn(&Comparison) -> f64| cases.values().map(harm).fold(0.0, f64::max);
+        Self {
+            seconds: most(|case| case.shift.extra_seconds() + case.seconds_in_transit()),
+            failures: most(|case| case.shift.extra_failures()),
+        }
+    }
+
+    /// A change counts by how much of the worst harm it can account for, so that a rarely called
+    /// service doesn't lead by being unusual. The root allows for harm that grows on its way up.
+    fn reach(self, harm: Harm) -> f64 {
+        let (own, worst) = match harm {
+            Harm::Seconds(own) => (own, self.seconds),
+            Harm::Failures(own) => (own, self.failures),
+        };
+        (2.0 + worst).log10() * ((1.0 + own) / (1.0 + worst)).sqrt()
+    }
+}
 
 #[derive(Debug, Default)]
 struct Node {
@@ -27,7 +54,7 @@ struct Node {
 }
 
 impl Node {
-    fn new(case: &Comparison, complaints: &[Complaint]) -> Self {
+    fn new(case: &Comparison, complaints: &[Complaint], worst: Worst) -> Self {
         let strength: f64 = complaints.iter().map(|complaint| complaint.strength).sum();
         let mut passes: BTreeMap<String, f64> = BTreeMap::new();
         for complaint in complaints {
@@ -38,10 +65,10 @@ impl Node {
                     complaint.strength / strength * passed * share / explained;
             }
         }
-        // Of two equally unusual changes, the one that did more harm is likelier the one in question.
-        let reach = (2.0 + case.shift.harm()).log10();
+        let weights =
+            (complaints.iter()).map(|complaint| complaint.strength * worst.reach(complaint.harm));
         Self {
-            weight: strength * reach * case.timeliness,
+            weight: weights.sum::<f64>() * case.timeliness,
             passes,
             score: 0.0,
         }
@@ -60,9 +87,10 @@ pub struct Ranking<'a> {
 
 impl<'a> Ranking<'a> {
     pub fn new(cases: BTreeMap<String, Comparison>, graph: &'a Graph) -> Self {
+        let worst = Worst::among(&cases);
         let nodes = cases.iter().map(|(name, case)| {
             let complaints = complaints(case, &dependencies(name, &cases, graph));
-            (name.clone(), Node::new(case, &complaints))
+            (name.clone(), Node::new(case, &complaints, worst))
         });
         let nodes = nodes.collect();
         let mut ranking = Self {
@@ -155,11 +183,15 @@ impl<'a> Ranking<'a> {
         name
     }
 
+    pub fn score(&self, name: &str) -> f64 {
+        self.nodes.get(name).map_or(0.0, |node| node.score)
+    }
+
     pub fn suspect(&self, name: &str) -> Suspect {
         let known = self.cases.get(name);
         Suspect {
             service: name.to_owned(),
-            score: self.nodes.get(name).map_or(0.0, |node| node.score),
+            score: self.score(name),
             evidence: known.map_or_else(Vec::new, |_| evidence(name, &self.cases, self.graph)),
             supported: false,
         }

@@ -34,19 +34,36 @@ impl Change {
         self.score() >= SIGNIFICANT
     }
 
+    /// How far it lies beyond noise, in widths of the noise.
+    pub fn excess(&self) -> f64 {
+        (self.score() / SIGNIFICANT - 1.0).max(0.0)
+    }
+
     /// Grows slowly, so that a very steady series doesn't drown the rest.
     pub fn strength(&self) -> f64 {
         (self.score().max(0.0) / SIGNIFICANT).ln_1p()
     }
 
     fn in_time(usual: impl Iterator<Item = f64>, value: Option<f64>) -> Option<Self> {
+        Self::in_level(usual, value, 1.0)
+    }
+
+    /// `resolution` is the least spread.
+    pub fn in_level(
+        usual: impl Iterator<Item = f64>,
+        value: Option<f64>,
+        resolution: f64,
+    ) -> Option<Self> {
         let value = value?;
         let usual = Sorted::new(usual);
         Some(Self {
             value,
             usual: usual.as_ref().map(Sorted::median),
             spread: usual.map_or(BLIND_SPREAD_MS, |usual| {
-                usual.median_deviation().max(0.1 * usual.median()).max(1.0)
+                usual
+                    .median_deviation()
+                    .max(0.1 * usual.median())
+                    .max(resolution)
             }),
         })
     }
@@ -102,10 +119,10 @@ impl Rises {
         strengths.fold(0.0, f64::max)
     }
 
-    /// The extra seconds that all requests waited together, with a failure counted as one.
-    pub fn harm(&self) -> f64 {
+    /// That all requests waited together.
+    pub fn extra_seconds(&self) -> f64 {
         let rise_ms = self.mean.or(self.tail).map_or(0.0, |change| change.rise());
-        rise_ms / 1e3 * self.requests + self.extra_failures()
+        rise_ms / 1e3 * self.requests
     }
 
     pub fn extra_failures(&self) -> f64 {
@@ -120,6 +137,8 @@ pub struct Comparison {
     pub calls: BTreeMap<String, Rises>,
     /// Time not spent waiting on calls, whether or not it changed.
     pub own: Option<Change>,
+    /// A rise in the time between its callers and itself, which none of its own figures shows.
+    pub transit: Option<Change>,
     /// The detector's recent triggers.
     pub alarms: Vec<Trigger>,
     /// It refuses connections, which no callee can cause.
@@ -182,6 +201,11 @@ impl Comparison {
             timeliness: 1.0,
             ..Self::default()
         }
+    }
+
+    pub fn seconds_in_transit(&self) -> f64 {
+        self.transit
+            .map_or(0.0, |transit| transit.rise() / 1e3 * self.shift.requests)
     }
 
     pub fn has_alarm(&self, signal: Signal) -> bool {

@@ -19,6 +19,13 @@ pub fn evidence(name: &str, cases: &BTreeMap<String, Comparison>, graph: &Graph)
     // The first line is the headline, so a change in time that raised no alarm goes last.
     let mut slowdown = time(name, case, &callees);
     lines.extend(slowdown.take_if(|_| case.alarms.is_empty() || case.has_alarm(Signal::Latency)));
+    lines.extend(case.transit.map(|transit| {
+        format!(
+            "calls to {name} lose +{} on the way ({})",
+            ms(transit.rise()),
+            levels(transit, ms)
+        )
+    }));
     lines.extend(errors(name, case, &callees));
     for callee in callees.iter().filter(|callee| callee.is_stuck()) {
         let wait = ms(callee.shift.oldest_wait_ms);

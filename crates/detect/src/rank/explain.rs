@@ -16,9 +16,16 @@ const HARMFUL_MS: f64 = 25.0;
 const HARMFUL_ERRORS: f64 = 0.05;
 const FEW_FAILURES: f64 = 3.0;
 
+#[derive(Clone, Copy)]
+pub enum Harm {
+    Seconds(f64),
+    Failures(f64),
+}
+
 /// One way in which a service suffers.
 pub struct Complaint<'a> {
     pub strength: f64,
+    pub harm: Harm,
     /// The share that each callee accounts for. Estimates may add up to more than 1.
     pub causes: BTreeMap<&'a str, f64>,
 }
@@ -36,14 +43,26 @@ impl Dependency<'_> {
     /// upper bound, which takes all of the callee's requests to be this caller's.
     pub fn added_mean_ms(&self, caller: &Comparison) -> Option<f64> {
         let calls_per_request = self.shift.requests / caller.shift.requests.max(1.0);
-        Some(self.shift.mean?.rise() * calls_per_request)
+        Some(self.with_transit(self.shift.mean.map(|mean| mean.rise()))? * calls_per_request)
     }
 
     pub fn added_tail_ms(&self) -> Option<f64> {
         match self.case {
-            Some(case) if !self.measured => case.tail_rise_ms(),
+            Some(case) if !self.measured => self.with_transit(case.tail_rise_ms()),
             _ => self.shift.tail.map(|tail| tail.rise()),
         }
+    }
+
+    /// A call that its caller measured has the way in it already.
+    fn with_transit(&self, rise_ms: Option<f64>) -> Option<f64> {
+        let transit = self
+            .case
+            .filter(|_| !self.measured)
+            .and_then(|case| case.transit);
+        (rise_ms
+            .into_iter()
+            .chain(transit.map(|transit| transit.rise())))
+        .reduce(|a, b| a + b)
     }
 
     pub fn is_stuck(&self) -> bool {
@@ -127,8 +146,9 @@ pub fn complaints<'a>(case: &Comparison, dependencies: &[Dependency<'a>]) -> Vec
         (false, true) => measured,
         (false, false) => 0.0,
     };
-    let complaint = |strength: f64, share: &dyn Fn(&Dependency) -> f64| Complaint {
+    let complaint = |strength: f64, harm: Harm, share: &dyn Fn(&Dependency) -> f64| Complaint {
         strength,
+        harm,
         causes: (dependencies.iter().filter(|_| !case.down))
             .map(|callee| {
                 let implicated = f64::from(callee.is_implicated(case));
@@ -139,20 +159,32 @@ pub fn complaints<'a>(case: &Comparison, dependencies: &[Dependency<'a>]) -> Vec
     };
     let slow = case.has_alarm(Signal::Latency);
     let errors = case.shift.errors.map_or(0.0, |errors| errors.strength());
+    let (seconds, failures) = (
+        Harm::Seconds(case.shift.extra_seconds()),
+        Harm::Failures(case.shift.extra_failures()),
+    );
     let mut complaints = vec![
-        complaint(strength(case.shift.slowness(), slow), &|callee| {
+        complaint(strength(case.shift.slowness(), slow), seconds, &|callee| {
             callee.share_of_time(case)
         }),
-        complaint(strength(0.0, case.has_alarm(Signal::Waiting)), &|callee| {
-            callee.share_of_queue(case)
-        }),
+        complaint(
+            strength(0.0, case.has_alarm(Signal::Waiting)),
+            seconds,
+            &|callee| callee.share_of_queue(case),
+        ),
         complaint(
             strength(errors, case.has_alarm(Signal::Errors)),
+            failures,
             &|callee| callee.share_of_errors(case),
         ),
-        complaint(strength(0.0, is_unmeasurable(case)), &|callee| {
+        complaint(strength(0.0, is_unmeasurable(case)), failures, &|callee| {
             f64::from(callee.measured && callee.fails() || callee.is_stuck())
         }),
+        Complaint {
+            strength: case.transit.map_or(0.0, |transit| transit.strength()),
+            harm: Harm::Seconds(case.seconds_in_transit()),
+            causes: BTreeMap::new(),
+        },
     ];
     complaints.retain(|complaint| complaint.strength > 0.0);
     complaints

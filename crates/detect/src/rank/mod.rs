@@ -7,6 +7,7 @@ mod evidence;
 mod explain;
 mod hindsight;
 mod order;
+mod stretch;
 
 pub use blame::Ranking;
 pub use comparison::Comparison;

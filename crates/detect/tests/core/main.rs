@@ -2,6 +2,7 @@
 
 mod detection;
 mod faults;
+mod graphs;
 mod ranking;
 mod series;
 mod shop;
