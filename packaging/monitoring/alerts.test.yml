@@ -21,6 +21,7 @@ tests:
       - { series: 'sre_probe_active{instance="a"}', values: 0x300 }
       - { series: 'sre_probe_events_lost_total{instance="a"}', values: 0+1x300 }
       - { series: 'sre_store_failing{instance="a"}', values: 1x300 }
+      - { series: 'sre_receivers_failing{instance="a"}', values: 1x300 }
       - { series: 'sre_paused{instance="a"}', values: 1x300 }
       - { series: 'sre_service_failing{instance="a"}', values: 1x300 }
       - { series: 'sre_incidents_awaiting_approval{instance="a"}', values: 1x300 }
@@ -33,10 +34,21 @@ tests:
           - { labels: '{alertname="SreProbeInactive"}', value: 1 }
           - { labels: '{alertname="SreProbeLosingEvents"}', value: 1 }
           - { labels: '{alertname="SreStoreFailing"}', value: 1 }
+          - { labels: '{alertname="SreReceiverFailing"}', value: 1 }
           - { labels: '{alertname="SreLeftPaused"}', value: 1 }
           - { labels: '{alertname="SreServiceNotHealed"}', value: 1 }
           - { labels: '{alertname="SreApprovalWaiting"}', value: 1 }
           - { labels: '{alertname="SreRestartsRecur"}', value: 1 }
+
+  - name: a service's first three restarts count
+    interval: 1m
+    input_series:
+      - { series: 'up{job="sre-daemon", instance="a"}', values: 1x20 }
+      - { series: 'sre_actions_total{instance="a", action="restart", result="done"}', values: 0x5 1 2 3x12 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{ labels: '{alertname="SreRestartsRecur"}', value: 1 }]
 
   - name: no target at all
     promql_expr_test:

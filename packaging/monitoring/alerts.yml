@@ -32,6 +32,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "DuckDB on {{ $labels.instance }} refuses writes; is the disk full?"
+      - alert: SreReceiverFailing
+        expr: sre_receivers_failing > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Notices from {{ $labels.instance }} do not arrive; `sre-daemon status` says why"
       - alert: SreLeftPaused
         expr: sre_paused == 1
         for: 4h

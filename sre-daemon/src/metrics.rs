@@ -203,6 +203,15 @@ impl Metrics {
         tick_age: Duration,
         dropped_seconds: u64,
     ) -> anyhow::Result<String> {
+        // Prometheus sees no increase in a counter that is born above zero.
+        for service in &overview.services {
+            let key = labels([
+                ("service_name", &service.name),
+                ("action", "restart"),
+                ("result", "done"),
+            ]);
+            self.actions.get_or_create(&key).inc_by(0);
+        }
         let mut text = String::new();
         text::encode_registry(&mut text, &self.registry)?;
         text::encode(
@@ -296,6 +305,11 @@ fn present_state(overview: &Overview, tick_age: Duration, dropped_seconds: u64) 
             "sre_store_failing",
             "1 while DuckDB refuses writes",
             f64::from(overview.store_error.is_some()),
+        ),
+        (
+            "sre_receivers_failing",
+            "Receivers that did not take their last notice",
+            overview.failing_receivers.len() as f64,
         ),
         (
             "sre_paused",

@@ -6,6 +6,7 @@ use sre_model::{KChange, RemedyRecord, Verdict};
 use sre_store::{Recurrence, SqlFormat};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::notices::FailingReceiver;
 use crate::status::ProbeStatus;
 
 #[derive(Serialize, ToSchema)]
@@ -17,6 +18,7 @@ pub struct Liveness {
     pub store_error: Option<String>,
     /// Says so while a damaged database lies set aside.
     pub store_damage: Option<String>,
+    pub failing_receivers: Vec<FailingReceiver>,
 }
 
 /// A range of time. The default is the last 15 minutes.

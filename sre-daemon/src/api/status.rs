@@ -29,6 +29,7 @@ pub async fn health(State(api): Shared) -> (StatusCode, Json<Liveness>) {
             probe,
             store_error,
             store_damage: overview.store_damage.clone(),
+            failing_receivers: overview.failing_receivers.clone(),
         }),
     )
 }

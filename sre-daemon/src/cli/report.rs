@@ -78,6 +78,14 @@ pub async fn status(args: &StatusArgs, config: &Config, out: &mut dyn Write) -> 
             .iter()
             .try_for_each(|trouble| writeln!(out, "{part}: {}", printable(trouble)))?;
     }
+    for failing in &overview.failing_receivers {
+        writeln!(
+            out,
+            "Receiver {}: {}",
+            failing.receiver,
+            printable(&failing.error)
+        )?;
+    }
     let rows = overview.services.iter().map(|service| {
         let figures = &service.figures;
         vec![

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::fixture::{Daemon, Mock, Patient, Process, free_address, reply, serve, until};
 
 #[tokio::test]
-async fn a_revoked_slack_webhook_leaves_no_backlog() {
+async fn a_revoked_slack_webhook_shows_as_failing_and_leaves_no_backlog() {
     let revoked = [StatusCode::NOT_FOUND, StatusCode::GONE].map(reply);
     let (slack, patient) = (Mock::start(revoked).await, Patient::start().await);
     let receiver = format!(
@@ -25,6 +25,16 @@ async fn a_revoked_slack_webhook_leaves_no_backlog() {
         (slack.calls().len() == 2 && daemon.sql("FROM outbox").await == json!([])).then_some(())
     })
     .await;
+    until("the failure to show", async || {
+        let health = daemon.get("/health").await;
+        (health["failing_receivers"][0]["error"] == "it answered 410 Gone").then_some(())
+    })
+    .await;
+    assert!(daemon.says(&["status"]).await.contains("Receiver slack 1"));
+    let metrics = daemon.text("/metrics").await;
+    assert!(metrics.contains("sre_receivers_failing 1"), "{metrics}");
+    let no_restarts = r#"sre_actions_total{service_name="web",action="restart",result="done"} 0"#;
+    assert!(metrics.contains(no_restarts), "{metrics}");
     until("the approval", async || {
         daemon
             .cli(&["approve", "1"])
@@ -40,6 +50,10 @@ async fn a_revoked_slack_webhook_leaves_no_backlog() {
     })
     .await;
     assert_eq!(slack.calls().len(), 3);
+    until("the failure to clear", async || {
+        (daemon.get("/health").await["failing_receivers"] == json!([])).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
