@@ -71,6 +71,7 @@ export function StatusBar(): ReactNode {
           The last call to the model failed, so the evidence decides alone: {model.error}
         </Notice>
       )}
+      {overview.store_damage && <Notice tone="warn">Damage to the record: {overview.store_damage}</Notice>}
       {store_error && (
         <Notice tone="bad">History is not being saved, though detection goes on: {store_error}</Notice>
       )}

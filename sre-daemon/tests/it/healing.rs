@@ -39,9 +39,11 @@ async fn newest(stack: &Stack, what: &str, is: impl Fn(&Value) -> bool) -> Value
     .await
 }
 
-async fn closed(stack: &Stack) -> Value {
-    newest(stack, "the incident to close", |incident| {
-        !incident["closed_at"].is_null()
+/// On a busy host, another service may be short of CPU meanwhile, and have an incident of its own.
+async fn closed(stack: &Stack, culprit: &str) -> Value {
+    until("the incident to close", async || {
+        let mut incidents = stack.incidents().await.ok()?.into_iter();
+        incidents.find(|it| it["root_cause"] == culprit && !it["closed_at"].is_null())
     })
     .await
 }
@@ -68,7 +70,7 @@ async fn a_fault_behind_a_green_health_check_is_healed_and_then_remembered() {
     );
     stack.inject("inventory", Mode::Errors).await.unwrap();
 
-    let incident = closed(&stack).await;
+    let incident = closed(&stack, "inventory").await;
     assert_eq!(stack.incidents().await.unwrap().len(), 1);
     assert_eq!(
         [
@@ -138,7 +140,7 @@ async fn a_fault_that_no_restart_cures_gets_exactly_one_even_across_sigkill() {
     stack.kill_daemon().unwrap();
     stack.start_daemon().await.unwrap();
 
-    let incident = closed(&stack).await;
+    let incident = closed(&stack, "inventory").await;
     assert_eq!(
         [&incident["root_cause"], &incident["state"]],
         ["inventory", "unresolved"]
@@ -175,7 +177,7 @@ async fn a_bad_replica_is_drained_restarted_and_given_its_traffic_back() {
     let _alone = ONE_SHOP.lock().await;
     let stack = shop(Options::default()).await;
     stack.inject("orders-2", Mode::Hang).await.unwrap();
-    let incident = closed(&stack).await;
+    let incident = closed(&stack, "orders-2").await;
     assert_eq!(
         actions(&incident),
         [

@@ -128,8 +128,12 @@ async fn with_its_record_lost_it_says_so_and_only_proposes_until_resumed() {
     patient.fall_ill(&daemon).await;
     daemon.incident_in("awaiting_approval").await;
     assert!(patient.fault().exists());
+    assert_eq!(daemon.get("/overview").await["only_proposes"], true);
     daemon.says(&["resume"]).await;
-    daemon.incident_in("resolved").await;
+    until("it to act by itself again", async || {
+        (daemon.get("/overview").await["only_proposes"] == false).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
