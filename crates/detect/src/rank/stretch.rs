@@ -13,6 +13,8 @@ const RESOURCES: [(Signal, f64); 3] = [
     (Signal::Memory, 1.0),
 ];
 
+type Series = fn(&Sample) -> Option<f64>;
+
 /// What a rise is measured from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Since {
@@ -85,7 +87,7 @@ impl<'a> Stretch<'a> {
         let mut case = Comparison::compare(&active(&self.before), &active(&self.during));
         case.transit = self.reading(Signal::Transit, 1.0);
         case.timeliness = 0.0;
-        let series: [(&mut Option<Change>, fn(&Sample) -> Option<f64>); 4] = [
+        let series: [(&mut Option<Change>, Series); 4] = [
             (&mut case.shift.mean, |sample| figures(sample)?.mean_ms),
             (&mut case.shift.tail, |sample| figures(sample)?.tail_ms()),
             (&mut case.shift.errors, |sample| figures(sample)?.error_rate),

@@ -38,10 +38,15 @@ pub struct Http1 {
 }
 
 impl Http1 {
+    /// An upload can happen to look like HTTP/2's frames, until the next request begins.
+    fn reclaim(bytes: &[u8]) -> Option<Handover> {
+        starts_like_request(bytes).then(|| Handover::to(Self::default(), bytes))?
+    }
+
     fn read_requests(&mut self, mut bytes: &[u8], report: &mut Report) -> Option<Handover> {
         self.clients_turn = true;
         if !self.in_step && holds_request(bytes) {
-            return Handover::to(Http2::midway(), bytes);
+            return Handover::to(Http2::midway(Self::reclaim), bytes);
         }
         while !bytes.is_empty() {
             if self.requests.is_between_messages() {

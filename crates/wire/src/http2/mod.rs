@@ -11,7 +11,6 @@ mod windows;
 
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::frames::{Frames, Step, number_at};
-use crate::http1::{Http1, starts_like_request};
 use crate::report::Report;
 use crate::request::Request;
 use crate::{Direction, Spoken};
@@ -52,12 +51,16 @@ impl Side {
     }
 }
 
+/// Takes a connection back if the client's bytes show that it was never HTTP/2.
+type Reclaim = fn(&[u8]) -> Option<Handover>;
+
 #[derive(Default)]
 pub struct Http2 {
     sides: [Side; 2],
     streams: Streams,
     /// What is still to come of the client's preface.
     preface: &'static [u8],
+    reclaim: Option<Reclaim>,
 }
 
 impl Http2 {
@@ -75,8 +78,9 @@ impl Http2 {
         http2
     }
 
-    pub fn midway() -> Self {
+    pub fn midway(reclaim: Reclaim) -> Self {
         Self {
+            reclaim: Some(reclaim),
             sides: [Side::searching(), Side::searching()],
             streams: Streams::midway(),
             ..Self::default()
@@ -209,9 +213,8 @@ impl Framer for Http2 {
         if side.searching {
             // Replies may be among these bytes.
             self.streams.lose(report);
-            if way == Direction::ToServer && starts_like_request(bytes) {
-                // It was an HTTP/1 upload that happened to look like frames.
-                return Handover::to(Http1::default(), bytes);
+            if way == Direction::ToServer {
+                return self.reclaim?(bytes);
             }
         } else if self.read(way, bytes, report).is_none() {
             self.lose(way, report);
