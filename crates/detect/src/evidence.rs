@@ -217,11 +217,14 @@ impl Culprit<'_> {
                     && callee.health(system.now) == Health::Healthy
                     && system.now.is_past(since, BREAKER, RECENT_TICKS)
             });
-            if edge.is_broken() && edge.unused_ticks > 0 && !had_time {
+            let often_failed = edge.error_rate > 1.0 - MOSTLY;
+            // A few failed calls may open a breaker, which fails at once. They explain no wait.
+            let explains = often_failed || !self.is_slow();
+            if edge.is_broken() && edge.unused_ticks > 0 && !had_time && explains {
                 Some(Alibi::CalleeAvoided(callee.into()))
             } else if edge.is_broken()
                 && edge.unused_ticks == 0
-                && (edge.accounts_for_failures || edge.error_rate > 1.0 - MOSTLY)
+                && (edge.accounts_for_failures || often_failed)
             {
                 Some(Alibi::Callee(callee.into()))
             } else {

@@ -204,8 +204,10 @@ async fn the_loop_heals_whatever_a_real_small_model_says() {
     })
     .await;
     stack.inject("inventory", Mode::Errors).await.unwrap();
-    let asked = newest(&stack, "the model's answer", |incident| {
-        !incident["model"].is_null()
+    // The model fills the CPU, which may open incidents of its own.
+    let asked = until("the model's answer", async || {
+        let first = stack.incidents().await.ok()?.pop()?;
+        (!first["model"].is_null()).then_some(first)
     })
     .await;
     let (model, by) = (&asked["model"], &asked["diagnosed_by"]);

@@ -78,8 +78,7 @@ fn one_outage(fault: Fault, seed: u64) -> f64 {
             BTreeSet::from([fault.service]),
             "{story}"
         );
-        // A crowd of waiting requests may open it before any harm is confirmed.
-        assert!(watch.supported[0].0 <= fault.during.start + 5.0, "{story}");
+        assert!(watch.supported[0].0 <= watch.opened[0].0 + 1.0, "{story}");
     }
     let (opened_at, outage) = &watch.opened[0];
     assert!(!is_overloaded(outage), "{story}");
