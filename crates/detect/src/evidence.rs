@@ -163,7 +163,10 @@ impl Culprit<'_> {
             return None;
         }
         let runnable = vitals.share(|it| it.runnable);
-        let is_asleep = runnable.is_some_and(|share| share < 1.0 - MOSTLY);
+        // With a crowd of requests in hand, a process that only lacks a CPU always wants one.
+        let is_crowded = self.has(Signal::Waiting);
+        let awake_from = if is_crowded { MOSTLY } else { 1.0 - MOSTLY };
+        let is_asleep = runnable.is_some_and(|share| share < awake_from);
         if self.system.is_overloaded(self.name) {
             Some(Busy::Surge)
         } else if vitals.share(|it| it.blocked) >= Some(MOSTLY) {
