@@ -291,6 +291,35 @@ fn busy_is_not_stuck() {
 }
 
 #[test]
+fn a_busy_host_excuses_a_crowd_only_while_the_service_wants_a_cpu() {
+    for (awake_every, done) in [(1, vec![]), (3, vec!["restart app"])] {
+        let mut world = app();
+        world.host.cpu_pressure = Some(0.9);
+        for second in 1..=25 {
+            let crowded = Sample {
+                processes: running((second % awake_every == 0).into()),
+                waiting: Some(20 * second.min(3)),
+                oldest_wait_ms: Some(1000.0 * f64::from(second.min(3))),
+                ..serving(&[(if second > 3 { 20 } else { 0 }, false, 3000)])
+            };
+            world.show("app", crowded, 1);
+        }
+        assert_eq!(world.done(), done, "{awake_every}");
+    }
+}
+
+#[test]
+fn seconds_without_any_request_do_not_lower_what_is_usual() {
+    let mut world = app();
+    for _ in 0..12 {
+        world.show("app", serving(&[]), 4);
+        world.show("app", serving(&[(20, false, 10)]), 4);
+    }
+    world.show("app", serving(&[(10, false, 10), (10, true, 10)]), 15);
+    assert_eq!(world.done(), ["restart app"]);
+}
+
+#[test]
 fn a_cache_that_fills_is_left_to_fill() {
     let mut random = fastrand::Rng::with_seed(1);
     for seconds in [20, 40, 90] {

@@ -131,7 +131,7 @@ impl Goodput {
         let mut count = Count::of(&sample.figures, load.slow_ms);
         if !troubled {
             (self.shortfall, self.lately) = Default::default();
-            if !sample.drained {
+            if !sample.drained && !self.is_cut_off(&sample.figures, seconds) {
                 self.learn(count.served, seconds, context);
             }
             return;
@@ -158,6 +158,12 @@ impl Goodput {
                 self.learn(count.served, seconds, context);
             }
         }
+    }
+
+    /// Its callers have yet to start, or are held up. That says nothing of what it usually serves.
+    fn is_cut_off(&self, figures: &Figures, seconds: f64) -> bool {
+        let is_missed = |rate| count_surprise(0.0, rate * seconds) >= SURPRISE;
+        figures.weight() == 0.0 && self.usual().is_none_or(is_missed)
     }
 
     fn learn(&mut self, served: f64, seconds: f64, context: Context) {
