@@ -309,11 +309,11 @@ fn a_busy_host_excuses_a_crowd_only_while_the_service_wants_a_cpu() {
 }
 
 #[test]
-fn seconds_without_any_request_do_not_lower_what_is_usual() {
+fn seconds_with_hardly_a_request_do_not_lower_what_is_usual() {
     let mut world = app();
     for _ in 0..12 {
-        world.show("app", serving(&[]), 4);
-        world.show("app", serving(&[(20, false, 10)]), 4);
+        world.show("app", serving(&[(2, false, 10)]), 3);
+        world.show("app", serving(&[(20, false, 10)]), 5);
     }
     world.show("app", serving(&[(10, false, 10), (10, true, 10)]), 15);
     assert_eq!(world.done(), ["restart app"]);

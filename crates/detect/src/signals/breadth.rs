@@ -100,6 +100,8 @@ struct Lately {
 pub struct Load<'a> {
     pub sample: &'a Sample,
     pub arrived: f64,
+    /// The median, in requests a second.
+    pub usual_arrivals: Option<f64>,
     /// Requests that wait too long.
     pub overdue: f64,
     /// Above this, a request is not served well.
@@ -131,7 +133,7 @@ impl Goodput {
         let mut count = Count::of(&sample.figures, load.slow_ms);
         if !troubled {
             (self.shortfall, self.lately) = Default::default();
-            if !sample.drained && !self.is_cut_off(&sample.figures, seconds) {
+            if !sample.drained && !self.is_cut_off(load, seconds) {
                 self.learn(count.served, seconds, context);
             }
             return;
@@ -161,9 +163,14 @@ impl Goodput {
     }
 
     /// Its callers have yet to start, or are held up. That says nothing of what it usually serves.
-    fn is_cut_off(&self, figures: &Figures, seconds: f64) -> bool {
-        let is_missed = |rate| count_surprise(0.0, rate * seconds) >= SURPRISE;
-        figures.weight() == 0.0 && self.usual().is_none_or(is_missed)
+    fn is_cut_off(&self, load: &Load, seconds: f64) -> bool {
+        let seen = load.sample.figures.weight();
+        let Some(usual) = self.usual() else {
+            return seen == 0.0;
+        };
+        // The median follows a lasting fall, and then so does this.
+        let due = load.usual_arrivals.map_or(0.0, |rate| rate.min(usual)) * seconds;
+        seen < due && count_surprise(seen, due) >= SURPRISE / 2.0
     }
 
     fn learn(&mut self, served: f64, seconds: f64, context: Context) {

@@ -116,6 +116,7 @@ impl Watch {
         let load = Load {
             sample,
             arrived,
+            usual_arrivals: (self.arrivals.gauge.level(context.settings)).map(|it| it.median),
             overdue: queue * f64::from(is_on(&self.served.waiting)),
             slow_ms,
             slow_ms_of_route: &|route| self.served.slow_ms(Some(route), context.settings),
