@@ -191,7 +191,7 @@ fn killing_the_capture_detaches_it_and_disturbs_nothing() {
                 .find_map(|line| line.strip_prefix("prog_id:\t")?.parse().ok())
         })
         .collect();
-    assert!(!programs.is_empty());
+    assert_eq!(programs.len(), 7);
 
     let mut pair = Pair::open(&listener, address);
     pair.request(GET);
