@@ -135,7 +135,7 @@ impl Metrics {
                 "http"
                     if inventory
                         .service(&route.service)
-                        .is_some_and(|found| found.protocol == Protocol::Https) =>
+                        .is_some_and(|found| found.protocol() == Protocol::Https) =>
                 {
                     "https"
                 }

@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_model::{Figures, Health, Host, Incident, Mode, Signal, Silence, Unit};
+use sre_model::{
+    Action, Figures, Health, Host, Incident, Limit, Mode, Shortage, Signal, Silence, Unit,
+};
 use utoipa::ToSchema;
 
 use crate::config::Protocol;
@@ -68,9 +70,28 @@ pub struct ServiceStatus {
     /// What it calls. A name that is no service's is an external node.
     pub calls: Vec<String>,
     pub address: Option<String>,
+    /// All that it listens on, as the configuration spells them. A worker has none.
+    #[serde(default)]
+    pub addresses: Vec<String>,
+    /// Discovery has found it, whether or not the configuration speaks of it.
+    #[serde(default)]
+    pub discovered: bool,
+    #[serde(default)]
+    pub host: String,
     pub protocol: Protocol,
+    /// What can't be seen of it, and the remedy.
+    pub hidden: Option<String>,
+    #[serde(default)]
+    pub limits: Vec<Limit>,
+    /// The limit that it has reached, or soon will.
+    pub shortage: Option<Shortage>,
+    /// Those that the configuration grants.
+    #[serde(default)]
+    pub remedies: Vec<Action>,
+    #[serde(default)]
+    pub runbooks: Vec<String>,
     pub mode: Mode,
-    /// Over the last ten seconds. `requests` is per second.
+    /// Over the last ten seconds. `requests` is per second, and null where they are not read.
     pub figures: Figures,
     pub own_ms: Option<f64>,
     pub waiting: Option<u32>,

@@ -23,16 +23,21 @@ const CRATES: [&str; 10] = [
     "sre-daemon",
 ];
 /// The same for the daemon's folders. In the other crates no folder may lie on a cycle.
-const DAEMON: [&str; 15] = [
+const DAEMON: [&str; 20] = [
     "clock",
     "tasks",
     "outbound",
     "config",
+    "command",
+    "balancer",
     "inventory",
     "notices",
+    "logs",
+    "fleet",
     "status",
     "sources",
     "executors",
+    "tools",
     "llm",
     "metrics",
     "engine",

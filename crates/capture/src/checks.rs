@@ -1,4 +1,4 @@
-//! Answers for `sre-daemon check` and `sre-daemon init`. Nothing here attaches anything.
+//! Answers for `check`, `init` and discovery. Nothing here attaches anything.
 
 use std::io;
 use std::net::SocketAddr;
@@ -43,6 +43,16 @@ pub fn listeners() -> io::Result<Vec<Listener>> {
     Ok(listeners)
 }
 
+/// The inodes of the sockets that are connected to these Unix listeners, in our own namespace.
+pub fn unix_clients(listeners: &[u64]) -> io::Result<Vec<u64>> {
+    let namespace = &[&Namespace::open(None)?];
+    let mut wanted = unix::listeners(namespace)?;
+    wanted.retain(|listener| listeners.contains(&listener.inode));
+    let mut accepted = unix::accepted(namespace)?;
+    accepted.retain(|it| wanted.iter().any(|listener| listener.binding == it.binding));
+    Ok(accepted.iter().map(|it| it.client).collect())
+}
+
 pub fn checks(settings: &Settings) -> Vec<Check> {
     let rights = host::require_rights();
     let kernel = host::kernel_version().and_then(|(major, minor, patch)| {
@@ -77,21 +87,26 @@ pub fn checks(settings: &Settings) -> Vec<Check> {
                 .to_owned()),
         });
     }
-    checks.extend(settings.targets.iter().map(|target| Check {
-        name: format!("listener of {}", target.name),
-        result: check_listener(target, probed.as_deref()),
+    checks.extend(settings.targets.iter().filter_map(|target| {
+        Some(Check {
+            name: format!("listener of {}", target.name),
+            result: check_listener(target, target.addresses.first()?, probed.as_deref()),
+        })
     }));
     checks
 }
 
-fn check_listener(target: &Target, probed: Option<&Path>) -> Result<String, String> {
+fn check_listener(
+    target: &Target,
+    address: &Address,
+    probed: Option<&Path>,
+) -> Result<String, String> {
     let namespace = Namespace::open(target.netns.as_deref()).map_err(|error| {
         format!(
             "cannot enter its network namespace ({error}): set netns to a file such as \
              /run/netns/NAME or /proc/PID/ns/net, and run with CAP_SYS_ADMIN"
         )
     })?;
-    let address = &target.address;
     let found = find_listener(&namespace, address);
     let Some((inode, bound)) = found.map_err(|error| crate::Error::Sockets(error).to_string())?
     else {

@@ -36,14 +36,14 @@ impl Filter {
     pub fn watch<'a>(&mut self, sites: impl Iterator<Item = &'a Site>) -> Result<bool, Error> {
         let mut wanted: HashMap<(u64, u16), u8> = HashMap::default();
         for site in sites {
-            let Some((netns, address)) = site.netns.zip(site.address()) else {
+            let Some(netns) = site.netns else {
                 continue;
             };
-            let hints = wanted
-                .entry((netns, address.port()))
-                .or_insert(hint::WATCHED);
-            if site.target.protocol == Protocol::Https {
-                *hints |= hint::TLS;
+            for port in site.ports() {
+                let hints = wanted.entry((netns, port)).or_insert(hint::WATCHED);
+                if site.protocol_on(port) == Protocol::Https {
+                    *hints |= hint::TLS;
+                }
             }
         }
         if wanted == self.ports {

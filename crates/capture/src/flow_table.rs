@@ -13,6 +13,7 @@ use crate::callers::Callers;
 use crate::flow::Flow;
 use crate::host::{MILLISECOND, SECOND};
 use crate::lookups::Lookups;
+use crate::own_dials;
 use crate::stream::{Outlet, Review, is_opening};
 use crate::tally::{Callee, Edge, Role};
 use crate::topology::{ServiceId, Topology, local_address, remote_address};
@@ -144,13 +145,14 @@ impl FlowTable {
     fn open_server(&mut self, event: &Event) -> Option<Flow> {
         let key = &event.flow;
         let site = self.topology.server(key.netns, local_address(key))?;
-        let (service, protocol) = (site.id, site.target.protocol);
+        let (service, protocol) = (site.id, site.protocol_on(key.local_port));
         let dial = is_opening(event).then(|| self.dials.remove(&event.seq));
         let client = dial.flatten().map(|(client, _)| client);
         if let Some(client) = &client {
             self.correct_callee(client, service, protocol);
         }
-        let from_daemon = client.is_some_and(|client| client.caller == self.own_pid);
+        let from_daemon = client.is_some_and(|client| client.caller == self.own_pid)
+            || is_opening(event) && own_dials::claim(remote_address(key), event.time_ns);
         let role = Role::Server {
             service,
             from_daemon,
@@ -189,7 +191,7 @@ impl FlowTable {
         let configured = self
             .topology
             .callee(key)
-            .map(|site| (site.id, site.target.protocol));
+            .map(|site| (site.id, site.protocol_on(key.remote_port)));
         let known = configured.or_else(|| self.aliases.get(&(key.netns, remote)).copied());
         let callee = known.map_or(Callee::External(remote), |(id, _)| Callee::Service(id));
         // Nothing tells apart the services of one process, so the first configured one stands in.

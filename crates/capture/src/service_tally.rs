@@ -139,7 +139,7 @@ impl ServiceTally {
             _ => Vec::new(),
         };
         ServiceLoad {
-            unread: site.address().is_none(),
+            unread: site.tcp_addresses().next().is_none(),
             service: self.target.name.clone(),
             waiting: std::mem::take(&mut self.waiting),
             unanswered_syns: std::mem::take(&mut self.unanswered_syns),

@@ -16,9 +16,13 @@ pub struct Settings {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub name: String,
-    pub address: Address,
+    /// It is down when nothing listens on the first. A worker has none.
+    pub addresses: Vec<Address>,
+    /// A worker's processes. Any other target's are those that hold its listeners.
+    pub pids: Vec<u32>,
     /// The network namespace's file, such as `/run/netns/shop`. None is the daemon's own.
     pub netns: Option<PathBuf>,
+    /// Of the first address. On the others it is told from the traffic.
     pub protocol: Protocol,
     /// Templates such as `/users/{name}`, tried before the automatic ones.
     pub routes: Vec<String>,

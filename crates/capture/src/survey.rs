@@ -11,10 +11,10 @@ use sre_ebpf::{MAX_PORTS, Tag};
 use crate::filter::Filter;
 use crate::namespace::{Namespace, TcpSocket};
 use crate::probe::Probe;
-use crate::topology::{ServiceId, Site, Topology};
+use crate::topology::{ServiceId, Topology};
 use crate::unix::{self, Sampler, Sighting, UnixListener};
-use crate::watched::Watched;
-use crate::{Address, Error, Target, host, processes};
+use crate::watched::{Listening, Watched};
+use crate::{Error, Target, host, processes};
 
 const PRUNE_SEEDS: Duration = Duration::from_secs(300);
 
@@ -58,7 +58,12 @@ impl Survey {
         }
         let identity = |target: &Target| {
             let (name, netns) = (target.name.clone(), target.netns.clone());
-            (name, target.address.clone(), netns, target.protocol)
+            (
+                name,
+                target.addresses.first().cloned(),
+                netns,
+                target.protocol,
+            )
         };
         let mut before: HashMap<_, Watched> = (self.watched.drain(..))
             .map(|watched| (identity(&watched.site.target), watched))
@@ -87,7 +92,7 @@ impl Survey {
                 listeners.entry(place).or_default().push(socket);
             }
         }
-        let owners_changed = self.inspect_listeners(&listeners) | self.inspect_unix_listeners();
+        let owners_changed = self.inspect_listeners(&listeners);
         self.watched.iter_mut().for_each(Watched::follow_workers);
 
         let sites = self.watched.iter().map(|watched| watched.site.clone());
@@ -128,52 +133,43 @@ impl Survey {
     }
 
     /// Returns whether any owner changed. `/proc` is searched only when something did.
-    fn inspect_listeners(&mut self, listeners: &HashMap<(u64, u16), Vec<TcpSocket>>) -> bool {
-        let on_port = |site: &Site| -> &[TcpSocket] {
-            let place = site.netns.zip(site.address().map(|address| address.port()));
-            place
-                .and_then(|place| listeners.get(&place))
-                .map_or(&[], Vec::as_slice)
-        };
-        let mut stale: Vec<&mut Watched> = (self.watched.iter_mut())
-            .filter(|watched| watched.site.address().is_some())
-            .filter(|watched| watched.is_stale(on_port(&watched.site).iter().map(|s| s.inode)))
+    fn inspect_listeners(&mut self, tcp: &HashMap<(u64, u16), Vec<TcpSocket>>) -> bool {
+        let unix = self.unix_listeners();
+        let found: Vec<Listening> = (self.watched.iter())
+            .map(|watched| Listening::find(&watched.site, tcp, &unix))
             .collect();
-        let sought = stale.iter().flat_map(|watched| on_port(&watched.site));
-        let holders = processes::holders(&sought.map(|socket| socket.inode).collect());
-        let mut changed = false;
-        for watched in &mut stale {
-            changed |= watched.adopt(on_port(&watched.site), &holders);
+        let pairs = self.watched.iter_mut().zip(&found);
+        let stale: Vec<_> = pairs.filter(|(it, found)| it.is_stale(found)).collect();
+        let sought = |inodes: fn(&Listening) -> Vec<u64>| -> HashSet<u64> {
+            stale.iter().flat_map(|(_, found)| inodes(found)).collect()
+        };
+        let mut holders =
+            processes::holders(&sought(|it| it.tcp.iter().map(|s| s.inode).collect()));
+        let files = sought(|it| it.unix.clone());
+        if !files.is_empty() {
+            holders.extend(processes::holders_among(
+                processes::within(&self.cgroup),
+                &files,
+            ));
         }
-        for Watched { site, .. } in &mut self.watched {
-            if site.address().is_some() {
-                let mut own = (on_port(site).iter()).filter(|s| site.inodes.contains(&s.inode));
-                site.queue_full = own.any(|socket| socket.queue_full);
-                site.listening = Some(!site.inodes.is_empty());
-            }
+        let adopted = stale
+            .into_iter()
+            .map(|(it, found)| it.adopt(found, &holders));
+        let changed = adopted.filter(|&changed| changed).count() > 0;
+        for (Watched { site, .. }, found) in self.watched.iter_mut().zip(&found) {
+            let mut own = found.tcp.iter().filter(|s| site.inodes.contains(&s.inode));
+            site.queue_full = own.any(|socket| socket.queue_full);
+            site.listening = found.on_first;
         }
         changed
     }
 
-    fn inspect_unix_listeners(&mut self) -> bool {
-        if (self.watched.iter()).all(|watched| watched.site.address().is_some()) {
-            return false;
-        }
+    /// None if they can't be listed.
+    fn unix_listeners(&mut self) -> Option<Vec<UnixListener>> {
+        let mut addresses = self.watched.iter().flat_map(|it| &it.site.target.addresses);
+        addresses.find(|address| address.tcp().is_none())?;
         let listed = unix::listeners(&self.distinct_namespaces());
-        let Some(listeners) = self.unless_failed(listed) else {
-            return false;
-        };
-        let mut changed = false;
-        for watched in &mut self.watched {
-            if let Address::Unix(path) = &watched.site.target.address {
-                let inode = UnixListener::at(path, watched.site.netns, &listeners).map(|l| l.inode);
-                if watched.is_stale(inode.into_iter()) {
-                    changed |= watched.adopt_unix(inode, &self.cgroup);
-                }
-                watched.site.listening = Some(inode.is_some());
-            }
-        }
-        changed
+        self.unless_failed(listed)
     }
 
     pub fn sample_unix(&mut self, topology: &Arc<Topology>) -> Option<Vec<Sighting>> {

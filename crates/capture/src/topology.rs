@@ -1,13 +1,15 @@
 //! Where the targets listen and which processes serve them, as last surveyed.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::collections::BTreeSet;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use sre_ebpf::FlowKey;
+use sre_wire::Protocol;
 
 use crate::namespace::Inquirer;
-use crate::{Target, processes};
+use crate::{Address, Target, processes};
 
 /// Stays the same across reloads, while the target's name, place and protocol do.
 pub type ServiceId = u32;
@@ -19,7 +21,7 @@ pub struct Site {
     /// The namespace's cookie, if it could be opened.
     pub netns: Option<u64>,
     /// The addresses that its listeners are, or last were, bound to.
-    pub binds: Vec<IpAddr>,
+    pub binds: Vec<SocketAddr>,
     /// The holders of those listeners, oldest first.
     pub owners: Vec<u32>,
     /// The same, kept up with workers that come and go. Their ancestry already places those.
@@ -31,20 +33,33 @@ pub struct Site {
 }
 
 impl Site {
-    /// None is a Unix socket.
-    pub fn address(&self) -> Option<SocketAddr> {
-        let address = self.target.address.tcp()?;
-        Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
+    pub fn tcp_addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        let all = self.target.addresses.iter().filter_map(Address::tcp);
+        all.map(|address| SocketAddr::new(address.ip().to_canonical(), address.port()))
+    }
+
+    pub fn ports(&self) -> BTreeSet<u16> {
+        self.tcp_addresses().map(|address| address.port()).collect()
+    }
+
+    pub fn protocol_on(&self, port: u16) -> Protocol {
+        match self.target.addresses.first().and_then(Address::tcp) {
+            Some(first) if first.port() == port => self.target.protocol,
+            _ => Protocol::Auto,
+        }
     }
 
     /// Lower is closer.
-    fn distance_to(&self, ip: IpAddr) -> Option<u8> {
-        let wildcard = |bind: &IpAddr| bind.is_unspecified() && (bind.is_ipv6() || ip.is_ipv4());
-        let configured = self.address()?.ip();
+    fn distance_to(&self, local: SocketAddr) -> Option<u8> {
+        let on_port = |address: &SocketAddr| address.port() == local.port();
+        let wildcard = |bind: &SocketAddr| {
+            on_port(bind) && bind.ip().is_unspecified() && (bind.is_ipv6() || local.is_ipv4())
+        };
+        let configured = || self.tcp_addresses().filter(on_port);
         let matches = [
-            configured == ip,
-            self.binds.contains(&ip),
-            configured.is_unspecified() || self.binds.iter().any(wildcard),
+            configured().any(|address| address == local),
+            self.binds.contains(&local),
+            configured().any(|it| it.ip().is_unspecified()) || self.binds.iter().any(wildcard),
         ];
         matches.iter().position(|&found| found).map(|at| at as u8)
     }
@@ -63,12 +78,8 @@ impl Topology {
     pub fn new(sites: Vec<Site>, inquirers: HashMap<u64, Arc<Inquirer>>) -> Self {
         let mut topology = Self::default();
         for (index, site) in sites.iter().enumerate() {
-            if let Some(address) = site.address() {
-                topology
-                    .by_port
-                    .entry(address.port())
-                    .or_default()
-                    .push(index);
+            for port in site.ports() {
+                topology.by_port.entry(port).or_default().push(index);
             }
             // The daemon's children inherit its listeners for a moment, and are not that service.
             if !site.owners.contains(&std::process::id()) {
@@ -97,7 +108,7 @@ impl Topology {
     pub fn server(&self, netns: u64, local: SocketAddr) -> Option<&Site> {
         self.on_port(local.port())
             .filter(|site| site.netns == Some(netns))
-            .filter_map(|site| Some((site.distance_to(local.ip())?, site)))
+            .filter_map(|site| Some((site.distance_to(local)?, site)))
             .min_by_key(|&(distance, _)| distance)
             .map(|(_, site)| site)
     }
@@ -109,7 +120,7 @@ impl Topology {
             return self.server(flow.netns, remote);
         }
         self.on_port(remote.port())
-            .filter(|site| site.address() == Some(remote))
+            .filter(|site| site.tcp_addresses().any(|address| address == remote))
             .min_by_key(|site| site.netns != Some(flow.netns))
     }
 

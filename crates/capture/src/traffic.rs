@@ -64,7 +64,7 @@ pub struct EdgeTraffic {
 #[derive(Clone, Debug, Default)]
 pub struct ServiceLoad {
     pub service: String,
-    /// Its requests are not read, as on a Unix socket, so their absence says nothing.
+    /// Some of its requests are not read, as on a Unix socket, so their absence says nothing.
     pub unread: bool,
     /// Whole requests whose reply has not begun or has stalled, apart from streams and long polls.
     pub waiting: u32,
@@ -79,7 +79,7 @@ pub struct ServiceLoad {
     pub pids: Vec<u32>,
     /// The 16 addresses that stand out most, and one row for the rest.
     pub clients: Vec<ClientTraffic>,
-    /// Whether anything listens on the address. None until it has been checked.
+    /// Whether anything listens on the first address. None until it has been checked, and for a worker.
     pub listening: Option<bool>,
 }
 

@@ -1,22 +1,71 @@
 //! One target's listeners, and the processes that hold them.
 
 use std::net::SocketAddr;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
 use crate::namespace::TcpSocket;
 use crate::topology::{ServiceId, Site};
-use crate::{Target, processes};
+use crate::unix::UnixListener;
+use crate::{Address, Target, processes};
 
 /// How often to look again for a listener's holder that could not be found.
 const RETRY_OWNERS: Duration = Duration::from_secs(10);
 const FOLLOW_WORKERS: Duration = Duration::from_secs(2);
 
+/// What listens at a target's addresses.
+pub struct Listening {
+    /// All on its ports, whoever's they are.
+    pub tcp: Vec<TcpSocket>,
+    pub unix: Vec<u64>,
+    /// Whether its first address is served. None if it has none, or that can't be told.
+    pub on_first: Option<bool>,
+}
+
+impl Listening {
+    pub fn find(
+        site: &Site,
+        tcp: &HashMap<(u64, u16), Vec<TcpSocket>>,
+        unix: &Option<Vec<UnixListener>>,
+    ) -> Self {
+        let on_ports = site
+            .ports()
+            .into_iter()
+            .filter_map(|port| tcp.get(&(site.netns?, port)));
+        let tcp: Vec<TcpSocket> = on_ports.flatten().cloned().collect();
+        let at = |path| Some(UnixListener::at(path, site.netns, unix.as_ref()?)?.inode);
+        let addresses = &site.target.addresses;
+        let files = addresses.iter().filter_map(|address| match address {
+            Address::Unix(path) => at(path),
+            Address::Tcp(_) => None,
+        });
+        let on_first = addresses.first().and_then(|first| match first {
+            Address::Unix(path) => unix.as_ref().map(|_| at(path).is_some()),
+            Address::Tcp(_) => Some(!serving(&tcp, site.tcp_addresses().next()?).is_empty()),
+        });
+        Self {
+            unix: files.collect(),
+            tcp,
+            on_first,
+        }
+    }
+
+    fn inodes(&self) -> Vec<u64> {
+        let mut inodes: Vec<u64> = self
+            .tcp
+            .iter()
+            .map(|it| it.inode)
+            .chain(self.unix.clone())
+            .collect();
+        inodes.sort_unstable();
+        inodes
+    }
+}
+
 pub struct Watched {
     pub site: Site,
-    /// Of every listener on its port.
+    /// Of every listener on its ports and at its paths.
     inodes: Vec<u64>,
     owners_sought: Instant,
     workers_followed: Instant,
@@ -46,44 +95,47 @@ impl Watched {
         }
     }
 
-    pub fn is_stale(&self, mut inodes: impl ExactSizeIterator<Item = u64>) -> bool {
-        let same_listeners =
-            inodes.len() == self.inodes.len() && inodes.all(|inode| self.inodes.contains(&inode));
+    pub fn is_stale(&self, found: &Listening) -> bool {
+        let target = &self.site.target;
+        if target.addresses.is_empty() {
+            return self.site.holders.first()
+                != target.pids.iter().find(|&&pid| processes::is_running(pid));
+        }
         let owner_missing = match self.site.owners.first() {
             Some(&oldest) => !processes::is_running(oldest),
             None => !self.inodes.is_empty() && self.owners_sought.elapsed() > RETRY_OWNERS,
         };
-        !same_listeners || owner_missing
+        found.inodes() != self.inodes || owner_missing
     }
 
-    /// Takes the listeners that serve the target's address, and those that the same processes
-    /// hold on other addresses. Returns whether the owners changed.
-    pub fn adopt(&mut self, on_port: &[TcpSocket], holders: &HashMap<u64, Vec<u32>>) -> bool {
-        let held_by = |socket: &TcpSocket| holders.get(&socket.inode).into_iter().flatten();
-        let serving = (self.site.address()).map_or(Vec::new(), |address| serving(on_port, address));
-        let mut owners: Vec<u32> = serving.iter().flat_map(|s| held_by(s)).copied().collect();
+    /// Takes the listeners that serve the target's addresses, and those that the same processes
+    /// hold on the same ports. Returns whether the owners changed.
+    pub fn adopt(&mut self, found: &Listening, holders: &HashMap<u64, Vec<u32>>) -> bool {
+        let held_by = |inode: u64| holders.get(&inode).into_iter().flatten().copied();
+        let serving: Vec<u64> = (self.site.tcp_addresses())
+            .flat_map(|address| serving(&found.tcp, address))
+            .map(|socket| socket.inode)
+            .chain(found.unix.iter().copied())
+            .collect();
+        let mut owners: Vec<u32> = serving.iter().flat_map(|&inode| held_by(inode)).collect();
+        owners.extend((self.site.target.pids.iter()).filter(|&&pid| processes::is_running(pid)));
         processes::sort_oldest_first(&mut owners);
-        let own: Vec<&TcpSocket> = (on_port.iter())
-            .filter(|socket| {
-                serving.iter().any(|other| other.inode == socket.inode)
-                    || held_by(socket).any(|pid| owners.contains(pid))
+        let own: Vec<&TcpSocket> = (found.tcp.iter())
+            .filter(|it| {
+                serving.contains(&it.inode) || held_by(it.inode).any(|pid| owners.contains(&pid))
             })
             .collect();
 
-        self.inodes = on_port.iter().map(|socket| socket.inode).collect();
-        self.site.inodes = own.iter().map(|socket| socket.inode).collect();
+        self.inodes = found.inodes();
+        self.site.inodes = own
+            .iter()
+            .map(|it| it.inode)
+            .chain(found.unix.clone())
+            .collect();
         if !own.is_empty() {
-            self.site.binds = own.iter().map(|socket| socket.local.ip()).collect();
+            self.site.binds = own.iter().map(|socket| socket.local).collect();
         }
         self.set_owners(owners)
-    }
-
-    pub fn adopt_unix(&mut self, inode: Option<u64>, cgroup: &Path) -> bool {
-        self.inodes = inode.into_iter().collect();
-        self.site.inodes = self.inodes.clone();
-        let members = inode.into_iter().flat_map(|_| processes::within(cgroup));
-        let holders = processes::holders_among(members, &inode.into_iter().collect());
-        self.set_owners(holders.into_values().flatten().collect())
     }
 
     fn set_owners(&mut self, mut owners: Vec<u32>) -> bool {

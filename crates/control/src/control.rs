@@ -76,7 +76,10 @@ impl Control {
     pub fn step(&mut self, input: Input, now: Now) -> Result<Vec<Effect>, Refused> {
         let is_tick = matches!(input, Input::Tick(_));
         match input {
-            Input::Tick(findings) => (self.findings, self.ticks) = (findings, self.ticks + 1),
+            Input::Tick(mut findings) => {
+                (self.state.saved.limits.versions).explain(&mut findings, &self.rules, now);
+                (self.findings, self.ticks) = (findings, self.ticks + 1);
+            }
             Input::Reconfigured(rules) => {
                 self.rules = *rules;
                 self.ks = self.tuned(now).collect();
@@ -234,6 +237,10 @@ impl Control {
         self.state.saved.surrenders.iter().map(|it| it.incident)
     }
 
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
     pub fn findings(&self) -> &Findings {
         &self.findings
     }
@@ -294,13 +301,19 @@ fn take(state: &mut Coordinator, input: Input, facts: &Facts) -> Result<(), Refu
         Input::Narrated(id, prose) => {
             (state.incidents).amend(id, |it| it.narrative = (!it.corrected).then_some(prose));
         }
-        Input::Started(service) => {
-            if !state.saved.limits.starts.is_own_start(&service, facts)
-                && !state.is_busy(&service, facts)
-            {
-                obey(state, Command::Deployed(service), facts)?;
-            }
-        }
+        Input::Started(service) => drop(state.started(&service, facts)),
+        Input::Reloaded(service) => state.reloaded(service, facts),
+        Input::Changed(service, what) => state.changed(service, what, facts),
+        Input::Inspected(snapshot) => state.inspected(*snapshot),
+        Input::Disturbs(id, units) => state.incidents.amend(id, |incident| {
+            let preview = incident
+                .actions
+                .last_mut()
+                .and_then(|it| it.preview.as_mut());
+            preview
+                .into_iter()
+                .for_each(|it| it.disturbs.extend(units.clone()));
+        }),
         Input::Launched(service) => state.saved.limits.starts.launched(&service, facts.now),
         Input::Unwatched(service) => {
             let mut open = state.incidents.open.iter();
@@ -327,6 +340,14 @@ fn obey(state: &mut Coordinator, command: Command, facts: &Facts) -> Result<(), 
             response.answer_proposal(&seen, approves, now)?;
             state.decide(facts);
         }
+        Command::Propose(id, action, runbook) => {
+            let response = state
+                .incidents
+                .open
+                .get_mut(&id)
+                .ok_or(Refused::NotOpen(id))?;
+            response.request(action, runbook, &state.saved.limits, facts)?;
+        }
         Command::Retry(id) => state.retry(id, facts)?,
         Command::Pause(paused) => {
             (holds.paused, holds.distrusted) = (paused, paused && holds.distrusted)
@@ -337,11 +358,7 @@ fn obey(state: &mut Coordinator, command: Command, facts: &Facts) -> Result<(), 
             reason,
         } => holds.silence(service, length, reason, now)?,
         Command::EndSilence(id) => holds.end_silence(id)?,
-        Command::Deployed(service) => {
-            state.saved.limits.starts.deployed(&service, now);
-            (state.incidents.open.values_mut()).for_each(|it| it.deployed(&service, now));
-            state.effects.push(Effect::Deployed(service));
-        }
+        Command::Deployed(service) => state.changed(service, "it was deployed".into(), facts),
         Command::Correct { .. } => {}
     }
     Ok(())

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sre_model::{Case, Failure, Occasion, Order, Outage, Stage, Verdict};
+use sre_model::{
+    Action, Case, Change, Failure, Now, Occasion, Order, Outage, ServiceSnapshot, Stage, Verdict,
+};
 
 use crate::facts::Facts;
 use crate::incidents::Incidents;
@@ -30,6 +32,7 @@ impl Coordinator {
     pub fn tick(&mut self, facts: &Facts) {
         self.saved.limits.holds.expire(facts.now);
         self.saved.limits.starts.review(facts);
+        self.saved.limits.versions.review(facts);
         self.review_surrenders(facts);
         self.attend_to_outages(facts);
         for id in Vec::from_iter(self.incidents.open.keys().copied()) {
@@ -42,6 +45,60 @@ impl Coordinator {
         // A replica that has failed its trial is drained again before it is restarted.
         self.review_mitigations(facts);
         self.decide(facts);
+    }
+
+    /// True if that was someone else's doing.
+    pub fn started(&mut self, service: &str, facts: &Facts) -> bool {
+        let is_own =
+            self.saved.limits.starts.is_own_start(service, facts) || self.is_busy(service, facts);
+        if !is_own {
+            self.saved.limits.versions.took_effect(service, facts);
+            self.deployed(service, facts.now);
+        }
+        !is_own
+    }
+
+    pub fn reloaded(&mut self, service: String, facts: &Facts) {
+        if self.started(&service, facts) {
+            let what = "its workers were replaced".to_owned();
+            self.saved.limits.versions.reloaded(&service, &what, facts);
+            self.effects.push(Effect::Changed(Change {
+                time: facts.now.wall,
+                service,
+                what,
+            }));
+        }
+    }
+
+    fn deployed(&mut self, service: &str, now: Now) {
+        self.saved.limits.starts.deployed(service, now);
+        (self.incidents.open.values_mut()).for_each(|it| it.deployed(service, now));
+        self.effects.push(Effect::Deployed(service.into()));
+    }
+
+    /// What changes while the daemon acts on a service is the daemon's own doing, and no deploy.
+    pub fn changed(&mut self, service: String, what: String, facts: &Facts) {
+        let is_own = self.is_busy(&service, facts);
+        if !is_own && self.saved.limits.versions.changed(&service, &what, facts) {
+            self.deployed(&service, facts.now);
+        }
+        self.effects.push(Effect::Changed(Change {
+            time: facts.now.wall,
+            service,
+            what,
+        }));
+    }
+
+    pub fn inspected(&mut self, snapshot: ServiceSnapshot) {
+        if let Some(&Some(id)) = self.running.get(&snapshot.service) {
+            self.incidents.amend(id, |incident| {
+                // One that is declined again and again would fill the record.
+                incident
+                    .snapshots
+                    .truncate(incident.remedies().count().saturating_sub(1));
+                incident.snapshots.push(snapshot);
+            });
+        }
     }
 
     /// An incident follows the blame until it has acted. From then on it stays with its service, so
@@ -121,7 +178,12 @@ impl Coordinator {
 
     fn turns(&self, facts: &Facts) -> Turns {
         let mut turns = Turns {
-            busy: self.running.keys().cloned().collect(),
+            busy: (self
+                .running
+                .keys()
+                .chain(self.saved.limits.undos.orders().map(|it| &it.target)))
+            .cloned()
+            .collect(),
             restarting: None,
             restarts: self.saved.limits.starts.all_restarts(),
         };
@@ -156,7 +218,10 @@ impl Coordinator {
                         limits.starts.restarted(&order.target, facts.now);
                         turns.restarts += 1;
                     }
-                    if order.action.row().undo.is_some() {
+                    if order.action == Action::Rollback {
+                        limits.versions.rolled_back(&order.target, facts.now);
+                    }
+                    if order.action.row().undo.is_some() && order.runbook.is_none() {
                         limits.mitigations.add(id, &order, facts);
                     }
                     response.claim(&mut turns, facts);
@@ -188,6 +253,16 @@ impl Coordinator {
                     response.attempt_ended(order, result, limits, facts);
                 }
             }
+            Some(None) if order.runbook.is_some() => {
+                if let Some(id) = limits.undos.ended(order, result.is_ok()) {
+                    let text = if result.is_ok() {
+                        format!("Done: {order}")
+                    } else {
+                        format!("Could not {order}")
+                    };
+                    self.incidents.note(id, Stage::Action, &text, facts.now);
+                }
+            }
             Some(None) => {
                 if let Some(id) = limits.mitigations.upkeep_ended(order, &result, facts.now) {
                     self.incidents
@@ -200,10 +275,21 @@ impl Coordinator {
 
     fn review_mitigations(&mut self, facts: &Facts) {
         let Saved { limits, surrenders } = &mut self.saved;
+        let is_held = |target: &str| {
+            limits.holds.paused || limits.holds.is_silenced(target, facts.rules, facts.now)
+        };
+        let undos = Vec::from_iter(
+            limits
+                .undos
+                .orders()
+                .filter(|it| !is_held(&it.target))
+                .cloned(),
+        );
         let orders = limits.mitigations.review(facts, |id, target| {
-            let is_held =
-                limits.holds.paused || limits.holds.is_silenced(target, facts.rules, facts.now);
-            if is_held || self.running.contains_key(target) {
+            if is_held(target)
+                || undos.iter().any(|it| it.target == target)
+                || self.running.contains_key(target)
+            {
                 Need::HandsOff
             } else if self.incidents.open.contains_key(&id)
                 || surrenders.iter().any(|it| it.incident == id)
@@ -213,7 +299,7 @@ impl Coordinator {
                 Need::Over
             }
         });
-        orders.into_iter().for_each(|order| self.run(order, None));
+        (orders.into_iter().chain(undos)).for_each(|order| self.run(order, None));
     }
 
     fn review_surrenders(&mut self, facts: &Facts) {

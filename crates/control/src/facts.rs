@@ -10,6 +10,8 @@ pub struct Facts<'a> {
     pub now: Now,
     pub rules: &'a Rules,
     pub findings: &'a Findings,
+    /// The services that have callees and failed requests.
+    pub failing_callers: Vec<(&'a String, &'a Condition)>,
     by_culprit: BTreeMap<&'a str, &'a Outage>,
 }
 
@@ -20,12 +22,22 @@ impl<'a> Facts<'a> {
             now,
             rules,
             findings,
+            failing_callers: (findings.services.iter())
+                .filter(|(_, it)| !it.calls.is_empty() && (it.errors > 0.0 || it.abandoned > 0))
+                .collect(),
             by_culprit: outages.map(|outage| (outage.culprit(), outage)).collect(),
         }
     }
 
     pub fn outage_of(&self, culprit: &str) -> Option<&'a Outage> {
         self.by_culprit.get(culprit).copied()
+    }
+
+    pub fn host_of(&self, service: &str) -> Option<String> {
+        self.rules
+            .services
+            .contains_key(service)
+            .then(|| self.rules.host.clone())
     }
 
     pub fn condition(&self, service: &str) -> Option<&'a Condition> {

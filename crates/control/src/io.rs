@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use sre_model::{
-    Action, Case, Consultation, Failure, Findings, Incident, KChange, Occasion, Order, Seen,
-    Verdict,
+    Action, Case, Change, Consultation, Failure, Findings, Incident, KChange, Occasion, Order,
+    Seen, ServiceSnapshot, Verdict,
 };
 
 use crate::rules::Rules;
@@ -20,6 +20,14 @@ pub enum Input {
     Narrated(u64, String),
     /// A new process took over the service's listener.
     Started(String),
+    /// All its workers are new.
+    Reloaded(String),
+    /// The service is another than it was, in this way.
+    Changed(String, String),
+    /// Of the target of an order that is about to run.
+    Inspected(Box<ServiceSnapshot>),
+    /// The units that restart together with the target of an incident's proposal.
+    Disturbs(u64, Vec<String>),
     /// The daemon started it as part of its own start-up.
     Launched(String),
     /// The detector has forgotten the service, so nothing can prove its incident resolved.
@@ -34,6 +42,8 @@ pub enum Input {
 pub enum Command {
     Approve(u64, Seen),
     Reject(u64, Seen),
+    /// Makes this remedy, or this runbook, the proposal.
+    Propose(u64, Action, Option<String>),
     Retry(u64),
     Correct {
         /// It serves when the incident is no longer in memory.
@@ -57,6 +67,7 @@ pub enum Effect {
     Save(Box<Incident>),
     SaveState(Box<Saved>),
     Deployed(String),
+    Changed(Change),
     Retuned(KChange),
     /// A new line of an incident's timeline.
     Noted {

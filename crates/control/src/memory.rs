@@ -32,6 +32,8 @@ pub struct Recollection {
     pub cured: Vec<Action>,
     /// The longest that this pattern has lasted before it passed by itself.
     pub passed_after: Duration,
+    /// Of each remedy on this service, whatever the fault.
+    pub record: Vec<RemedyRecord>,
 }
 
 impl Memory {
@@ -78,6 +80,7 @@ impl Memory {
         let mut recollection = Recollection {
             similar: similar.iter().take(CITED).map(|it| it.1).collect(),
             passed_after: passed.max().unwrap_or_default(),
+            record: record(latest().filter(|case| case.root_cause == *culprit)),
             ..Recollection::default()
         };
 
@@ -95,24 +98,26 @@ impl Memory {
         recollection
     }
 
-    /// A false alarm is neither a success of its remedy nor a failure.
     pub fn remedies(&self) -> Vec<RemedyRecord> {
-        let mut counts: BTreeMap<_, (u64, u64)> = BTreeMap::new();
-        let real = self
-            .cases()
-            .filter(|case| case.verdict != Some(Verdict::FalsePositive));
-        for tried in real.flat_map(|case| &case.remedies) {
-            let count = counts.entry((&tried.service, tried.action)).or_default();
-            *count = (count.0 + 1, count.1 + u64::from(tried.worked));
-        }
-        let record = |((service, action), (tried, worked)): ((&String, _), _)| RemedyRecord {
-            service: service.clone(),
-            action,
-            tried,
-            worked,
-        };
-        counts.into_iter().map(record).collect()
+        record(self.cases())
     }
+}
+
+/// A false alarm is neither a success of its remedy nor a failure.
+fn record<'a>(cases: impl Iterator<Item = &'a Case>) -> Vec<RemedyRecord> {
+    let mut counts: BTreeMap<_, (u64, u64)> = BTreeMap::new();
+    let real = cases.filter(|case| case.verdict != Some(Verdict::FalsePositive));
+    for tried in real.flat_map(|case| &case.remedies) {
+        let count = counts.entry((&tried.service, tried.action)).or_default();
+        *count = (count.0 + 1, count.1 + u64::from(tried.worked));
+    }
+    let record = |((service, action), (tried, worked)): ((&String, _), _)| RemedyRecord {
+        service: service.clone(),
+        action,
+        tried,
+        worked,
+    };
+    counts.into_iter().map(record).collect()
 }
 
 impl Recollection {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sre_model::{
-    Action, ActionOutcome, Disruption, Evidence, Incident, Order, ProcessState, Proof,
+    Action, ActionOutcome, Attempt, CauseKind, Disruption, Evidence, Harm, Incident, Order,
+    ProcessState, Proof,
 };
 
 use crate::cause;
@@ -12,10 +13,13 @@ use crate::facts::Facts;
 use crate::memory::Recollection;
 use crate::proof::{self, Wait};
 use crate::reason::{Defeat, Reason};
+use crate::rules::{Managed, RunbookRule};
 use crate::saved::{Limits, Mitigations};
 
 /// However often a pattern has passed by itself, it gets no more than this many times the patience.
 const MOST_PATIENCE: u32 = 6;
+/// A planned restart waits for a quiet moment until this is left.
+const LAST_MOMENT: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
@@ -47,6 +51,8 @@ pub struct Planner<'a> {
     pub approved: Option<Action>,
     /// For how long nothing has spoken against a restart.
     pub undoubted: Duration,
+    /// For how long the cause has been the same.
+    pub steady: Duration,
 }
 
 impl Planner<'_> {
@@ -57,8 +63,19 @@ impl Planner<'_> {
         if attempts >= rules.policy.max_attempts {
             return Plan::GiveUp(Defeat::AttemptsSpent(attempts));
         }
-        if incident.after_deploy && incident.count(Action::Restart, name, ActionOutcome::Failed) > 0
+        let has_failed =
+            |action| incident.count(&Order::new(action, name), ActionOutcome::Failed) > 0;
+        let can_roll_back =
+            self.is_granted(Action::Rollback) && self.order(Action::Rollback).is_some();
+        if has_failed(Action::Rollback)
+            && self
+                .facts
+                .outage_of(name)
+                .is_some_and(|it| runs(&it.evidence))
         {
+            return Plan::GiveUp(Defeat::DidNotHelp(Action::Rollback));
+        }
+        if incident.after_deploy && has_failed(Action::Restart) && !can_roll_back {
             return Plan::GiveUp(Defeat::AfterDeploy);
         }
         if self.is_silenced(name) {
@@ -68,14 +85,21 @@ impl Planner<'_> {
             return Plan::Hold(Reason::BlamedElsewhere);
         };
         let (spent, orders): (Vec<Order>, Vec<Order>) = (self.orders(evidence).into_iter())
-            .partition(|order| self.did_not_help(order.action, evidence));
-        let mut obstacle = None;
+            .partition(|order| self.did_not_help(order, evidence));
+        let (mut obstacle, mut awaits_specific) = (None, false);
         for order in orders {
             // What has failed here waits with the others, and doesn't take their turn.
-            if obstacle.is_some() && incident.count(order.action, name, ActionOutcome::Failed) > 0 {
+            if obstacle.is_some() && incident.count(&order, ActionOutcome::Failed) > 0 {
                 break;
             }
-            match self.allow(&order, evidence) {
+            // A restart waits for the remedy that was made for this cause.
+            if awaits_specific && order.action.is_disruptive() && !is_specific(&order) {
+                break;
+            }
+            let allowed = self.allow(&order, evidence);
+            awaits_specific |=
+                is_specific(&order) && allowed.as_ref().is_err_and(|it| !it.refutes());
+            match allowed {
                 Ok(proof) => return Plan::Act(order, proof),
                 Err(reason) => drop(obstacle.get_or_insert(reason)),
             }
@@ -92,22 +116,17 @@ impl Planner<'_> {
     /// The remedies that fit the cause and that the configuration allows, in the order to try them.
     pub fn orders(&self, evidence: &Evidence) -> Vec<Order> {
         let (incident, cause) = (self.incident, cause::kind(evidence));
-        let name = &incident.root_cause;
-        let allowed = self
-            .facts
-            .rules
-            .services
-            .get(name)
-            .into_iter()
-            .flat_map(|it| &it.remedies);
-        let mut orders: Vec<Order> = allowed
+        let mut orders: Vec<Order> = (self.managed().into_iter().flat_map(|it| &it.remedies))
             .filter(|action| action.row().fits.contains(&cause))
-            .filter(|&&action| incident.count(action, name, ActionOutcome::Rejected) == 0)
             .filter_map(|&action| self.order(action))
+            .chain(self.runbooks(|it| it.when.contains(&cause)))
+            .filter(|order| incident.count(order, ActionOutcome::Rejected) == 0)
             .collect();
-        orders.sort_by_key(|&Order { action, .. }| {
+        orders.sort_by_key(|order| {
+            let action = order.action;
             (
-                incident.count(action, name, ActionOutcome::Failed),
+                incident.count(order, ActionOutcome::Failed),
+                !is_specific(order),
                 self.recalled.failed.contains(&action),
                 self.advised.or(self.recalled.worked) != Some(action),
                 action.row().disruption,
@@ -116,12 +135,55 @@ impl Planner<'_> {
         orders
     }
 
+    fn managed(&self) -> Option<&Managed> {
+        self.facts.rules.services.get(&self.incident.root_cause)
+    }
+
+    fn is_granted(&self, action: Action) -> bool {
+        self.managed()
+            .is_some_and(|it| it.remedies.contains(&action))
+    }
+
+    fn runbooks(&self, is_wanted: impl Fn(&RunbookRule) -> bool) -> impl Iterator<Item = Order> {
+        let all = self
+            .managed()
+            .filter(|_| self.is_granted(Action::Runbook))
+            .into_iter()
+            .flat_map(|it| &it.runbooks);
+        all.filter(move |it| is_wanted(it)).map(|it| Order {
+            runbook: Some(it.name.clone()),
+            ..Order::new(Action::Runbook, &self.incident.root_cause)
+        })
+    }
+
+    /// A remedy that someone has asked for, if the configuration grants it.
+    pub fn asked_for(&self, action: Action, runbook: Option<&String>) -> Option<Order> {
+        match action {
+            Action::Runbook => self.runbooks(|it| Some(&it.name) == runbook).next(),
+            _ => self
+                .order(action)
+                .filter(|_| self.is_granted(action) && runbook.is_none()),
+        }
+    }
+
+    /// A person's approval stands in for the evidence, and for nothing else.
+    pub fn on_request(&self, asked: &Attempt) -> Plan {
+        let Some(order) = self.asked_for(asked.action, asked.runbook.as_ref()) else {
+            return Plan::Hold(Reason::NoRemedy);
+        };
+        let obstacle = self
+            .hands_off(&order)
+            .or_else(|| self.out_of_turn(&order, true));
+        obstacle.map_or(Plan::Act(order, Proof::Asked), Plan::Hold)
+    }
+
     fn order(&self, action: Action) -> Option<Order> {
         let (name, mitigations) = (&self.incident.root_cause, &self.limits.mitigations);
         match action.row().disruption {
             Disruption::Sheds => self.shedding(action),
             Disruption::Reversible if mitigations.has(action, name) => None,
             Disruption::Reversible if !mitigations.has_healthy_replica(name, self.facts) => None,
+            Disruption::Reverts if !self.limits.versions.can_roll_back(name) => None,
             _ => Some(Order::new(action, name)),
         }
     }
@@ -147,51 +209,107 @@ impl Planner<'_> {
         })
     }
 
-    /// A restart that the trouble outlived is no cure for it.
-    fn did_not_help(&self, action: Action, evidence: &Evidence) -> bool {
-        let mut earlier = self.incident.remedies().filter(|it| it.action == action);
-        action.is_disruptive() && runs(evidence) && earlier.any(|it| it.ineffective)
+    /// A restart that the trouble outlived is no cure for it. A runbook has one try.
+    fn did_not_help(&self, order: &Order, evidence: &Evidence) -> bool {
+        let mut earlier = self.incident.remedies().filter(|it| it.is(order));
+        match order.runbook {
+            Some(_) => earlier.next().is_some(),
+            None => {
+                order.action.is_disruptive() && runs(evidence) && earlier.any(|it| it.ineffective)
+            }
+        }
     }
 
-    fn allow(&self, order: &Order, evidence: &Evidence) -> Result<Proof, Reason> {
-        let (facts, name) = (self.facts, &self.incident.root_cause);
+    fn wait(&self, order: &Order, evidence: &Evidence) -> Wait {
         let (patience, precedent) = (
-            facts.rules.policy.patience,
+            self.facts.rules.policy.patience,
             self.recalled.cured.contains(&order.action),
         );
         let learned = (2 * self.recalled.passed_after).min(MOST_PATIENCE * patience);
-        let wait = Wait {
+        Wait {
             lasted: evidence.lasted.min(self.undoubted),
+            steady: self.steady,
             patience: match (self.approved == Some(order.action), precedent) {
                 (true, _) => Duration::ZERO,
                 (false, true) => learned,
                 (false, false) => learned.max(patience),
             },
             precedent,
-        };
-        let proof = proof::prove(order.action.row().disruption, evidence, wait, facts.rules);
-        let touched = [name, &order.target];
-        let obstacle = if proof.as_ref().is_err_and(Reason::refutes) {
-            None
-        } else if self.is_silenced(&order.target) {
-            Some(Reason::Silenced(order.target.clone()))
-        } else if self.limits.holds.paused {
-            Some(Reason::Paused)
-        } else if self.limits.starts.is_starting(name, facts) {
-            Some(Reason::Starting)
-        } else if order.action.is_disruptive()
-            && runs(evidence)
-            && self.limits.starts.is_unproven(name)
-        {
-            Some(Reason::NotWellSinceDeploy)
-        } else if let Some(&busy) = touched.iter().find(|&&it| self.turns.busy.contains(it)) {
-            Some(Reason::Turn(busy.clone()))
+            shows: self.facts.is(&self.incident.root_cause, |it| {
+                it.harmed || it.shortage.is_some()
+            }),
+        }
+    }
+
+    /// None unless a leak is all that is wrong, and the service allows a restart for that.
+    fn foresee(&self, order: &Order, evidence: &Evidence) -> Option<Result<Proof, Reason>> {
+        let is_leak = matches!(
+            cause::kind(evidence),
+            CauseKind::MemoryLeak | CauseKind::Descriptors
+        );
+        let is_planned = self.managed()?.plans_restarts && order.runbook.is_none();
+        let shortage = evidence
+            .shortage
+            .as_ref()
+            .filter(|_| is_leak && is_planned && evidence.harm == Harm::Warning)?;
+        let (name, patience) = (&self.incident.root_cause, self.facts.rules.policy.patience);
+        let is_quiet = self.facts.is(name, |it| {
+            it.usual_rate.is_none_or(|usual| it.requests <= usual / 2.0)
+        });
+        let can_wait = shortage.seconds_left > Some(LAST_MOMENT.as_secs_f64());
+        Some(if self.steady < patience {
+            Err(Reason::Young(patience))
+        } else if can_wait && !is_quiet && order.action.is_disruptive() {
+            Err(Reason::Unquiet)
         } else {
-            (proof.is_ok() && order.action.is_disruptive())
-                .then(|| self.against_restart())
-                .flatten()
-        };
+            Ok(Proof::Foreseen)
+        })
+    }
+
+    fn allow(&self, order: &Order, evidence: &Evidence) -> Result<Proof, Reason> {
+        let (facts, name, starts) = (self.facts, &self.incident.root_cause, &self.limits.starts);
+        let proof = self.foresee(order, evidence).unwrap_or_else(|| {
+            proof::prove(
+                order.action.row().disruption,
+                evidence,
+                self.wait(order, evidence),
+                facts.rules,
+            )
+        });
+        if proof.as_ref().is_err_and(Reason::refutes) {
+            return proof;
+        }
+        // What answers, however badly, has come up.
+        let is_up =
+            order.action == Action::Rollback && evidence.condition == ProcessState::Answering;
+        let starts_the_same = order.action.is_disruptive() && order.action != Action::Rollback;
+        let obstacle = (self.hands_off(order))
+            .or_else(|| (starts.is_starting(name, facts) && !is_up).then_some(Reason::Starting))
+            .or_else(|| {
+                (starts_the_same && runs(evidence) && starts.is_unproven(name))
+                    .then_some(Reason::NotWellSinceDeploy)
+            })
+            .or_else(|| self.out_of_turn(order, proof.is_ok()));
         obstacle.map_or(proof, Err)
+    }
+
+    fn hands_off(&self, order: &Order) -> Option<Reason> {
+        let silenced = [&self.incident.root_cause, &order.target]
+            .into_iter()
+            .find(|it| self.is_silenced(it));
+        (silenced.map(|it| Reason::Silenced(it.clone()))).or(self
+            .limits
+            .holds
+            .paused
+            .then_some(Reason::Paused))
+    }
+
+    fn out_of_turn(&self, order: &Order, is_proven: bool) -> Option<Reason> {
+        let touched = [&self.incident.root_cause, &order.target];
+        match touched.into_iter().find(|&it| self.turns.busy.contains(it)) {
+            Some(busy) => Some(Reason::Turn(busy.clone())),
+            None => (is_proven && order.action.is_disruptive()).then(|| self.against_restart())?,
+        }
     }
 
     fn against_restart(&self) -> Option<Reason> {
@@ -222,6 +340,13 @@ impl Planner<'_> {
     fn is_silenced(&self, service: &str) -> bool {
         (self.limits.holds).is_silenced(service, self.facts.rules, self.facts.now)
     }
+}
+
+fn is_specific(order: &Order) -> bool {
+    matches!(
+        order.action.row().disruption,
+        Disruption::Runs | Disruption::Reverts
+    )
 }
 
 /// A process that is gone or frozen can use a restart, whatever came before.

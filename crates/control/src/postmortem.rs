@@ -1,6 +1,8 @@
 //! A closed incident as Markdown. Every figure comes from its record.
 
-use sre_model::{DiagnosedBy, Impact, Incident, Trigger, Verdict, name_of};
+use sre_model::{
+    DiagnosedBy, Impact, Incident, ProcessSnapshot, ServiceSnapshot, Trigger, Verdict, name_of,
+};
 
 /// Routes and models' words must not become links, images or markup.
 fn plain(text: &str) -> String {
@@ -42,8 +44,17 @@ pub fn write(incident: &Incident) -> String {
             .map(|prose| plain(prose))
             .collect(),
     );
-    section("Impact", impact(incident));
     section("Cause", cause(incident));
+    let claims = incident
+        .model
+        .iter()
+        .filter_map(|it| it.answer.as_ref())
+        .flat_map(|it| &it.claims);
+    section(
+        "What the model found",
+        claims.map(|it| format!("- {}", plain(&it.text))).collect(),
+    );
+    section("Impact", impact(incident));
     let suspects = incident
         .suspects
         .iter()
@@ -85,12 +96,53 @@ pub fn write(incident: &Incident) -> String {
         );
     }
     section("Actions", actions);
+    section(
+        "Before the action",
+        incident
+            .snapshots
+            .iter()
+            .take(1)
+            .flat_map(snapshot)
+            .collect(),
+    );
+    let patterns = incident
+        .logs
+        .iter()
+        .map(|it| format!("- {} × {}", it.count, plain(&it.pattern)));
+    section("Log patterns that were new or rose", patterns.collect());
+    let lines_to_add = incident.suggestion.iter().flat_map(|it| it.lines());
+    section(
+        "To heal this next time",
+        lines_to_add.map(|line| format!("    {line}")).collect(),
+    );
     let moments = incident
         .timeline
         .iter()
         .map(|moment| format!("- {} {}", moment.at.strftime("%T%.1f"), plain(&moment.text)));
     section("Timeline, in UTC", moments.collect());
     lines.join("\n") + "\n"
+}
+
+fn snapshot(snapshot: &ServiceSnapshot) -> impl Iterator<Item = String> {
+    snapshot.processes.iter().take(10).map(|process| {
+        let threads = process.threads.iter().map(|it| {
+            let place = it.waits_in.as_ref().map(|name| format!(" in {name}"));
+            format!("{} {}{}", it.count, it.state, place.unwrap_or_default())
+        });
+        let threads = Vec::from_iter(threads).join(", ");
+        let ProcessSnapshot {
+            pid,
+            program,
+            memory_mb,
+            ..
+        } = process;
+        format!(
+            "- {}",
+            plain(&format!(
+                "Process {pid} ({program}), {memory_mb:.0} MB: {threads}"
+            ))
+        )
+    })
 }
 
 fn impact(incident: &Incident) -> Vec<String> {

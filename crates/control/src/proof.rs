@@ -29,6 +29,10 @@ fn users_hurt(evidence: &Evidence, rules: &Rules) -> Option<Reason> {
     }
 }
 
+fn hurt_or_short(evidence: &Evidence, rules: &Rules) -> Option<Reason> {
+    users_hurt(evidence, rules).filter(|_| evidence.shortage.is_none())
+}
+
 fn stuck(evidence: &Evidence, _: &Rules) -> Option<Reason> {
     evidence.busy.map(Reason::Busy)
 }
@@ -55,6 +59,10 @@ fn checks(disruption: Disruption, evidence: &Evidence) -> &'static [ProofCheck] 
     match disruption {
         Disruption::None => &[],
         Disruption::Sheds => &[own_doing, users_hurt, not_narrow],
+        // Their causes say whose doing it is.
+        Disruption::Runs => &[hurt_or_short, not_fading],
+        Disruption::Reverts if evidence.condition.is_gone() => &[],
+        Disruption::Reverts => &[users_hurt, broad, not_fading],
         Disruption::Reversible if evidence.condition.is_gone() => &[own_doing],
         Disruption::Reversible => &[own_doing, users_hurt, stuck, not_narrow],
         _ if evidence.condition.is_gone() => &[own_doing, ever_well],
@@ -75,9 +83,13 @@ pub fn doubt(disruption: Disruption, evidence: &Evidence, rules: &Rules) -> Opti
 pub struct Wait {
     /// With nothing that spoke against a restart.
     pub lasted: Duration,
+    /// With the same cause.
+    pub steady: Duration,
     pub patience: Duration,
     /// The remedy cured this fault before.
     pub precedent: bool,
+    /// The latest tick showed it, if only on a route or as a shortage.
+    pub shows: bool,
 }
 
 pub fn prove(
@@ -88,6 +100,14 @@ pub fn prove(
 ) -> Result<Proof, Reason> {
     if let Some(reason) = doubt(disruption, evidence, rules) {
         return Err(reason);
+    }
+    if matches!(disruption, Disruption::Runs | Disruption::Reverts) {
+        let is_shown = evidence.fresh || disruption == Disruption::Runs && wait.shows;
+        return match (wait.steady >= wait.patience, is_shown) {
+            (true, true) => Ok(Proof::Fits),
+            (false, true) => Err(Reason::Young(wait.patience)),
+            (_, false) => Err(Reason::Stale),
+        };
     }
     let proof = if disruption < Disruption::Graceful {
         Proof::Reversible

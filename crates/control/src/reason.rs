@@ -24,6 +24,8 @@ pub enum Reason {
     /// Nothing has shown the trouble in the latest ticks.
     Stale,
     NoRemedy,
+    /// A planned restart waits for fewer requests.
+    Unquiet,
     Silenced(String),
     Paused,
     Starting,
@@ -36,7 +38,6 @@ pub enum Reason {
     Observing(Order),
     Declined(String),
     ModelWantsPerson,
-    ModelUnsure(Duration),
 }
 
 /// When a person is told of a reason.
@@ -59,7 +60,7 @@ impl Reason {
             Self::Narrow(_) => Hold::Broad,
             Self::NeverWell | Self::NotWellSinceDeploy => Hold::EverWell,
             Self::Busy(_) => Hold::Stuck,
-            Self::Fading | Self::Young(_) | Self::Stale => Hold::Lasted,
+            Self::Fading | Self::Young(_) | Self::Stale | Self::Unquiet => Hold::Lasted,
             Self::NoRemedy => Hold::Curable,
             Self::Silenced(_) => Hold::Silence,
             Self::Paused => Hold::Pause,
@@ -70,7 +71,7 @@ impl Reason {
             Self::LastReplica => Hold::LastReplica,
             Self::Observing(_) => Hold::Mode,
             Self::Declined(_) => Hold::Declined,
-            Self::ModelWantsPerson | Self::ModelUnsure(_) => Hold::Model,
+            Self::ModelWantsPerson => Hold::Model,
         }
     }
 
@@ -115,5 +116,6 @@ pub enum Defeat {
 pub enum Setback {
     NotUp,
     TroubleGoesOn,
+    Worse,
     ReplicasUnwell,
 }

@@ -1,5 +1,7 @@
 //! Writes what happens into an incident.
 
+use std::collections::BTreeSet;
+
 use sre_model::{
     Action, ActionOutcome, Alibi, Busy, Cause, DiagnosedBy, Incident, Outage, Pattern, Stage,
     State, Symptom, Trigger,
@@ -28,6 +30,7 @@ pub fn open(id: u64, outage: &Outage, facts: &Facts) -> Incident {
         id,
         service: outage.culprit().into(),
         root_cause: outage.culprit().into(),
+        root_cause_host: facts.host_of(outage.culprit()),
         opened_at: facts.now.wall,
         detect_seconds: first_sign.max().map(|age| age.as_secs_f64()),
         status: "Diagnosing".into(),
@@ -94,7 +97,19 @@ pub fn absorb(incident: &mut Incident, outage: &Outage) {
 }
 
 pub fn count_impact(incident: &mut Incident, facts: &Facts) {
-    for service in &incident.affected {
+    // A caller's requests may fail without its ever becoming unusual.
+    let mut hit: BTreeSet<&String> = incident
+        .affected
+        .iter()
+        .chain(incident.impact.keys())
+        .collect();
+    let callers = || facts.failing_callers.iter().copied();
+    while let Some((name, _)) = callers().find(|(name, it)| {
+        !hit.contains(name) && it.calls.iter().any(|callee| hit.contains(callee))
+    }) {
+        hit.insert(name);
+    }
+    for service in &Vec::from_iter(hit.into_iter().cloned()) {
         let managed = facts.rules.services.contains_key(service);
         let Some(condition) = facts.condition(service).filter(|_| managed) else {
             continue;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use sre_model::{Action, Mode, Recurring};
+use sre_model::{Action, CauseKind, Mode, Order, Recurring};
 
 #[derive(Clone, Debug)]
 pub struct Rules {
@@ -18,17 +18,26 @@ pub struct Rules {
     pub healing_rules: BTreeSet<String>,
     pub learning: bool,
     pub has_model: bool,
+    /// This host's name.
+    pub host: String,
 }
 
 /// A service of the inventory, as far as policy needs to know it.
 #[derive(Clone, Debug)]
 pub struct Managed {
     pub mode: Mode,
+    /// For single remedies, in place of `mode`.
+    pub modes: BTreeMap<Action, Mode>,
     pub grace: Duration,
     /// As configured, before any tuning.
     pub k: f64,
     /// Those that are allowed, and that have the means to run.
     pub remedies: BTreeSet<Action>,
+    /// What each of them runs, for people to read.
+    pub commands: BTreeMap<Action, String>,
+    pub runbooks: Vec<RunbookRule>,
+    /// It may be restarted before it runs out of memory or descriptors.
+    pub plans_restarts: bool,
     /// The other services that do the same job.
     pub replicas: Vec<String>,
     /// It can turn load away.
@@ -42,7 +51,29 @@ pub struct Managed {
     pub takes_repeats: bool,
 }
 
+/// A runbook, as far as policy needs to know it.
+#[derive(Clone, Debug)]
+pub struct RunbookRule {
+    pub name: String,
+    pub when: Vec<CauseKind>,
+    pub command: String,
+    pub has_undo: bool,
+}
+
+impl Managed {
+    pub fn mode_of(&self, action: Action) -> Mode {
+        self.modes.get(&action).copied().unwrap_or(self.mode)
+    }
+}
+
 impl Rules {
+    pub fn runbook(&self, order: &Order) -> Option<&RunbookRule> {
+        let runbooks = &self.services.get(&order.target)?.runbooks;
+        runbooks
+            .iter()
+            .find(|it| Some(&it.name) == order.runbook.as_ref())
+    }
+
     pub fn grace_of(&self, name: &str) -> Duration {
         (self.services.get(name)).map_or(self.policy.grace, |service| service.grace)
     }

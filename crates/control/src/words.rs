@@ -38,11 +38,12 @@ pub fn reason(reason: &Reason, name: &str) -> String {
         Reason::Busy(busy) => self::busy(*busy, name),
         Reason::Fading => "the trouble is fading by itself".into(),
         Reason::Young(patience) => format!(
-            "the trouble must last {:.0} s before a restart, since much passes by itself",
+            "the trouble must last {:.0} s before an action, since much passes by itself",
             patience.as_secs_f64()
         ),
         Reason::Stale => format!("nothing has shown the trouble of {name} in the last seconds"),
         Reason::NoRemedy => format!("no remedy is left that fits and is allowed on {name}"),
+        Reason::Unquiet => format!("a planned restart of {name} waits for a quiet moment"),
         Reason::Silenced(silenced) => format!("{silenced} is silenced"),
         Reason::Paused => "actions are paused".into(),
         Reason::Starting => format!("{name} was just started, and is in its grace period"),
@@ -56,9 +57,6 @@ pub fn reason(reason: &Reason, name: &str) -> String {
         Reason::Observing(order) => format!("it would {order}"),
         Reason::Declined(why) => why.clone(),
         Reason::ModelWantsPerson => "the model advises that a person looks at it".into(),
-        Reason::ModelUnsure(wait) => {
-            format!("the model advises watching for {wait:?} before any action")
-        }
     }
 }
 
@@ -121,6 +119,7 @@ fn busy(busy: Busy, name: &str) -> String {
         Busy::Surge => format!("far more requests arrive at {name} than it can serve"),
         Busy::Demand => format!("{name} gets more requests than usual, and still completes them"),
         Busy::Computing => format!("{name} is busy on the CPU, and its requests still complete"),
+        Busy::Throttled => format!("{name} is held back by its CPU quota"),
         Busy::Disk => format!("{name} waits for a disk"),
         Busy::Starved(trouble) => format!("{name} waits for a CPU: {trouble}"),
     }
@@ -130,7 +129,35 @@ pub fn cause(kind: CauseKind, outage: &Outage) -> String {
     let (name, Evidence { alibi, busy, .. }) = (outage.culprit(), &outage.evidence);
     let headline = (outage.suspects.first()).and_then(|suspect| suspect.evidence.first());
     let headline = headline.map_or(name, String::as_str);
+    let Evidence {
+        change, shortage, ..
+    } = &outage.evidence;
     match (kind, alibi, busy) {
+        (CauseKind::BadChange, ..) if let Some(change) = change => {
+            format!(
+                "the trouble began {} s after a change to {name}: {}",
+                change.lead.as_secs(),
+                change.what
+            )
+        }
+        (
+            CauseKind::DiskFull
+            | CauseKind::Descriptors
+            | CauseKind::MemoryLeak
+            | CauseKind::PoolExhausted,
+            ..,
+        ) if let Some(shortage) = shortage => {
+            format!("{name} {shortage}")
+        }
+        (CauseKind::LockWait, ..) => {
+            format!("queries wait in {name} while its threads sleep, as they do for a lock")
+        }
+        (CauseKind::SlowQuery, ..) => {
+            format!("queries are slow in {name} while its threads work on them")
+        }
+        (CauseKind::DiskSlow | CauseKind::CpuThrottled, Some(Alibi::StoreAnswers), Some(busy)) => {
+            self::busy(*busy, name)
+        }
         (CauseKind::Crash, ..) => format!("the process of {name} is gone"),
         (CauseKind::OutOfMemory, ..) => {
             format!("the process of {name} went as the kernel killed one for lack of memory")
@@ -156,6 +183,9 @@ pub fn proof(proof: Proof) -> &'static str {
         Proof::Reversible => "it can be undone",
         Proof::Precedent => "it cured this fault before",
         Proof::Lasted => "steady, broad harm of its own has lasted",
+        Proof::Fits => "it was made for this cause, which has lasted",
+        Proof::Foreseen => "it will run out, and allows a planned restart",
+        Proof::Asked => "someone asked for it",
     }
 }
 
@@ -186,7 +216,7 @@ pub fn defeat(defeat: Defeat, name: &str) -> String {
 
 pub fn resolved(incident: &Incident) -> String {
     let how = match incident.remedies().last() {
-        Some(last) => format!("following a {} of {}", last.action.in_words(), last.service),
+        Some(last) => format!("following a {}", last.in_words()),
         None => "with no action of the daemon's".into(),
     };
     format!(
@@ -200,6 +230,7 @@ impl Display for Setback {
         out.write_str(match self {
             Self::NotUp => "it was not healthy by the end of its grace period",
             Self::TroubleGoesOn => "the trouble goes on",
+            Self::Worse => "more requests fail than before",
             Self::ReplicasUnwell => "the other replicas are not well under its traffic",
         })
     }
@@ -219,6 +250,16 @@ impl Display for Refused {
                     action.in_words()
                 )
             }
+            Self::NotOpen(id) => write!(out, "incident {id} is not open"),
+            Self::Occupied(id) => write!(
+                out,
+                "incident {id} has a proposal or an action under way, or no attempt left"
+            ),
+            Self::NotPossible(action, service) => write!(
+                out,
+                "no such {} of {service} is configured, allowed by its mode, and possible just now",
+                action.in_words()
+            ),
             Self::NotGivenUp(id) => write!(
                 out,
                 "incident {id} is not an unresolved one whose fault is still there"

@@ -56,6 +56,10 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
         fresh: lasted.is_some(),
         fading: culprit.is_fading(),
         depth: system.graph.below(name).len(),
+        role: watch.vitals.role,
+        asleep: culprit.is_asleep(),
+        shortage: watch.supply.shortage.clone(),
+        change: None,
         condition,
         busy,
     }
@@ -114,7 +118,8 @@ impl Culprit<'_> {
         let (processes, polls) = (self.watch.vitals.processes, &self.watch.polls);
         let refuses = self.compared.down && polls.track.is_unwell();
         if refuses && !processes.map_or(polls.refuted, |it| it.alive) {
-            match self.system.machine.has_killed_for_memory() {
+            let own = processes.and_then(|it| it.killed_for_memory);
+            match own.unwrap_or_else(|| self.system.machine.has_killed_for_memory()) {
                 true => ProcessState::OutOfMemory,
                 false => ProcessState::Gone,
             }
@@ -157,18 +162,27 @@ impl Culprit<'_> {
         failing.peek().is_some() && failing.all(|(_, trend)| trend.is_falling())
     }
 
+    /// With a crowd of requests in hand, a process that only lacks a CPU always wants one.
+    fn is_asleep(&self) -> Option<bool> {
+        let awake_from = if self.has(Signal::Waiting) {
+            MOSTLY
+        } else {
+            1.0 - MOSTLY
+        };
+        Some(self.watch.vitals.share(|it| it.runnable)? < awake_from)
+    }
+
     fn busy(&self) -> Option<Busy> {
         let vitals = &self.watch.vitals;
         if !self.is_slow() || vitals.processes.is_some_and(|it| it.stopped) {
             return None;
         }
         let runnable = vitals.share(|it| it.runnable);
-        // With a crowd of requests in hand, a process that only lacks a CPU always wants one.
-        let is_crowded = self.has(Signal::Waiting);
-        let awake_from = if is_crowded { MOSTLY } else { 1.0 - MOSTLY };
-        let is_asleep = runnable.is_some_and(|share| share < awake_from);
+        let is_asleep = self.is_asleep() == Some(true);
         if self.system.is_overloaded(self.name) {
             Some(Busy::Surge)
+        } else if vitals.processes.is_some_and(|it| it.throttled) && vitals.completes_requests() {
+            Some(Busy::Throttled)
         } else if vitals.share(|it| it.blocked) >= Some(MOSTLY) {
             Some(Busy::Disk)
         } else if let Some(contention) = self.system.machine.contention().filter(|_| !is_asleep) {
@@ -252,6 +266,6 @@ impl Culprit<'_> {
         {
             return Some(Alibi::Upstream);
         }
-        (role == Role::Store && self.harm() == Harm::Users).then_some(Alibi::StoreAnswers)
+        (role.holds_data() && self.harm() == Harm::Users).then_some(Alibi::StoreAnswers)
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 
-use sre_model::{Host, HostTrouble};
+use sre_model::{FULL_DISK, Host, HostTrouble};
 
 use crate::signals::MIN_VALUES;
 use crate::statistics::{Sorted, push_bounded};
 
-const FULL_DISK: f64 = 0.995;
 /// CPU pressure counts when any task waits, and the others only when all do.
 const CPU_PRESSURE: f64 = 0.6;
 const STALL_PRESSURE: f64 = 0.2;

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use sre_model::{
-    Call, Condition, Evaluation, Figures, Findings, Health, Outage, OutageId, Sample, Signal, Tick,
-    Trigger,
+    Call, Condition, Evaluation, Figures, Findings, Health, Outage, OutageId, Role, Sample, Signal,
+    Tick, Trigger,
 };
 
 use crate::clock::TickClock;
@@ -200,6 +200,7 @@ impl Monitor {
     pub fn is_in_doubt(&self, service: &str) -> bool {
         (self.services.get(service)).is_some_and(|watch| {
             watch.is_hurt(self.clock.now)
+                || watch.supply.track.since.is_some()
                 || watch.served.whole_tracks().any(|it| it.since.is_some())
         })
     }
@@ -238,6 +239,7 @@ impl Monitor {
                 shed: sample.shed,
                 usual_rate: (watch.arrivals.gauge.level(&watch.settings)).map(|level| level.median),
                 calls: self.graph.all_callees(name).map(str::to_owned).collect(),
+                shortage: watch.supply.shortage.clone(),
             };
             (name.clone(), condition)
         });
@@ -263,6 +265,11 @@ fn as_callers_saw(own: &Sample, calls: &[&Call]) -> Sample {
         figures: Figures::pooled(calls.iter().map(|call| &call.figures)),
         waiting: Some(calls.iter().map(|call| call.waiting).sum()),
         oldest_wait_ms: waits.reduce(f64::max),
+        role: if calls.iter().all(|call| call.is_lookup) {
+            Role::NameServer
+        } else {
+            own.role
+        },
         ..own.clone()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::Symptom;
+use crate::{Role, Shortage, Symptom};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
@@ -19,6 +19,12 @@ pub struct Evidence {
     /// Most of its failures say that they are on purpose.
     pub intended: bool,
     pub busy: Option<Busy>,
+    pub role: Role,
+    /// It has requests in hand, and its threads mostly sleep. None if that is not known.
+    pub asleep: Option<bool>,
+    pub shortage: Option<Shortage>,
+    /// The change with which the trouble began. Policy fills it in.
+    pub change: Option<RecentChange>,
     /// From the first sign of trouble that is its own to the latest.
     pub lasted: Duration,
     /// It showed in the latest ticks.
@@ -26,6 +32,15 @@ pub struct Evidence {
     pub fading: bool,
     /// How many services and outside callees lie behind it.
     pub depth: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecentChange {
+    pub what: String,
+    /// How long before the trouble it came.
+    pub lead: Duration,
+    /// The service has stayed well for a while since.
+    pub proven: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -121,6 +136,8 @@ pub enum Busy {
     Disk,
     /// It waits for a CPU that others take.
     Starved(HostTrouble),
+    /// Its CPU quota holds it back.
+    Throttled,
 }
 
 impl std::fmt::Display for HostTrouble {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Evidence, Signal};
+use crate::{Evidence, Shortage, Signal};
 
 /// The route of the [`Signal::Errors`] trigger that a poll's 5xx reply raises.
 pub const POLL_ROUTE: &str = "(poll)";
@@ -53,6 +53,7 @@ impl fmt::Display for Trigger {
                     ": no requests arrive, against a usual {usual:.1} a second"
                 );
             }
+            Signal::RunsOut => return write!(f, ": {} used", amount(self.value)),
             Signal::Rule => return write!(f, ": the rule fired with {}", self.value),
             signal => signal.row().label,
         };
@@ -159,4 +160,5 @@ pub struct Condition {
     pub usual_rate: Option<f64>,
     /// The declared callees, and those called lately.
     pub calls: Vec<String>,
+    pub shortage: Option<Shortage>,
 }

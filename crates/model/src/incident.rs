@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Action, Cause, Disruption, Hold, Pattern, Proof, Suspect, Trigger};
+use crate::{
+    Action, Cause, Consultation, Disruption, Hold, LogPattern, Order, Pattern, Proof,
+    ServiceSnapshot, Suspect, Trigger,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Incident {
@@ -14,6 +17,8 @@ pub struct Incident {
     /// The likeliest suspect when it opened.
     pub service: String,
     pub root_cause: String,
+    /// Where the root cause runs. None for a callee outside the fleet.
+    pub root_cause_host: Option<String>,
     #[serde(default)]
     #[schema(required)]
     pub cause: Cause,
@@ -29,6 +34,8 @@ pub struct Incident {
     pub status: String,
     /// What holds an action back at present.
     pub hold: Option<Hold>,
+    /// A line of configuration that would let it heal this cause.
+    pub suggestion: Option<String>,
     /// Every service that suffered.
     pub affected: Vec<String>,
     pub triggers: Vec<Trigger>,
@@ -43,6 +50,11 @@ pub struct Incident {
     pub similar_cases: Vec<u64>,
     pub actions: Vec<Attempt>,
     pub timeline: Vec<Moment>,
+    #[serde(default)]
+    pub snapshots: Vec<ServiceSnapshot>,
+    /// The root cause's log patterns that were new or rose. Only the API fills them in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<LogPattern>,
     /// By service, while the incident was open.
     pub impact: BTreeMap<String, Impact>,
     /// The load fell by half or more before the recovery, so no remedy gets the credit.
@@ -93,6 +105,7 @@ pub enum DiagnosedBy {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     pub action: Action,
+    pub runbook: Option<String>,
     pub service: String,
     pub outcome: ActionOutcome,
     #[schema(value_type = String)]
@@ -105,6 +118,35 @@ pub struct Attempt {
     /// It was carried out, and the trouble went on.
     #[serde(default)]
     pub ineffective: bool,
+    pub preview: Option<Preview>,
+    /// The share of the root cause's requests that failed, before it and while it was verified.
+    pub errors_before: Option<f64>,
+    pub errors_after: Option<f64>,
+}
+
+/// What a remedy will do.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Preview {
+    pub command: String,
+    pub why: String,
+    /// The services that call its target, and the units that systemd restarts with it.
+    pub disturbs: Vec<String>,
+    /// On this service, in earlier incidents.
+    pub tried: u64,
+    pub worked: u64,
+}
+
+impl Attempt {
+    pub fn is(&self, order: &Order) -> bool {
+        (self.action, &self.runbook) == (order.action, &order.runbook)
+    }
+
+    pub fn in_words(&self) -> String {
+        match &self.runbook {
+            Some(name) => format!("run of {name} for {}", self.service),
+            None => format!("{} of {}", self.action.in_words(), self.service),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -178,30 +220,6 @@ pub enum Verdict {
     FalsePositive,
 }
 
-/// One question to the model, and what came of it.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Consultation {
-    pub model: String,
-    pub prompt: String,
-    /// The reply's text, usable or not.
-    pub reply: Option<String>,
-    pub answer: Option<Answer>,
-    /// Why there is no answer.
-    pub error: Option<String>,
-    /// Whether the evidence supported its pick.
-    pub followed: bool,
-    pub seconds: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Answer {
-    pub root_cause: String,
-    pub action: Action,
-    pub confidence: f64,
-    #[serde(default)]
-    pub reasoning: String,
-}
-
 impl Incident {
     pub fn note(&mut self, at: Timestamp, stage: Stage, text: impl Into<String>) {
         let text = text.into();
@@ -222,13 +240,13 @@ impl Incident {
             .filter(|attempt| attempt.action.is_remedy() && attempt.outcome.was_run())
     }
 
-    pub fn count(&self, action: Action, service: &str, outcome: ActionOutcome) -> usize {
-        self.actions
+    /// The attempts of this kind on the root cause.
+    pub fn count(&self, order: &Order, outcome: ActionOutcome) -> usize {
+        let alike = self
+            .actions
             .iter()
-            .filter(|attempt| {
-                attempt.action == action && attempt.service == service && attempt.outcome == outcome
-            })
-            .count()
+            .filter(|it| it.is(order) && it.service == self.root_cause);
+        alike.filter(|it| it.outcome == outcome).count()
     }
 
     /// It is over, and nobody did more than keep traffic from it.
@@ -267,6 +285,10 @@ impl Incident {
             proof: None,
             hold: None,
             ineffective: false,
+            runbook: None,
+            preview: None,
+            errors_before: None,
+            errors_after: None,
         })
     }
 
@@ -288,12 +310,15 @@ pub struct Seen {
     pub action: Option<Action>,
     /// Only if the proposal is for this service
     pub service: Option<String>,
+    /// Only if the proposal is this runbook
+    pub runbook: Option<String>,
 }
 
 impl Seen {
     pub fn is(&self, proposal: &Attempt) -> bool {
         self.action.is_none_or(|action| action == proposal.action)
             && self.service.iter().all(|name| *name == proposal.service)
+            && (self.runbook.is_none() || self.runbook == proposal.runbook)
     }
 }
 

@@ -2,12 +2,16 @@
 
 mod case;
 mod cause;
+mod consultation;
 mod event;
 mod evidence;
 mod finding;
 mod incident;
+mod inspection;
 mod latency;
+mod limit;
 mod remedy;
+mod report;
 mod series;
 mod signal;
 mod silence;
@@ -16,12 +20,16 @@ mod time;
 
 pub use case::{Case, KChange, Pattern, RemedyRecord, Symptom, Symptoms, Tried};
 pub use cause::{Cause, CauseKind};
+pub use consultation::*;
 pub use event::Event;
 pub use evidence::*;
 pub use finding::*;
 pub use incident::*;
+pub use inspection::*;
 pub use latency::{Latency, STANDARD_BOUNDS_MS};
+pub use limit::{FULL_DISK, Limit, Resource, Shortage};
 pub use remedy::*;
+pub use report::*;
 pub use series::*;
 pub use signal::{Bad, Pooling, Purpose, Signal, SignalRow, Unit};
 pub use silence::{Recurring, Silence};

@@ -4,17 +4,20 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::CauseKind::{self, Crash, Frozen, Hung, Maintenance, OutOfMemory, Overload, Unknown};
+use crate::CauseKind::{
+    self, BadChange, Crash, Descriptors, Frozen, Hung, Maintenance, MemoryLeak, OutOfMemory,
+    Overload, PoolExhausted, Unknown,
+};
 
 #[derive(Debug)]
 pub struct ActionRow {
     pub action: Action,
     pub name: &'static str,
-    /// An order in words, with `{target}` and `{rate}`.
+    /// An order in words, with `{target}`, `{rate}` and `{runbook}`.
     pub order: &'static str,
     /// The same for what undoes it, if anything does.
     pub undo: Option<&'static str>,
-    /// The causes that it can cure or contain.
+    /// The causes that it can cure or contain. A runbook's are in its `when`.
     pub fits: &'static [CauseKind],
     pub disruption: Disruption,
 }
@@ -28,10 +31,14 @@ pub enum Disruption {
     Sheds,
     /// It can be undone at no cost.
     Reversible,
+    /// It is the user's own command, for a cause that the user has named.
+    Runs,
     /// It replaces a service's workers, and its listener stays.
     Graceful,
     /// It drops requests in flight, empties caches and destroys the evidence.
     Restarts,
+    /// As a restart, and it takes a change back.
+    Reverts,
 }
 
 macro_rules! actions {
@@ -55,13 +62,15 @@ macro_rules! actions {
 }
 
 actions! {
-    Restart: "restart", Restarts, [Crash, OutOfMemory, Frozen, Hung, Unknown],
+    Restart: "restart", Restarts, [Crash, OutOfMemory, Frozen, Hung, MemoryLeak, Descriptors, PoolExhausted, BadChange, Unknown],
         "restart {target}", None;
-    TrafficShift: "traffic_shift", Reversible, [Crash, OutOfMemory, Frozen, Hung, Maintenance, Unknown],
+    TrafficShift: "traffic_shift", Reversible, [Crash, OutOfMemory, Frozen, Hung, MemoryLeak, Descriptors, PoolExhausted, BadChange, Maintenance, Unknown],
         "shift traffic away from {target}", Some("give {target} its traffic back");
     RateLimit: "rate_limit", Sheds, [Overload],
         "limit {target} to {rate} requests a second", Some("lift the limit on {target}");
-    Reload: "reload", Graceful, [Hung, Unknown], "reload {target}", None;
+    Reload: "reload", Graceful, [Hung, MemoryLeak, Descriptors, PoolExhausted, Unknown], "reload {target}", None;
+    Rollback: "rollback", Reverts, [BadChange], "roll {target} back", None;
+    Runbook: "runbook", Runs, [], "run {runbook} for {target}", Some("undo {runbook} for {target}");
     Alert: "alert", None, [], "tell a person about {target}", None;
     Monitor: "monitor", None, [], "watch {target}", None;
 }
@@ -101,6 +110,8 @@ pub struct Order {
     pub target: String,
     /// Requests a second, for a limit.
     pub rate: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runbook: Option<String>,
     pub undo: bool,
 }
 
@@ -110,6 +121,7 @@ impl Order {
             action,
             target: target.into(),
             rate: None,
+            runbook: None,
             undo: false,
         }
     }
@@ -117,7 +129,8 @@ impl Order {
     pub fn undoing(&self) -> Self {
         Self {
             undo: true,
-            ..Self::new(self.action, &self.target)
+            rate: None,
+            ..self.clone()
         }
     }
 }
@@ -127,6 +140,7 @@ impl std::fmt::Display for Order {
         let row = self.action.row();
         let words = row.undo.filter(|_| self.undo).unwrap_or(row.order);
         let rate = self.rate.unwrap_or_default().to_string();
+        let words = words.replace("{runbook}", self.runbook.as_deref().unwrap_or_default());
         out.write_str(&(words.replace("{rate}", &rate)).replace("{target}", &self.target))
     }
 }
@@ -161,6 +175,12 @@ pub enum Proof {
     Precedent,
     /// Steady, broad harm of the service's own outlasted the patience.
     Lasted,
+    /// The cause that it was made for outlasted the patience.
+    Fits,
+    /// A limit will be reached, and the service allows a restart before that.
+    Foreseen,
+    /// A person or an agent asked for it, and a person approved.
+    Asked,
 }
 
 /// What holds an action back. The first eight are the questions that a restart must answer.
@@ -198,7 +218,10 @@ mod tests {
     fn an_action_has_one_name_and_a_remedy_fits_some_cause() {
         for action in Action::all() {
             assert_eq!(crate::name_of(&action), action.name());
-            assert_eq!(action.is_remedy(), !action.row().fits.is_empty());
+            assert_eq!(
+                action.is_remedy(),
+                !action.row().fits.is_empty() || action == Action::Runbook
+            );
         }
     }
 }

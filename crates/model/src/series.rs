@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Latency, Signal};
+use crate::{Latency, Limit, Signal};
 
 /// How many requests an interval stands for when its source doesn't count them.
 const UNCOUNTED_REQUESTS: f64 = 100.0;
@@ -49,6 +49,8 @@ pub struct Sample {
     pub processes: Option<Processes>,
     /// The signals that are one number an interval.
     pub readings: BTreeMap<Signal, f64>,
+    /// Empty in an interval in which they were not read.
+    pub limits: Vec<Limit>,
 }
 
 impl Sample {
@@ -89,8 +91,17 @@ pub enum Role {
     #[default]
     Application,
     Proxy,
-    /// A database, cache or queue.
+    /// A cache, a queue, or whatever else holds data.
     Store,
+    /// A store that runs queries and takes locks.
+    Database,
+    NameServer,
+}
+
+impl Role {
+    pub fn holds_data(self) -> bool {
+        matches!(self, Self::Store | Self::Database)
+    }
 }
 
 /// The processes that hold a service's listener, or last held it, and their children.
@@ -104,6 +115,10 @@ pub struct Processes {
     pub runnable: u32,
     /// Threads that wait for a disk.
     pub blocked: u32,
+    /// Its quota holds it back for much of the time.
+    pub throttled: bool,
+    /// Whether the kernel has just killed in its cgroup for lack of memory. None if that can't tell.
+    pub killed_for_memory: Option<bool>,
 }
 
 /// The requests that ended in an interval.
@@ -242,6 +257,7 @@ pub struct Call {
     pub rejected: f64,
     /// The connection is seen, and the requests on it are not.
     pub unread: bool,
+    pub is_lookup: bool,
 }
 
 /// From best to worst.

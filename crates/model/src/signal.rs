@@ -52,10 +52,24 @@ signals! {
     Rule:        "rule",        "rule",              Count,        High, 1.0,   Worst,   Harm;
     Decay:       "decay",       "creeping latency",  Milliseconds, High, 50.0,  Worst,   Warning;
     Lull:        "lull",        "requests a second", Count,        Low,  1.0,   Mean,    Warning;
+    RunsOut:     "runs_out",    "share of a limit",  Share,        High, 0.1,   Worst,   Warning;
     Cpu:         "cpu",         "CPU",               Cores,        High, 0.2,   Mean,    Evidence;
     CpuThrottled: "cpu_throttled", "CPU throttling", Share,        High, 0.1,   Mean,    Evidence;
     Memory:      "memory",      "private memory",    Megabytes,    High, 50.0,  Worst,   Evidence;
     Threads:     "threads",     "threads",           Count,        High, 10.0,  Worst,   Evidence;
+    CpuWait:     "cpu_wait",    "waiting for a CPU", Cores,        High, 0.2,   Mean,    Evidence;
+    MemoryUsed:  "memory_used", "memory, of its limit", Share,     High, 0.1,   Worst,   Evidence;
+    OomKills:    "oom_kills",   "kills for memory",  Count,        High, 1.0,   Worst,   Evidence;
+    Descriptors: "descriptors", "descriptors",       Count,        High, 100.0, Worst,   Evidence;
+    DescriptorsUsed: "descriptors_used", "descriptors, of their limit", Share, High, 0.1, Worst, Evidence;
+    Starts:      "starts",      "new processes",     Count,        High, 10.0,  Mean,    Evidence;
+    DiskIo:      "disk_io",     "disk I/O a second", Megabytes,    High, 10.0,  Mean,    Evidence;
+    DiskUsed:    "disk_used",   "fullest disk",      Share,        High, 0.05,  Worst,   Evidence;
+    InodesUsed:  "inodes_used", "inodes used",       Share,        High, 0.05,  Worst,   Evidence;
+    LogErrors:   "log_errors",  "logged errors a second",     Count,        High, 3.0,   Mean,    Evidence;
+    LogWarnings: "log_warnings", "logged warnings a second",  Count,        High, 10.0,  Mean,    Evidence;
+    LogLines:    "log_lines",   "logged lines a second",      Count,        High, 100.0, Mean,    Evidence;
+    LogSkipped:  "log_skipped", "lines a second that are only counted", Count, High, 100.0, Mean,   Evidence;
     Transit:     "transit",     "time on the way in", Milliseconds, High, 50.0, Mean,    Evidence;
 }
 

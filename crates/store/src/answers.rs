@@ -82,6 +82,19 @@ pub struct RouteFigures {
     pub p99_ms: Option<f64>,
 }
 
+/// A change, with the five minutes on either side of it.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ChangeEffect {
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub service: String,
+    pub what: String,
+    pub error_rate_before: Option<f64>,
+    pub error_rate_after: Option<f64>,
+    pub mean_ms_before: Option<f64>,
+    pub mean_ms_after: Option<f64>,
+}
+
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct IncidentFilter {

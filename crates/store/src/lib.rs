@@ -25,7 +25,8 @@ use anyhow::Context;
 use jiff::Timestamp;
 
 pub use answers::{
-    Hour, IncidentFilter, Mark, Point, Recurrence, RouteFigures, Series, SignalPoint, SignalSeries,
+    ChangeEffect, Hour, IncidentFilter, Mark, Point, Recurrence, RouteFigures, Series, SignalPoint,
+    SignalSeries,
 };
 pub use folder::{Contact, DataFolder, random_token};
 pub use output::{Rows, SqlFormat};

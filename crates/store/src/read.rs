@@ -11,7 +11,7 @@ use sre_model::{BASELINE_VALUES, Case, Incident, KChange, Signal};
 
 use super::retention::{REQUEST_SUMS, SERVICE_SUMS, Sums};
 use super::{Rows, Store, literal, time_literal};
-use crate::{Hour, IncidentFilter, Recurrence, RouteFigures, Series};
+use crate::{ChangeEffect, Hour, IncidentFilter, Recurrence, RouteFigures, Series};
 
 const MAX_POINTS: i64 = 900;
 
@@ -242,6 +242,33 @@ impl Store {
                 literal(service)
             ),
             [],
+        )
+    }
+
+    /// The latest 200, newest first.
+    pub fn changes(
+        &self,
+        service: Option<&str>,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> anyhow::Result<Vec<ChangeEffect>> {
+        let range = format!("{}, {}", time_literal(from), time_literal(to));
+        self.rows(&format!("FROM change_effects({range}) WHERE coalesce(service = ?, true) ORDER BY time DESC LIMIT 200"), [service])
+    }
+
+    /// The latest 5,000 that opened in the range, newest first, without their long texts.
+    pub fn incidents_between(
+        &self,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> anyhow::Result<Vec<Incident>> {
+        self.documents(
+            r#"SELECT json_merge_patch(record, '{"postmortem": null, "model": null, "snapshots": [], "suspects": []}')::VARCHAR
+             FROM incident_records WHERE id IN (
+                 SELECT id FROM incident_records WHERE opened_at >= ?::TIMESTAMPTZ AND opened_at < ?::TIMESTAMPTZ
+                 ORDER BY id DESC LIMIT 5000
+             ) ORDER BY id DESC"#,
+            [from.to_string(), to.to_string()],
         )
     }
 

@@ -23,7 +23,7 @@ enum Growth {
 }
 
 /// Every table that the writer writes.
-const TABLES: [(&str, Growth); 12] = [
+const TABLES: [(&str, Growth); 13] = [
     ("request_seconds", Growth::Appended),
     ("service_seconds", Growth::Appended),
     ("signal_seconds", Growth::Appended),
@@ -33,6 +33,7 @@ const TABLES: [(&str, Growth); 12] = [
     ("host", Growth::Appended),
     ("k_history", Growth::Appended),
     ("deploys", Growth::Appended),
+    ("change_records", Growth::Appended),
     ("incident_records", Growth::Incidents),
     ("outbox", Growth::Any),
     ("daemon_state", Growth::Any),

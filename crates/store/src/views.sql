@@ -117,6 +117,22 @@ JOIN service_series AS series ON series.service = incidents.service
     AND series.time >= opened_at - INTERVAL 5 MINUTE
     AND series.time <= coalesce(closed_at, now()) + INTERVAL 5 MINUTE;
 
+CREATE OR REPLACE VIEW changes AS SELECT time, service, what FROM change_records;
+
+-- The five minutes on either side of each change.
+CREATE OR REPLACE MACRO change_effects(since, until) AS TABLE
+SELECT changes.time, changes.service, what,
+    sum(errors) FILTER (series.time < changes.time) / nullif(sum(requests) FILTER (series.time < changes.time), 0) AS error_rate_before,
+    sum(errors) FILTER (series.time >= changes.time) / nullif(sum(requests) FILTER (series.time >= changes.time), 0) AS error_rate_after,
+    mean_by(mean_ms, requests) FILTER (series.time < changes.time) AS mean_ms_before,
+    mean_by(mean_ms, requests) FILTER (series.time >= changes.time) AS mean_ms_after
+FROM (FROM changes WHERE time BETWEEN since::TIMESTAMPTZ AND until::TIMESTAMPTZ) AS changes
+LEFT JOIN (
+    FROM service_series WHERE time BETWEEN since::TIMESTAMPTZ - INTERVAL 5 MINUTE AND until::TIMESTAMPTZ + INTERVAL 5 MINUTE
+) AS series ON series.service = changes.service
+    AND series.time BETWEEN changes.time - INTERVAL 5 MINUTE AND changes.time + INTERVAL 5 MINUTE
+GROUP BY ALL;
+
 CREATE OR REPLACE VIEW recurrences AS
 SELECT id, root_cause, symptom,
     row_number() OVER (PARTITION BY root_cause, symptom ORDER BY id) AS recurrence,

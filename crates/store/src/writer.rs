@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use duckdb::{Connection, params};
 use jiff::Timestamp;
-use sre_model::{Case, Incident, KChange, name_of};
+use sre_model::{Case, Change, Incident, KChange, name_of};
 use tokio::sync::oneshot;
 
 use super::{Second, Store, series};
@@ -22,6 +22,7 @@ pub enum Record {
     State(&'static str, serde_json::Value),
     KChange(KChange),
     Deploy(Timestamp, String),
+    Change(Change),
     Letter {
         receiver: String,
         body: serde_json::Value,
@@ -234,6 +235,10 @@ fn write(connection: &Connection, record: &Record) -> anyhow::Result<()> {
         Record::Deploy(time, service) => connection.execute(
             "INSERT INTO deploys VALUES (?, ?)",
             params![time.to_string(), service],
+        ),
+        Record::Change(change) => connection.execute(
+            "INSERT INTO change_records VALUES (?, ?, ?)",
+            params![change.time.to_string(), change.service, change.what],
         ),
         Record::Letter { receiver, body } => connection.execute(
             "INSERT INTO outbox (queued_at, receiver, body) VALUES (now(), ?, ?)",

@@ -1,4 +1,4 @@
-//! Plain questions. The model is given figures and returns text, so it can change nothing.
+//! Plain questions. The model reads figures and returns text, so it can change nothing.
 
 use axum::Json;
 use axum::extract::State;
@@ -13,7 +13,7 @@ use sre_store::IncidentFilter;
 
 const INCIDENTS_SEARCHED: usize = 100;
 
-/// Answers from the present state and the latest incidents.
+/// Answers from the present state, and from what the model looks up.
 #[utoipa::path(post, path = "/query", request_body = Question, responses((status = 200, body = Reply)))]
 pub async fn query(
     State(api): Shared,
@@ -45,14 +45,12 @@ pub async fn query(
 
     let mut excuse = "No model is configured".to_owned();
     if let Some(model) = api.daemon.view().model {
-        let answer = model
-            .prose(&prompt::question(
-                &question,
-                overview.time,
-                &services,
-                &incidents,
-            ))
-            .await;
+        let prompt = prompt::question(&question, overview.time, &services, &incidents);
+        let (mut inquiry, toolbox) = (
+            model.inquire(&prompt),
+            api.daemon.toolbox(overview.clone(), model.may_read_logs()),
+        );
+        let answer = inquiry.prose(Some(&toolbox)).await;
         api.daemon
             .model_called(Errand::Question, answer.as_ref().err().map(String::as_str));
         match answer {
@@ -60,6 +58,7 @@ pub async fn query(
                 return Ok(Json(Reply {
                     answer,
                     model: Some(model.name().into()),
+                    steps: inquiry.steps,
                 }));
             }
             Err(why) => excuse = format!("The model failed ({why})"),
@@ -71,6 +70,7 @@ pub async fn query(
             summary(&services, &incidents)
         ),
         model: None,
+        steps: Vec::new(),
     }))
 }
 

@@ -15,8 +15,8 @@ use super::turns::Queue;
 use super::{Api, Shared};
 use crate::blocking;
 use crate::sources::parse_events;
-use sre_model::Event;
-use sre_store::{RouteFigures, Series, SignalSeries, SqlFormat, Store};
+use sre_model::{Event, LogPattern};
+use sre_store::{ChangeEffect, RouteFigures, Series, SignalSeries, SqlFormat, Store};
 
 const DEFAULT_RANGE: Duration = Duration::from_mins(15);
 
@@ -59,8 +59,12 @@ impl Api {
 
 impl Range {
     fn bounds(&self) -> Result<(Timestamp, Timestamp)> {
+        self.bounds_or(DEFAULT_RANGE)
+    }
+
+    pub(super) fn bounds_or(&self, length: Duration) -> Result<(Timestamp, Timestamp)> {
         let to = self.to.unwrap_or_else(Timestamp::now);
-        let from = self.from.or_else(|| to.checked_sub(DEFAULT_RANGE).ok());
+        let from = self.from.or_else(|| to.checked_sub(length).ok());
         let from = from.filter(|from| (Timestamp::UNIX_EPOCH..to).contains(from));
         Ok((
             from.ok_or_else(|| Error::invalid("from: expected a time after 1970 and before `to`"))?,
@@ -104,6 +108,27 @@ pub async fn service_routes(
 ) -> Result<Json<Vec<RouteFigures>>> {
     let (from, to) = range.bounds()?;
     api.read(move |store| store.routes(&name, from, to))
+        .await
+        .map(Json)
+}
+
+/// A service's log patterns of the last 15 minutes, worst and commonest first.
+#[utoipa::path(get, path = "/services/{name}/logs", params(("name" = String, Path)), responses((status = 200, body = Vec<LogPattern>)))]
+pub async fn logs(State(api): Shared, Path(name): Path<String>) -> Result<Json<Vec<LogPattern>>> {
+    api.require_service(&name)?;
+    let logs = api.daemon.logs.clone();
+    api.read(move |_| Ok(logs.patterns(&name))).await.map(Json)
+}
+
+/// A service's latest 200 changes in the range, newest first.
+#[utoipa::path(get, path = "/services/{name}/changes", params(("name" = String, Path), Range), responses((status = 200, body = Vec<ChangeEffect>)))]
+pub async fn changes(
+    State(api): Shared,
+    Path(name): Path<String>,
+    Query(range): Query<Range>,
+) -> Result<Json<Vec<ChangeEffect>>> {
+    let (from, to) = range.bounds()?;
+    api.read(move |store| store.changes(Some(&name), from, to))
         .await
         .map(Json)
 }

@@ -1,14 +1,15 @@
 //! Reading incidents. Those in memory are newer than their rows, and take their place.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
 
 use super::error::{Error, Result};
-use super::model::LearningReport;
+use super::model::{LearningReport, Range};
 use super::{Api, Shared};
-use sre_model::Incident;
+use sre_model::{Incident, Report};
 use sre_store::IncidentFilter;
 
 const DEFAULT_PAGE: usize = 200;
@@ -65,10 +66,29 @@ pub async fn incidents(
     api.incidents(filter).await.map(Json)
 }
 
-/// One incident.
+/// One incident, with its log patterns.
 #[utoipa::path(get, path = "/incidents/{id}", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
 pub async fn incident(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
-    api.incident(id).await.map(Json)
+    Ok(Json(Incident {
+        logs: api.daemon.logs.of_incident(id),
+        ..api.incident(id).await?
+    }))
+}
+
+/// What was done or would have been, and which remedies have earned `auto`. The default is the last week.
+#[utoipa::path(get, path = "/report", params(Range), responses((status = 200, body = Report)))]
+pub async fn report(State(api): Shared, Query(range): Query<Range>) -> Result<Json<Report>> {
+    let (from, to) = range.bounds_or(Duration::from_hours(7 * 24))?;
+    api.daemon.sync().await;
+    let incidents = api
+        .read(move |store| store.incidents_between(from, to))
+        .await?;
+    let inventory = api.daemon.view().inventory;
+    Ok(Json(sre_control::report(
+        &incidents,
+        (from, to),
+        |name, action| inventory.mode_for(name, action),
+    )))
 }
 
 /// What the daemon has learned.

@@ -1,5 +1,6 @@
 //! The HTTP API, and the dashboard's files.
 
+mod agents;
 mod ask;
 mod bodies;
 mod chaos;
@@ -55,13 +56,17 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(data::series))
         .routes(routes!(data::signals))
         .routes(routes!(data::service_routes))
+        .routes(routes!(data::logs))
+        .routes(routes!(data::changes))
         .routes(routes!(data::sql))
         .routes(routes!(data::snapshot))
         .routes(routes!(incidents::incidents))
         .routes(routes!(incidents::incident))
         .routes(routes!(incidents::learning))
+        .routes(routes!(incidents::report))
         .routes(routes!(operator::approve))
         .routes(routes!(operator::reject))
+        .routes(routes!(operator::propose))
         .routes(routes!(operator::retry))
         .routes(routes!(operator::correct))
         .routes(routes!(operator::pause))
@@ -70,6 +75,8 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(operator::end_silence))
         .routes(routes!(operator::deployed))
         .routes(routes!(ask::query))
+        .routes(routes!(agents::tool))
+        .routes(routes!(agents::serve_mcp))
         .routes(routes!(chaos::break_it))
         .routes(routes!(data::ingest))
         .routes(routes!(data::ingest_for))

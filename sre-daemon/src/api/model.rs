@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_model::{KChange, RemedyRecord, Verdict};
+use sre_model::{Action, KChange, Lookup, RemedyRecord, Verdict};
 use sre_store::{Recurrence, SqlFormat};
 use utoipa::{IntoParams, ToSchema};
 
@@ -21,7 +21,7 @@ pub struct Liveness {
     pub failing_receivers: Vec<FailingReceiver>,
 }
 
-/// A range of time. The default is the last 15 minutes.
+/// A range of time. The default is the last 15 minutes, unless the route says otherwise.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Range {
@@ -36,6 +36,14 @@ pub struct Range {
 pub struct Correction {
     pub verdict: Option<Verdict>,
     pub root_cause: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewProposal {
+    pub action: Action,
+    /// For the action `runbook`.
+    pub runbook: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -68,6 +76,9 @@ pub struct Reply {
     pub answer: String,
     /// None when the answer is the daemon's own summary.
     pub model: Option<String>,
+    /// What the model looked up.
+    #[serde(default)]
+    pub steps: Vec<Lookup>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 
 use super::error::{Error, Result};
-use super::model::{Correction, NewSilence};
+use super::model::{Correction, NewProposal, NewSilence};
 use super::{Api, Shared};
 use crate::engine::View;
 use sre_control::Command;
@@ -21,7 +21,11 @@ impl Api {
         Ok(self.daemon.command(command).await??)
     }
 
-    async fn change_incident(&self, id: u64, command: Command) -> Result<Json<Incident>> {
+    pub(super) async fn change_incident(
+        &self,
+        id: u64,
+        command: Command,
+    ) -> Result<Json<Incident>> {
         self.incident(id).await?;
         self.command(command).await?;
         self.incident(id).await.map(Json)
@@ -46,6 +50,17 @@ pub async fn reject(
     Query(seen): Query<Seen>,
 ) -> Result<Json<Incident>> {
     api.change_incident(id, Command::Reject(id, seen)).await
+}
+
+/// Makes one of the root cause's remedies the proposal, whatever the evidence says. It waits for approval.
+#[utoipa::path(post, path = "/incidents/{id}/propose", params(("id" = u64, Path)), request_body = NewProposal, responses((status = 200, body = Incident)))]
+pub async fn propose(
+    State(api): Shared,
+    Path(id): Path<u64>,
+    Json(proposal): Json<NewProposal>,
+) -> Result<Json<Incident>> {
+    api.change_incident(id, Command::Propose(id, proposal.action, proposal.runbook))
+        .await
 }
 
 /// Opens a new incident for an unresolved one whose fault is still there.

@@ -3,16 +3,22 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use nix::unistd::{AccessFlags, access};
-use sre_model::Action;
+use sre_model::{Action, Consultation};
 
-use crate::config::{self, Config, Restart, Service};
+use crate::config::{self, Config, Llm, Restart, Service};
 use crate::executors::owned::user_named;
 use crate::inventory::Providers;
+use crate::llm::prompt::Prompt;
+use crate::llm::{Choices, Model};
 use crate::outbound;
 use crate::sources::capture_settings;
+
+/// Ample for a model that has to be loaded first, or that thinks.
+const MODEL_TIME: Duration = Duration::from_mins(3);
 
 type Finding = (String, anyhow::Result<String>);
 
@@ -47,7 +53,7 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
         )
     }));
     for service in inventory.services() {
-        if let Some(trouble) = &service.trouble {
+        if let Some(trouble) = &service.found.trouble {
             findings.push((
                 service.name.clone(),
                 Err(anyhow::Error::msg(trouble.clone())),
@@ -69,6 +75,9 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
                 health(&url, service, config).await,
             ));
         }
+    }
+    if let Some(llm) = &config.llm {
+        findings.push(("model".into(), model(llm).await));
     }
     for (name, result) in &findings {
         match result {
@@ -142,7 +151,7 @@ fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> 
 }
 
 async fn health(url: &str, service: &Service, config: &Config) -> anyhow::Result<String> {
-    let response = outbound::client()
+    let response = outbound::at_socket(outbound::client(), service.socket_file())
         .no_proxy()
         .danger_accept_invalid_certs(service.url.is_none())
         .timeout(config.poll.timeout)
@@ -158,4 +167,28 @@ async fn health(url: &str, service: &Service, config: &Config) -> anyhow::Result
         Ok(status) => bail!("it answers {status}; mend the service, or correct `health`"),
         Err(why) => bail!("{why}; start the service, or correct its address"),
     }
+}
+
+async fn model(settings: &Llm) -> anyhow::Result<String> {
+    let model = Model::new(&Llm {
+        deadline: MODEL_TIME,
+        ..settings.clone()
+    })?;
+    let prompt = Prompt {
+        system: r#"Reply with one JSON object: {"root_cause": "db", "action": "alert", "confidence": 0 to 1, "reasoning": one sentence}."#.into(),
+        user: "The service web fails because it waits for the service db.".into(),
+    };
+    let Consultation { error, seconds, .. } = model
+        .diagnose(&prompt, &Choices(vec!["web".into(), "db".into()]), None)
+        .await;
+    if let Some(why) = error {
+        bail!("{why}; correct [llm], or try another `output`");
+    }
+    // A real prompt is many times as long.
+    let needed = (seconds * 2.0).ceil();
+    ensure!(
+        needed <= settings.deadline.as_secs_f64(),
+        "it took {seconds:.1} s over a short question; set llm.deadline = \"{needed}s\". Ollama unloads a model that is idle, unless it has OLLAMA_KEEP_ALIVE=-1"
+    );
+    Ok(format!("{} answers in {seconds:.1} s", settings.model))
 }

@@ -4,13 +4,15 @@ mod check;
 mod client;
 mod data;
 mod init;
+mod mcp;
 mod operate;
+mod period;
 mod report;
 mod serve;
 mod top;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -23,7 +25,7 @@ const DEFAULT_CONFIG: &str = "/etc/sre-daemon/config.toml";
 #[derive(Parser)]
 #[command(name = "sre-daemon", version)]
 struct Cli {
-    /// The configuration file
+    /// The configuration file. Without the default one, the daemon discovers services and only observes
     #[arg(
         long,
         short,
@@ -51,10 +53,14 @@ enum Invocation {
     Top(top::TopArgs),
     /// List the latest incidents, or show one
     Incidents(report::IncidentsArgs),
+    /// Show what was done or would have been in a period, and which remedies have earned `auto`
+    Report(period::ReportArgs),
     #[command(flatten)]
     Operate(operate::Verb),
     /// Run one SELECT, whether the daemon is running or not
     Sql(data::SqlArgs),
+    /// Serve the read-only tools by MCP on standard input and output
+    Mcp,
     /// Write a consistent copy of the database
     Snapshot { file: PathBuf },
     /// List the incidents that exported history would have opened
@@ -99,7 +105,12 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
-    let config = || Config::load(&cli.config);
+    let is_bare =
+        cli.config == Path::new(DEFAULT_CONFIG) && cli.config.try_exists().is_ok_and(|it| !it);
+    let config = || match is_bare {
+        true => Ok(Config::of_bare_host(&cli.config)),
+        false => Config::load(&cli.config),
+    };
     match cli.command {
         Invocation::Init(args) => init::run(&args, &cli.config, out)?,
         Invocation::Top(args) => block_on(top::run(&args, &config()?, out))?,
@@ -110,8 +121,10 @@ fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Invocation::Check => return block_on(check::run(&config()?, out)),
         Invocation::Status(args) => block_on(report::status(&args, &config()?, out))?,
         Invocation::Incidents(args) => block_on(report::incidents(&args, &config()?, out))?,
+        Invocation::Report(args) => block_on(period::run(&args, &config()?, out))?,
         Invocation::Operate(verb) => return block_on(operate::run(verb, &config()?, out)),
         Invocation::Sql(args) => block_on(data::sql(&args, &config()?, out))?,
+        Invocation::Mcp => block_on(mcp::serve(config()?))?,
         Invocation::Snapshot { file } => block_on(data::snapshot(&file, &config()?))?,
         Invocation::Replay(args) => sre_backtest::replay(args, &data::parquet_as_csv, out)?,
         Invocation::Diagnose(args) => sre_backtest::diagnose(args, &data::parquet_as_csv, out)?,

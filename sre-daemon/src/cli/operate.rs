@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::client::Client;
-use crate::api::model::{Correction, NewSilence, Question, Reply};
+use crate::api::model::{Correction, NewProposal, NewSilence, Question, Reply};
 use crate::config::Config;
 use sre_model::{Action, Incident, Silence, Verdict};
 use sre_store::output::printable;
@@ -21,6 +21,9 @@ pub struct SeenArgs {
     /// Only if the proposal is for this service
     #[arg(long)]
     service: Option<String>,
+    /// Only if the proposal is this runbook
+    #[arg(long)]
+    runbook: Option<String>,
 }
 
 fn actions() -> impl TypedValueParser<Value = Action> {
@@ -46,6 +49,14 @@ pub enum Verb {
         id: u64,
         #[command(flatten)]
         seen: SeenArgs,
+    },
+    /// Propose one of the root cause's remedies for an open incident, to be approved
+    Propose {
+        id: u64,
+        #[arg(value_parser = actions())]
+        action: Action,
+        /// For the action `runbook`
+        runbook: Option<String>,
     },
     /// Try again on an unresolved incident whose fault is still there
     Retry { id: u64 },
@@ -75,7 +86,7 @@ pub enum Verb {
     },
     /// End a silence early
     Unsilence { id: u64 },
-    /// Ask a plain question about the present state and past incidents
+    /// Ask a plain question about the services, their history and their incidents
     Ask {
         #[arg(required = true)]
         question: Vec<String>,
@@ -116,6 +127,22 @@ pub async fn run(verb: Verb, config: &Config, out: &mut dyn Write) -> anyhow::Re
             )
             .await?
         }
+        Verb::Propose {
+            id,
+            action,
+            runbook,
+        } => {
+            let proposed = client
+                .post(
+                    &format!("/incidents/{id}/propose"),
+                    &NewProposal { action, runbook },
+                )
+                .await?;
+            format!(
+                "Incident {id}. {}.",
+                proposed.json::<Incident>().await?.status
+            )
+        }
         Verb::Retry { id } => on_incident(id, "retry", None).await?,
         Verb::Correct {
             id,
@@ -145,7 +172,7 @@ pub async fn run(verb: Verb, config: &Config, out: &mut dyn Write) -> anyhow::Re
             .await
             .map(|_| format!("Silence {id} has ended."))?,
         Verb::Ask { question } => {
-            client
+            let reply: Reply = client
                 .post(
                     "/query",
                     &Question {
@@ -153,9 +180,13 @@ pub async fn run(verb: Verb, config: &Config, out: &mut dyn Write) -> anyhow::Re
                     },
                 )
                 .await?
-                .json::<Reply>()
-                .await?
-                .answer
+                .json()
+                .await?;
+            let steps = reply
+                .steps
+                .iter()
+                .map(|it| format!("\n  looked up: {} {}", it.tool, it.arguments));
+            reply.answer.clone() + &String::from_iter(steps)
         }
         Verb::Silence {
             service,

@@ -7,6 +7,7 @@ use anyhow::Context;
 use super::client::Client;
 use super::data::Source;
 use crate::config::Config;
+use crate::logs::Logs;
 use crate::status::{Overview, ServiceStatus};
 use sre_control::postmortem;
 use sre_model::{Incident, name_of};
@@ -41,6 +42,8 @@ fn remarks(service: &ServiceStatus) -> String {
             .map(|rate| format!("limited to {rate}/s")),
         service.silenced.then(|| "silenced".into()),
         service.warning.clone(),
+        service.shortage.as_ref().map(ToString::to_string),
+        service.hidden.clone(),
     ];
     remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
@@ -164,9 +167,12 @@ pub async fn incidents(
     let source = Source::open(config).await?;
     let text = if let Some(id) = args.id {
         let incident = match source {
-            Source::Stopped(store) => store
-                .incident(id)?
-                .with_context(|| format!("there is no incident {id}"))?,
+            Source::Stopped(store) => Incident {
+                logs: Logs::stopped(&config.data_dir).of_incident(id),
+                ..store
+                    .incident(id)?
+                    .with_context(|| format!("there is no incident {id}"))?
+            },
             Source::Running(client) => client.get(&format!("/incidents/{id}")).await?,
         };
         if args.json {

@@ -23,7 +23,7 @@ enum LogFormat {
 }
 
 pub fn daemon(args: &RunArgs, config: Config) -> anyhow::Result<()> {
-    sre_store::require_trusted(&config.path)?;
+    config.require_trusted()?;
     prepare(args.log_format)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
@@ -42,7 +42,7 @@ pub fn gateway(settings: &str) -> anyhow::Result<()> {
 }
 
 pub async fn stop_owned(config: &Config) -> anyhow::Result<()> {
-    sre_store::require_trusted(&config.path)?;
+    config.require_trusted()?;
     sre_store::require_trusted(&config.data_dir)?;
     let stopped = sre_store::Store::open_stopped(&config.data_dir, &config.store)?;
     anyhow::ensure!(

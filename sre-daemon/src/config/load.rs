@@ -56,6 +56,14 @@ impl Config {
         Ok(config)
     }
 
+    /// Root runs the commands of a file only if no other user can change it.
+    pub fn require_trusted(&self) -> anyhow::Result<()> {
+        match self.path.exists() {
+            true => sre_store::require_trusted(&self.path),
+            false => Ok(()),
+        }
+    }
+
     /// Relative paths start here, and commands run here.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new("/"))

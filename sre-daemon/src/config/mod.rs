@@ -2,11 +2,14 @@
 
 mod detect;
 mod load;
+mod model;
+mod protocol;
+mod remedies;
 mod service;
 mod validate;
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -15,9 +18,13 @@ use sre_model::{Mode, Recurring};
 use sre_store::Storage;
 
 pub use detect::Detect;
-pub use service::{
-    Chaos, Check, Content, Gateway, Protocol, Restart, Run, Scrape, Service, Shift, reachable,
-};
+pub use model::{Llm, Mcp, Output};
+pub use protocol::Protocol;
+pub use remedies::{Balancer, Gateway, Nginx, Restart, Rollback, Run, Runbook, Shift};
+pub use service::{Chaos, Check, Content, Pool, Scrape, Service, reachable};
+pub use validate::MAX_SERVICES;
+
+pub const SYSTEM_DATA_DIR: &str = "/var/lib/sre-daemon";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,12 +44,17 @@ pub struct Config {
     pub allowed_hosts: Vec<String>,
     /// The eBPF probe.
     pub probe: ProbeSettings,
+    /// Finds services by itself, inside `probe.cgroup`. It is on with this table, or with the probe
+    /// and no `[[service]]`.
+    pub discover: Option<Discover>,
     /// Polls of `health`, `checks` and `scrape`.
     pub poll: Polling,
     /// The detector's settings for all services.
     pub detect: Detect,
     /// A model behind an OpenAI-compatible API. The daemon needs none.
     pub llm: Option<Llm>,
+    /// What an agent may do through MCP, beside reading.
+    pub mcp: Mcp,
     /// The limits on actions.
     pub policy: Policy,
     /// What closed incidents change.
@@ -77,9 +89,11 @@ impl Default for Config {
             public_demo: false,
             allowed_hosts: Vec::new(),
             probe: ProbeSettings::default(),
+            discover: None,
             poll: Polling::default(),
             detect: Detect::default(),
             llm: None,
+            mcp: Mcp::default(),
             policy: Policy::default(),
             learning: Learning::default(),
             store: Storage::default(),
@@ -94,6 +108,31 @@ impl Default for Config {
 }
 
 impl Config {
+    /// For a host with no configuration file.
+    pub fn of_bare_host(path: &Path) -> Self {
+        Self {
+            path: path.into(),
+            data_dir: SYSTEM_DATA_DIR.into(),
+            mode: Mode::Observe,
+            ..Self::default()
+        }
+    }
+
+    pub fn discovers(&self) -> bool {
+        self.discover.is_some() || self.services.is_empty() && self.probe.enabled
+    }
+
+    /// As other hosts and notices know this one.
+    pub fn host(&self) -> String {
+        let own = || {
+            nix::unistd::gethostname()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
+        own()
+    }
+
     /// The variables that hold secrets for the daemon alone.
     pub fn own_secrets(&self) -> impl Iterator<Item = &str> {
         let uses_render = self
@@ -109,6 +148,13 @@ impl Config {
                     .filter_map(|receiver| receiver.url_env.as_ref()),
             )
             .map(String::as_str)
+    }
+
+    /// Of a process that the daemon starts.
+    pub fn run_file(&self, service: &str, ending: &str) -> PathBuf {
+        self.data_dir
+            .join("run")
+            .join(format!("{service}.{ending}"))
     }
 
     pub fn gateway_dir(&self, name: &str) -> PathBuf {
@@ -137,6 +183,13 @@ impl Default for ProbeSettings {
     }
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Discover {
+    /// Names of services, units or programs to leave out. `*` stands for any text.
+    pub ignore: Vec<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Polling {
@@ -157,35 +210,12 @@ impl Default for Polling {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Llm {
-    /// The API's URL, up to `/chat/completions`.
-    pub base_url: String,
-    /// The model's name at that server.
-    pub model: String,
-    /// The variable that holds the API key.
-    pub api_key_env: Option<String>,
-    /// How the model is held to the answer's shape.
-    #[serde(default)]
-    pub output: Output,
-    /// For one question, retries included.
-    #[serde(default = "seconds::<10>", with = "humantime_serde")]
-    pub deadline: Duration,
-}
-
 fn seconds<const N: u64>() -> Duration {
     Duration::from_secs(N)
 }
 
-/// How the model is held to the answer's shape.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Output {
-    #[default]
-    JsonSchema,
-    JsonObject,
-    Prompt,
+fn yes() -> bool {
+    true
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

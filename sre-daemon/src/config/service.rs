@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use sre_capture::Address;
 use sre_model::{Action, Mode, Role};
-use utoipa::ToSchema;
 
-use super::Detect;
+use super::{Balancer, Detect, Gateway, Protocol, Restart, Rollback, Run, Runbook, Shift};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
     /// Up to 100 letters, digits and `-_.@`.
@@ -22,23 +21,28 @@ pub struct Service {
     pub address: Option<Address>,
     /// The network namespace of `address`, such as `/run/netns/shop`. Polls then need a `url`.
     pub netns: Option<PathBuf>,
-    /// In place of `address`: the systemd unit in which it listens.
+    /// In place of `address`: the systemd unit in which it runs.
     pub unit: Option<String>,
     /// In place of `address`: its container, by name or by at least 12 digits of the id.
     pub container: Option<String>,
     /// Which of the unit's or container's ports is meant, if it has several. For a container, the
     /// port inside.
     pub port: Option<u16>,
-    /// Why it can't be found or polled at present.
+    /// For a worker, which listens nowhere: the file that holds its process id.
+    pub pidfile: Option<PathBuf>,
     #[serde(skip)]
-    pub trouble: Option<String>,
+    pub found: Found,
     /// The base URL for polls, if not `address`.
     pub url: Option<String>,
-    /// What it speaks.
-    #[serde(default)]
-    pub protocol: Protocol,
+    /// What it speaks. The default is what discovery finds, or else `http`.
+    pub protocol: Option<Protocol>,
     /// The path to poll. Without one, it is unreachable when its listener vanishes.
     pub health: Option<String>,
+    /// A command that ends with 0 while it is well. It runs as often as a poll.
+    pub health_command: Option<Vec<String>>,
+    /// Whether a store or FastCGI server with no other check is pinged in its own protocol.
+    #[serde(default = "super::yes")]
+    pub ping: bool,
     /// What the health reply must hold.
     #[serde(default)]
     pub degraded: Content,
@@ -62,19 +66,36 @@ pub struct Service {
     /// Files, folders and links whose change is a deploy. A folder changes as its entries come and go.
     #[serde(default)]
     pub watch_files: Vec<PathBuf>,
+    /// Its log files. `*` stands for any text. Its unit's, its container's and its own output need no entry.
+    #[serde(default)]
+    pub logs: Vec<PathBuf>,
     /// Its changes to the keys of `[detect]`.
     #[serde(default)]
     pub detect: Detect,
     /// In place of the top level's `mode`.
     pub mode: Option<Mode>,
-    /// The remedies allowed. The default is all, or none for `redis`, `postgres`, `mysql` and
-    /// `mongodb`. `alert` and `monitor` are always allowed.
+    /// For single remedies, in place of `mode`: `{ reload = "auto" }`.
+    #[serde(default)]
+    pub modes: BTreeMap<Action, Mode>,
+    /// The remedies allowed. The default is all. Where `protocol` is `redis`, `postgres`, `mysql` or
+    /// `mongodb`, it is only `reload`, `rollback` and `runbook`. `alert` and `monitor` are always allowed.
     pub actions: Option<Vec<Action>>,
     /// How to restart it: by a command, a unit's name, or a service's id on Render.
     pub restart: Option<Restart>,
     /// `{ command = [...] }` or `{ systemd = "UNIT" }`: replaces its workers, and is tried before a restart.
-    #[serde(default, deserialize_with = "reload")]
+    #[serde(default, deserialize_with = "super::remedies::reload")]
     pub reload: Option<Vec<String>>,
+    /// Takes back a change that has broken it.
+    pub rollback: Option<Rollback>,
+    /// Your own remedy.
+    #[serde(default, rename = "runbook")]
+    pub runbooks: Vec<Runbook>,
+    /// Allows a restart before a leak of memory or descriptors reaches its limit.
+    #[serde(default)]
+    pub planned_restart: bool,
+    /// Lets the daemon drain replicas and shed load through this service: `{ haproxy = "SOCKET" }` or
+    /// `{ nginx = { file = "FILE" } }`, with `test` and `reload` if those are not `nginx -t` and `nginx -s reload`.
+    pub balancer: Option<Balancer>,
     /// In place of `policy.grace`.
     #[serde(default, with = "humantime_serde")]
     pub grace: Option<Duration>,
@@ -90,26 +111,38 @@ pub struct Service {
     pub chaos: Option<Chaos>,
 }
 
+/// What the inventory's providers know of a service, beside its `address` and `netns`.
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    /// No `[[service]]` table speaks of it.
+    pub only_discovered: bool,
+    /// What discovery calls it, if that has seen it.
+    pub discovered_as: Option<String>,
+    /// Its `address` is a provider's, and may change.
+    pub moves: bool,
+    pub further_addresses: Vec<Address>,
+    pub protocol: Option<Protocol>,
+    /// Its main processes, oldest first. None if no provider follows them.
+    pub pids: Option<Vec<u32>>,
+    /// As its `balancer` has them.
+    pub pools: Vec<Pool>,
+    pub upstreams: Vec<String>,
+    pub can_limit: bool,
+    /// Why it can't be found or polled at present.
+    pub trouble: Option<String>,
+}
+
+/// Replicas in a balancer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pool {
+    pub name: String,
+    /// Each service, with what the balancer calls it.
+    pub members: Vec<(String, String)>,
+}
+
 fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Address>, D::Error> {
     let parsed = String::deserialize(input)?.parse();
     parsed.map(Some).map_err(serde::de::Error::custom)
-}
-
-/// Either way it is a command.
-fn reload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
-    match Restart::deserialize(input)? {
-        Restart::Command(words) if words.first().is_some_and(|it| !it.is_empty()) => {
-            Ok(Some(words))
-        }
-        Restart::Systemd(unit) if !unit.is_empty() && !unit.contains(['*', '?', '[']) => Ok(Some(
-            ["systemctl", "reload", "--", &unit]
-                .map(String::from)
-                .into(),
-        )),
-        _ => Err(serde::de::Error::custom(
-            "`reload` takes a command, or one systemd unit",
-        )),
-    }
 }
 
 fn default_max_routes() -> usize {
@@ -117,11 +150,51 @@ fn default_max_routes() -> usize {
 }
 
 impl Service {
+    /// It is granted nothing, and is sent nothing.
+    pub fn discovered(name: String) -> Self {
+        Self {
+            name,
+            max_routes: default_max_routes(),
+            actions: Some(Vec::new()),
+            found: Found {
+                only_discovered: true,
+                ..Found::default()
+            },
+            ..Self::default()
+        }
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.protocol.or(self.found.protocol).unwrap_or_default()
+    }
+
+    /// A web server that was merely found may speak TLS, FastCGI or anything that it passes on.
+    pub fn wire_protocol(&self) -> Protocol {
+        match (self.protocol, self.found.protocol) {
+            (None, Some(Protocol::Http)) if self.found.moves => Protocol::Auto,
+            _ => self.protocol(),
+        }
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
+        self.address.iter().chain(&self.found.further_addresses)
+    }
+
+    /// Whether the configuration says where it is.
+    pub fn has_place(&self) -> bool {
+        self.address.is_some()
+            || self.url.is_some()
+            || self.pidfile.is_some()
+            || self.is_followed()
+            || self.is_owned()
+    }
+
     pub fn allows(&self, action: Action) -> bool {
         match (&self.actions, action) {
             (_, Action::Alert | Action::Monitor) => true,
             (Some(listed), _) => listed.contains(&action),
-            (None, _) => self.role() != Role::Store,
+            (None, Action::Reload | Action::Rollback | Action::Runbook) => true,
+            (None, _) => !self.protocol.is_some_and(Protocol::is_of_a_store),
         }
     }
 
@@ -138,7 +211,7 @@ impl Service {
     /// Whether this is the service that `old` was. A poll that is gone could never prove well again.
     pub fn carries_on(&self, old: &Self) -> bool {
         let naming = |it: &Self| {
-            let address = it.address.clone().filter(|_| !it.is_followed());
+            let address = it.address.clone().filter(|_| !it.found.moves);
             (address, it.port, it.unit.clone(), it.container.clone())
         };
         let keeps = |path| self.polled_paths().any(|kept| kept == path);
@@ -147,13 +220,17 @@ impl Service {
 
     /// As far as the configuration tells. Its program may tell better.
     pub fn role(&self) -> Role {
-        match self.protocol {
-            _ if self.gateway.is_some() => Role::Proxy,
-            Protocol::Postgres | Protocol::Redis | Protocol::Mysql | Protocol::Mongodb => {
-                Role::Store
-            }
+        match self.protocol() {
+            _ if self.gateway.is_some() || self.balancer.is_some() => Role::Proxy,
+            Protocol::Postgres | Protocol::Mysql | Protocol::Mongodb => Role::Database,
+            protocol if protocol.is_of_a_store() => Role::Store,
             _ => Role::Application,
         }
+    }
+
+    /// Whether a poll or a command says if it is well.
+    pub fn is_checked(&self) -> bool {
+        self.polled_paths().next().is_some() || self.health_command.is_some()
     }
 
     pub fn polled_paths(&self) -> impl Iterator<Item = &String> {
@@ -165,11 +242,19 @@ impl Service {
     pub fn upstreams(&self) -> &[String] {
         self.gateway
             .as_ref()
-            .map_or(&[], |gateway| &gateway.upstreams)
+            .map_or(&self.found.upstreams, |gateway| &gateway.upstreams)
     }
 
     pub fn tcp_address(&self) -> Option<SocketAddr> {
         self.address.as_ref()?.tcp()
+    }
+
+    /// Set if polls go to a Unix socket.
+    pub fn socket_file(&self) -> Option<&Path> {
+        match &self.address {
+            Some(Address::Unix(path)) if self.url.is_none() && path.is_absolute() => Some(path),
+            _ => None,
+        }
     }
 
     /// The address to connect to: loopback stands in for a wildcard.
@@ -178,13 +263,14 @@ impl Service {
     }
 
     pub fn url_of(&self, path: &str) -> Option<String> {
-        let scheme = if self.protocol == Protocol::Https {
+        let scheme = if self.protocol() == Protocol::Https {
             "https"
         } else {
             "http"
         };
         match &self.url {
             Some(base) => Some(format!("{}{path}", base.trim_end_matches('/'))),
+            None if self.socket_file().is_some() => Some(format!("{scheme}://localhost{path}")),
             // From here, its address would reach a stranger.
             None if self.netns.is_some() => None,
             None => Some(format!("{scheme}://{}{path}", self.reachable_address()?)),
@@ -197,39 +283,6 @@ pub fn reachable(address: SocketAddr) -> SocketAddr {
         SocketAddr::V4(v4) if v4.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, v4.port()).into(),
         SocketAddr::V6(v6) if v6.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, v6.port()).into(),
         specific => specific,
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Protocol {
-    #[default]
-    Http,
-    Https,
-    Redis,
-    Postgres,
-    Mysql,
-    Fastcgi,
-    Memcached,
-    Mongodb,
-    Tcp,
-    Auto,
-}
-
-impl From<Protocol> for sre_wire::Protocol {
-    fn from(protocol: Protocol) -> Self {
-        match protocol {
-            Protocol::Http => Self::Http,
-            Protocol::Https => Self::Https,
-            Protocol::Redis => Self::Redis,
-            Protocol::Postgres => Self::Postgres,
-            Protocol::Mysql => Self::Mysql,
-            Protocol::Fastcgi => Self::FastCgi,
-            Protocol::Memcached => Self::Memcached,
-            Protocol::Mongodb => Self::MongoDb,
-            Protocol::Tcp => Self::Tcp,
-            Protocol::Auto => Self::Auto,
-        }
     }
 }
 
@@ -277,53 +330,6 @@ impl Default for Scrape {
             status_label: "http_response_status_code".into(),
         }
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Restart {
-    Command(Vec<String>),
-    Systemd(String),
-    Render(String),
-}
-
-/// A process that the daemon starts, and respawns to restart it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Run {
-    /// The program and its arguments.
-    pub command: Vec<String>,
-    /// Whom it runs as. The default is the daemon's user.
-    pub user: Option<String>,
-    /// Its working directory.
-    pub dir: Option<PathBuf>,
-    /// Variables to set.
-    #[serde(default)]
-    pub env: BTreeMap<String, String>,
-    /// Variables of the daemon's to hand on. It gets no others but `PATH`.
-    #[serde(default)]
-    pub pass_env: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Gateway {
-    /// The services that share its traffic.
-    pub upstreams: Vec<String>,
-    /// Whom it runs as. The default is the daemon's user.
-    pub user: Option<String>,
-    /// Requests a second to let through in an overload. The default follows the usual rate.
-    pub shed_to: Option<u32>,
-}
-
-/// Commands that take a replica out of the user's own balancer, and put it back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Shift {
-    /// Takes this replica out of the balancer.
-    pub away: Vec<String>,
-    /// Puts it back.
-    pub back: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

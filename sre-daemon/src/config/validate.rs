@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Config, Detect, Restart, Service};
 
-const MAX_SERVICES: usize = 1000;
+pub const MAX_SERVICES: usize = 1000;
 const LONGEST_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
 
 pub struct Problem {
@@ -63,6 +63,12 @@ pub fn check(config: &Config) -> Checked {
     if let Some(llm) = &config.llm {
         url("llm.base_url", &llm.base_url)?;
         duration("llm.deadline", llm.deadline, 100)?;
+        duration("llm.max_time", llm.max_time, 0)?;
+        demand(
+            llm.max_calls <= 30,
+            "llm.max_calls",
+            "give a number of lookups up to 30",
+        )?;
     }
     if let Some(host) = &config.store.archive_host {
         name("store.archive_host", host)?;
@@ -109,11 +115,12 @@ fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String
         service.address.is_some() || service.netns.is_some(),
         service.unit.is_some(),
         service.container.is_some(),
+        service.pidfile.is_some(),
     ];
     demand(
         places.iter().filter(|&&given| given).count() <= 1,
         key("name"),
-        "give only one of `address` (with its `netns`), `unit` and `container`",
+        "give only one of `address` (with its `netns`), `unit`, `container` and `pidfile`",
     )?;
     demand(
         service.port.is_none() || service.is_followed(),
@@ -160,7 +167,9 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
             format!("`{path}` is not a path; begin it with /"),
         )?;
         demand(
-            service.url_of(path).is_some() || service.is_followed(),
+            service.url_of(path).is_some()
+                || service.is_followed()
+                || config.discovers() && !service.has_place(),
             key(field),
             "the daemon has nowhere to poll; add a `url`, or an `address` in the daemon's own namespace",
         )?;
@@ -178,6 +187,14 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         key("max_routes"),
         "give a number from 1 to 1000",
     )?;
+    for pattern in &service.logs {
+        let is_pattern = glob::Pattern::new(&pattern.to_string_lossy()).is_ok();
+        demand(
+            is_pattern,
+            key("logs"),
+            format!("{pattern:?} is no pattern; use `*` for any text"),
+        )?;
+    }
     detect(&key("detect"), &service.detect)
 }
 
@@ -199,6 +216,32 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
             "the command is empty; name a program, then its arguments",
         )
     };
+    (service.health_command.iter()).try_for_each(|words| command("health_command", words))?;
+    (service.rollback.iter()).try_for_each(|it| command("rollback", &it.command))?;
+    for (index, runbook) in service.runbooks.iter().enumerate() {
+        let field = |name: &str| format!("runbook.{index}.{name}");
+        name(&key(&field("name")), &runbook.name)?;
+        let is_first = service.runbooks[..index]
+            .iter()
+            .all(|it| it.name != runbook.name);
+        demand(
+            is_first,
+            key(&field("name")),
+            format!("`{}` is used twice; choose another name", runbook.name),
+        )?;
+        demand(
+            !runbook.when.is_empty(),
+            key(&field("when")),
+            "list at least one kind of cause, such as \"disk_full\"",
+        )?;
+        command(&field("command"), &runbook.command)?;
+        (runbook.undo.iter()).try_for_each(|words| command(&field("undo"), words))?;
+    }
+    demand(
+        service.balancer.is_none() || service.gateway.is_none(),
+        key("balancer"),
+        "give only one of `balancer` and `gateway`",
+    )?;
     match &service.restart {
         Some(Restart::Command(words)) => command("restart", words)?,
         Some(Restart::Render(id)) => name(&key("restart"), id)?,
@@ -323,7 +366,7 @@ fn is_replica(config: &Config, service: &Service, other: &Service) -> bool {
 
 fn known(config: &Config, key: &str, name: &str) -> Checked {
     demand(
-        written(config, name).is_some(),
+        written(config, name).is_some() || config.discovers(),
         key,
         format!("no service is called `{name}`; correct the name, or add a [[service]] for it"),
     )

@@ -7,7 +7,7 @@ use sre_detect::{Monitor, Period, Settings};
 use sre_model::{Now, between};
 use sre_store::Store;
 
-use crate::executors::can_run;
+use crate::executors::means;
 use crate::inventory::Inventory;
 
 /// The stored name is that of the first release.
@@ -28,7 +28,7 @@ impl Decider {
         let mut decider = Self {
             monitor: Monitor::default(),
             control: Control::restore(
-                inventory.rules(can_run),
+                inventory.rules(means),
                 saved,
                 store.cases()?,
                 incidents,

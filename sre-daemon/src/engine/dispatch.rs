@@ -1,19 +1,24 @@
 //! Carries out the policy's effects. All that takes time runs in a task, and comes back as an input.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use sre_control::{Effect, Input, ModelQuestion};
-use sre_model::{Failure, Incident, Order};
+use sre_control::{Control, Effect, Input, ModelQuestion};
+use sre_model::{Action, Failure, Incident, Occasion, Order, ServiceSnapshot};
 use sre_store::Record;
 
 use super::decider::STATE_KEY;
 use super::handle::{Commons, Message};
 use super::wiring::Wiring;
-use crate::executors::{Executor, Target};
+use crate::config::Restart;
+use crate::executors::{Executor, Target, dependents};
 use crate::inventory::Inventory;
-use crate::llm::{Errand, prompt};
-use crate::sources::Sampler;
-use crate::status::ServiceStatus;
+use crate::llm::{Errand, figures, prompt};
+use crate::sources::{Sampler, snapshot};
+use crate::status::Overview;
+
+/// How long the evidence may hold up the restart that destroys it.
+const SNAPSHOT_TIME: Duration = Duration::from_secs(1);
 
 pub struct Dispatch<'a> {
     pub shared: &'a Commons,
@@ -21,13 +26,14 @@ pub struct Dispatch<'a> {
     pub executor: &'a Arc<Executor>,
     pub inventory: &'a Arc<Inventory>,
     pub sampler: &'a Sampler,
+    pub control: &'a Control,
 }
 
 impl Dispatch<'_> {
     /// All changes are written together, and before any order runs.
-    pub fn carry_out(&self, effects: Vec<Effect>, services: impl Fn() -> Vec<ServiceStatus>) {
+    pub fn carry_out(&self, effects: Vec<Effect>, overview: impl Fn() -> Overview) {
         let (mut records, mut orders, mut told) = (Vec::new(), Vec::new(), false);
-        let services = std::cell::LazyCell::new(services);
+        let overview = std::cell::LazyCell::new(|| Arc::new(overview()));
         for effect in effects {
             match effect {
                 Effect::Save(incident) => records.push(Record::Incident(incident)),
@@ -39,6 +45,7 @@ impl Dispatch<'_> {
                     tracing::info!(service, "deployed");
                     records.push(Record::Deploy(self.shared.clock.now().wall, service));
                 }
+                Effect::Changed(change) => records.push(Record::Change(change)),
                 Effect::Retuned(change) => records.push(Record::KChange(change)),
                 Effect::Noted {
                     incident,
@@ -46,10 +53,13 @@ impl Dispatch<'_> {
                     text,
                 } => tracing::info!(incident, root_cause, "{text}"),
                 Effect::Tell(incident, occasion) => {
+                    if occasion == Occasion::Approval {
+                        self.name_dependents(&incident);
+                    }
                     records.extend(self.wiring.notifier.letters(&incident, occasion));
                     told = true;
                 }
-                Effect::Consult(question) => drop(self.consult(&question, &services)),
+                Effect::Consult(question) => drop(self.consult(&question, &overview)),
                 Effect::Closed(incident) => {
                     self.shared.metrics.closed(&incident);
                     self.narrate(&incident);
@@ -74,7 +84,21 @@ impl Dispatch<'_> {
             self.executor.clone(),
             self.inventory.clone(),
         );
-        let last_up = self.sampler.last_up.get(&order.target).copied();
+        let last_up = self
+            .sampler
+            .services
+            .get(&order.target)
+            .and_then(|it| it.last_up);
+        let inspection =
+            (is_attempt && order.action.is_disruptive()).then(|| self.inspect(&order.target));
+        let mut known = self
+            .control
+            .open_incidents()
+            .chain(self.control.closed_incidents().values().rev());
+        let incident = known.find(|it| order.runbook.is_some() && it.root_cause == order.target);
+        let incident = incident
+            .and_then(|it| serde_json::to_vec(it).ok())
+            .unwrap_or_default();
         let (writer, copy) = (shared.writer.clone(), order.clone());
         // In a task of its own, so that even a panic ends the attempt.
         let attempt = tokio::spawn(async move {
@@ -83,11 +107,15 @@ impl Dispatch<'_> {
                     "the action can't be written down first, since DuckDB refuses writes".into(),
                 ));
             }
+            if let Some(inspection) = inspection {
+                tokio::time::timeout(SNAPSHOT_TIME, inspection).await.ok();
+            }
             let gone = || Failure::Declined(format!("{} is no longer configured", copy.target));
             let target = Target {
                 service: inventory.service(&copy.target).ok_or_else(gone)?,
                 inventory: &inventory,
                 last_up,
+                incident: &incident,
             };
             executor.run(&copy, &target).await
         });
@@ -102,18 +130,72 @@ impl Dispatch<'_> {
         });
     }
 
-    fn consult(&self, question: &ModelQuestion, services: &[ServiceStatus]) -> Option<()> {
+    fn inspect(&self, service: &str) -> tokio::task::JoinHandle<()> {
+        let (family, sample) = (
+            self.sampler.services.get(service).map(|it| &it.family),
+            self.sampler.tick.services.get(service),
+        );
+        let (holders, shared) = (
+            family.map(|it| it.holders()).unwrap_or_default(),
+            self.shared.clone(),
+        );
+        let mut inspected = ServiceSnapshot {
+            at: shared.clock.now().wall,
+            service: service.into(),
+            processes: Vec::new(),
+            limits: family.map(|it| it.limits.clone()).unwrap_or_default(),
+            waiting: sample.and_then(|it| it.waiting),
+            oldest_wait_ms: sample.and_then(|it| it.oldest_wait_ms),
+        };
+        tokio::task::spawn_blocking(move || {
+            inspected.processes = snapshot(&holders);
+            if !inspected.processes.is_empty() {
+                shared.send(Message::Input(Input::Inspected(Box::new(inspected))));
+            }
+        })
+    }
+
+    fn name_dependents(&self, incident: &Incident) -> Option<()> {
+        let proposal = incident
+            .proposal()
+            .filter(|it| it.action == Action::Restart)?;
+        let Restart::Systemd(unit) = self.inventory.service(&proposal.service)?.restart.clone()?
+        else {
+            return None;
+        };
+        let (id, config, shared) = (
+            incident.id,
+            self.inventory.config.clone(),
+            self.shared.clone(),
+        );
+        tokio::spawn(async move {
+            shared.send(Message::Input(Input::Disturbs(
+                id,
+                dependents(&unit, &config).await,
+            )))
+        });
+        Some(())
+    }
+
+    fn consult(&self, question: &ModelQuestion, overview: &Arc<Overview>) -> Option<()> {
         let (model, shared) = (self.wiring.model.as_ref()?.0.clone(), self.shared.clone());
         let ModelQuestion {
             incident,
             possible,
             similar,
         } = question;
-        let (prompt, choices) =
-            prompt::diagnosis(incident, services, possible, &Vec::from_iter(similar));
-        let id = incident.id;
+        let (prompt, choices) = prompt::diagnosis(
+            incident,
+            &overview.services,
+            possible,
+            &Vec::from_iter(similar),
+        );
+        let (id, toolbox) = (
+            incident.id,
+            shared.toolbox(overview.clone(), model.may_read_logs()),
+        );
         tokio::spawn(async move {
-            let consultation = model.diagnose(&prompt, &choices).await;
+            let consultation = model.diagnose(&prompt, &choices, Some(&toolbox)).await;
             shared.send(Message::ModelCalled(
                 Errand::Diagnosis,
                 consultation.error.clone(),
@@ -127,15 +209,12 @@ impl Dispatch<'_> {
         let (model, shared) = (self.wiring.model.as_ref()?.0.clone(), self.shared.clone());
         let (id, prompt) = (incident.id, prompt::postmortem(incident));
         tokio::spawn(async move {
-            let prose = model.prose(&prompt).await;
+            let prose = model.inquire(&prompt).prose(None).await;
             shared.send(Message::ModelCalled(
                 Errand::Postmortem,
                 prose.clone().err(),
             ));
-            if let Some(prose) = prose
-                .ok()
-                .filter(|it| prompt::keeps_to_figures(it, &prompt))
-            {
+            if let Some(prose) = prose.ok().filter(|it| figures::keeps_to(it, &prompt.user)) {
                 shared.send(Message::Input(Input::Narrated(id, prose)));
             }
         });

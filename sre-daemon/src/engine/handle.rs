@@ -14,9 +14,11 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::inventory::Inventory;
 use crate::llm::{Errand, Model};
+use crate::logs::Logs;
 use crate::metrics::Metrics;
 use crate::sources::Inbox;
 use crate::status::Overview;
+use crate::tools::Toolbox;
 
 /// With no tick for this long, the loop has stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(5);
@@ -35,6 +37,7 @@ pub(super) enum Message {
 pub struct Commons {
     pub store: Arc<Store>,
     pub inbox: Arc<Inbox>,
+    pub logs: Arc<Logs>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) writer: Writer,
     pub(super) clock: Clock,
@@ -74,6 +77,14 @@ impl View {
 }
 
 impl Commons {
+    pub fn toolbox(&self, overview: Arc<Overview>, with_logs: bool) -> Toolbox {
+        Toolbox {
+            store: self.store.clone(),
+            overview: Some(overview),
+            logs: with_logs.then(|| self.logs.clone()),
+        }
+    }
+
     pub(super) fn send(&self, message: Message) {
         self.messages.send(message).ok();
     }

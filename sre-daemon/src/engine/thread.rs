@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use sre_control::{Command, Effect, Input, Refused};
+use sre_control::{Effect, Input, Refused};
 use sre_store::{Second, Store, Writer, random_token};
 use tokio::sync::watch;
 
@@ -14,12 +14,13 @@ use super::handle::{Commons, Daemon, Message, Past, View};
 use super::view;
 use super::wiring::Wiring;
 use crate::clock::{Clock, until_millisecond};
-use crate::config::{Config, Service};
+use crate::config::Config;
 use crate::executors::owned::Owned;
-use crate::executors::{Executor, can_run};
+use crate::executors::{Executor, means};
 use crate::inventory::{Inventory, Providers};
+use crate::logs::{LogInterest, Logs};
 use crate::metrics::Metrics;
-use crate::sources::{Inbox, REMEMBERED_IDS, Sampler, Stance, WatchedFiles};
+use crate::sources::{Inbox, News, REMEMBERED_IDS, Sampler, Stance};
 use crate::status::Overview;
 
 struct Engine {
@@ -28,7 +29,6 @@ struct Engine {
     providers: Providers,
     inventory: Arc<Inventory>,
     sampler: Sampler,
-    files: WatchedFiles,
     decider: Decider,
     wiring: Wiring,
     executor: Arc<Executor>,
@@ -43,6 +43,7 @@ pub fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Daemon>> {
         writer: Writer::start(&store)?,
         store,
         inbox: Arc::<Inbox>::default(),
+        logs: Logs::start(&config.data_dir)?,
         metrics: Arc::new(Metrics::new()),
         clock: Clock::start(),
         messages,
@@ -73,7 +74,6 @@ impl Engine {
             wiring: Wiring::start(&inventory, &poll_mark, &shared)?,
             past: Arc::new(view::past(&decider.control)),
             executor: Arc::default(),
-            files: WatchedFiles::default(),
             // Differs from run to run, so that a dashboard that reconnects reloads.
             incidents_version: now.wall.as_millisecond().unsigned_abs(),
             shared,
@@ -175,22 +175,22 @@ impl Engine {
             executor: &self.executor,
             inventory: &self.inventory,
             sampler: &self.sampler,
+            control: &self.decider.control,
         };
-        dispatch.carry_out(effects, || {
-            view::services(&self.inventory, &self.sampler, &self.decider.control, now)
-        });
+        dispatch.carry_out(effects, || self.overview());
         Ok(())
     }
 
     fn tick(&mut self) {
-        if let Some(moved) = self.providers.look(&self.inventory)
+        if let Some(moved) = self.providers.look(&self.inventory, &self.sampler.used())
             && let Err(error) = self.follow(moved)
         {
-            tracing::error!("cannot follow a service that moved: {error:#}");
+            tracing::error!("cannot follow the services that came or moved: {error:#}");
         }
         let Commons {
             clock,
             inbox,
+            logs,
             metrics,
             writer,
             ..
@@ -200,15 +200,17 @@ impl Engine {
         let interval = at.saturating_sub(self.sampler.tick.at);
         let (traffic, received) = (self.sampler.probe.take(), inbox.take());
         metrics.count(&traffic, &self.inventory);
-        let started =
-            self.sampler
-                .sample(&self.inventory, (now, at), (&traffic, &received), |name| {
-                    Stance {
-                        drained: control.is_drained(name),
-                        launching: control.is_launching(name, now),
-                        in_doubt: monitor.is_in_doubt(name),
-                    }
-                });
+        let news = self.sampler.sample(
+            &self.inventory,
+            (now, at),
+            (&traffic, &received),
+            (inbox, logs),
+            |name| Stance {
+                drained: control.is_drained(name),
+                launching: control.is_launching(name, now),
+                in_doubt: monitor.is_in_doubt(name),
+            },
+        );
         let tick = &self.sampler.tick;
         let flags = received.rules.into_values().flatten();
         (flags.filter(|it| tick.services.contains_key(&it.service)))
@@ -225,13 +227,21 @@ impl Engine {
             evaluations: observation.evaluations,
             ks: (tick.services.keys().filter_map(|name| control.k(name))).collect(),
         });
-        let changed = self.files.changed(&self.inventory).into_iter();
-        let deploys = changed.map(|name| Input::Command(Command::Deployed(name)));
-        for input in
-            (started.into_iter().map(Input::Started).chain(deploys)).chain([Input::Tick(findings)])
-        {
+        let inputs = news.into_iter().map(|(service, news)| match news {
+            News::Started => Input::Started(service),
+            News::Reloaded => Input::Reloaded(service),
+            News::Changed(what) => Input::Changed(service, what),
+        });
+        for input in inputs.chain([Input::Tick(findings)]) {
             self.step(input).ok();
         }
+        self.shared.logs.keep_for(
+            self.decider
+                .control
+                .open_incidents()
+                .map(LogInterest::from)
+                .collect(),
+        );
     }
 
     /// Stores what has come since the last tick, and decides nothing.
@@ -247,7 +257,7 @@ impl Engine {
     /// On an error, the old configuration stays in force.
     fn reload(&mut self) -> anyhow::Result<()> {
         let old = &self.inventory.config;
-        sre_store::require_trusted(&old.path)?;
+        old.require_trusted()?;
         let new = Config::load(&old.path)?;
         anyhow::ensure!(
             (&new.data_dir, new.listen, &new.probe, &new.store)
@@ -258,23 +268,11 @@ impl Engine {
         self.take_up(inventory)
     }
 
-    fn follow(&mut self, moved: Inventory) -> anyhow::Result<()> {
-        let polled = |it: &Service| (it.name.clone(), it.url_of("/"));
-        if !(self.inventory.services().iter().map(polled)).eq(moved.services().iter().map(polled)) {
-            return self.take_up(moved);
-        }
-        // The polls go on, so that a container in a crash loop can't interrupt the others'.
-        self.sampler.probe.retarget(&moved)?;
-        self.inventory = Arc::new(moved);
-        Ok(())
-    }
-
     /// A service that is the same as before keeps its baseline and its outage.
-    fn take_up(&mut self, inventory: Inventory) -> anyhow::Result<()> {
-        let mut wiring = Wiring::start(&inventory, &self.poll_mark, &self.shared)?;
+    fn follow(&mut self, inventory: Inventory) -> anyhow::Result<()> {
         self.sampler.probe.retarget(&inventory)?;
-        let old = self.inventory.clone();
-        for service in old.services() {
+        self.wiring.pollers.follow(&inventory)?;
+        for service in self.inventory.clone().services() {
             if !inventory
                 .service(&service.name)
                 .is_some_and(|new| new.carries_on(service))
@@ -282,14 +280,22 @@ impl Engine {
                 self.unwatch(service.name.clone());
             }
         }
-        // A courier that is cut off in the middle of a delivery would repeat it.
-        if inventory.config.notify == old.config.notify {
-            std::mem::swap(&mut wiring.notifier, &mut self.wiring.notifier);
-        }
-        (self.inventory, self.wiring) = (Arc::new(inventory), wiring);
-        self.step(Input::Reconfigured(Box::new(self.inventory.rules(can_run))))
+        self.inventory = Arc::new(inventory);
+        self.step(Input::Reconfigured(Box::new(self.inventory.rules(means))))
             .ok();
         self.decider.configure(&self.inventory);
+        Ok(())
+    }
+
+    fn take_up(&mut self, inventory: Inventory) -> anyhow::Result<()> {
+        let mut wiring = Wiring::start(&inventory, &self.poll_mark, &self.shared)?;
+        let has_same_receivers = inventory.config.notify == self.inventory.config.notify;
+        self.follow(inventory)?;
+        // A courier that is cut off in the middle of a delivery would repeat it.
+        if has_same_receivers {
+            std::mem::swap(&mut wiring.notifier, &mut self.wiring.notifier);
+        }
+        self.wiring = wiring;
         (self.shared.inbox)
             .put(|received| (received.rules, received.warnings) = Default::default());
         self.sampler.merger.forget_polls();
@@ -321,13 +327,13 @@ impl Engine {
         }
     }
 
-    fn view(&self) -> View {
+    fn overview(&self) -> Overview {
         let (now, control, sampler) = (
             self.shared.clock.now(),
             &self.decider.control,
             &self.sampler,
         );
-        let overview = Overview {
+        Overview {
             time: now.wall,
             mode: self.inventory.config.mode,
             paused: control.is_paused(),
@@ -343,14 +349,17 @@ impl Engine {
             still_broken: control.given_up().collect(),
             incidents_version: self.incidents_version,
             silences: control.silences().to_vec(),
-        };
+        }
+    }
+
+    fn view(&self) -> View {
         View {
             config: self.inventory.config.clone(),
             inventory: self.inventory.clone(),
-            overview: Arc::new(overview),
+            overview: Arc::new(self.overview()),
             past: self.past.clone(),
             model: self.wiring.model.as_ref().map(|(model, _)| model.clone()),
-            ticked: sampler.tick.at,
+            ticked: self.sampler.tick.at,
             stopping: false,
         }
     }

@@ -21,13 +21,15 @@ pub fn services(
     control: &Control,
     now: Now,
 ) -> Vec<ServiceStatus> {
+    let rules = control.rules();
     let services = inventory.services().iter().map(|service| {
         let (name, settings) = (&service.name, inventory.settings_of(service));
         let (sample, condition) = (
             sampler.tick.services.get(name),
             control.findings().services.get(name),
         );
-        let readings = sampler.readings.get(name).into_iter().flatten();
+        let sampled = sampler.services.get(name);
+        let readings = sampled.iter().flat_map(|it| &it.readings);
         let declared = || {
             service
                 .depends_on
@@ -42,7 +44,23 @@ pub fn services(
             k: control.k(name).unwrap_or(settings.k),
             calls: condition.map_or_else(declared, |it| it.calls.clone()),
             address: service.address.as_ref().map(ToString::to_string),
-            protocol: service.protocol,
+            addresses: service.addresses().map(ToString::to_string).collect(),
+            discovered: service.found.discovered_as.is_some(),
+            host: rules.host.clone(),
+            protocol: sampled.map_or(service.protocol(), |it| it.sight.protocol(service)),
+            hidden: sampled.and_then(|it| it.sight.hidden).map(String::from),
+            limits: sampled
+                .map(|it| it.family.limits.clone())
+                .unwrap_or_default(),
+            shortage: condition.and_then(|it| it.shortage.clone()),
+            remedies: rules
+                .services
+                .get(name)
+                .iter()
+                .flat_map(|it| &it.remedies)
+                .copied()
+                .collect(),
+            runbooks: service.runbooks.iter().map(|it| it.name.clone()).collect(),
             mode: inventory.mode_of(service),
             figures: sampler.merger.shown(name),
             own_ms: sample.and_then(|sample| sample.own_ms),
@@ -58,7 +76,7 @@ pub fn services(
             limit_per_second: control.limit_on(name),
             silenced: control.is_silenced(name, now),
             chaos: service.chaos.is_some(),
-            warning: sampler.warnings.get(name).cloned(),
+            warning: sampled.and_then(|it| it.warning.clone()),
         }
     });
     services.collect()

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use super::handle::Commons;
-use crate::clock::until_millisecond;
 use crate::inventory::Inventory;
 use crate::llm::Model;
 use crate::notices::Notifier;
-use crate::sources::{poller, rules};
+use crate::sources::{Pollers, rules};
 use crate::status::ModelStatus;
 
 pub struct Wiring {
     pub model: Option<(Arc<Model>, ModelStatus)>,
     pub notifier: Notifier,
+    pub pollers: Pollers,
     _watchers: JoinSet<()>,
 }
 
@@ -34,9 +34,7 @@ impl Wiring {
                 };
                 (Arc::new(model), status)
             });
-        // Halfway between two ticks.
-        let first = tokio::time::Instant::now() + until_millisecond(500);
-        let mut watchers = poller::start(inventory, poll_mark, &shared.inbox, first)?;
+        let mut watchers = JoinSet::new();
         for rule in &config.rules {
             watchers.spawn(rules::watch(
                 rule.clone(),
@@ -47,6 +45,7 @@ impl Wiring {
         Ok(Self {
             model,
             notifier: Notifier::start(config, &shared.store, &shared.writer)?,
+            pollers: Pollers::start(inventory, poll_mark, &shared.inbox)?,
             _watchers: watchers,
         })
     }

@@ -1,6 +1,5 @@
 //! Does what policy has ordered.
 
-mod command;
 mod executor;
 pub mod owned;
 mod render;
@@ -8,7 +7,8 @@ mod systemd;
 
 use sre_model::Failure;
 
-pub use executor::{Executor, Target, can_run};
+pub use executor::{Executor, Target, means};
+pub use systemd::dependents;
 
 fn failed(error: anyhow::Error) -> Failure {
     Failure::Failed(format!("{error:#}"))

@@ -9,66 +9,22 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, User};
-use serde::{Deserialize, Serialize};
 
 use crate::config::{Run, Service};
-use crate::inventory::Inventory;
+use crate::inventory::{Identity, Inventory};
 
 /// How long a process gets after SIGTERM, and again after SIGKILL.
 const STOP_TIME: Duration = Duration::from_secs(3);
 /// A longer log is set aside at the next start.
 const MAX_LOG_BYTES: u64 = 16 << 20;
 
-/// A process id alone may belong to a stranger by now.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Identity {
-    pid: i32,
-    started: u64,
-    boot: String,
-    session: i32,
-}
-
-impl Identity {
-    /// None once it has ended.
-    fn of(pid: i32) -> Option<Self> {
-        let stat = procfs::process::Process::new(pid)
-            .and_then(|process| process.stat())
-            .ok()?;
-        // A zombie whose other threads are still ending holds its sockets.
-        let ended = stat.state == 'Z' && stat.num_threads <= 1;
-        (!ended).then_some(Self {
-            pid,
-            started: stat.starttime,
-            session: stat.session,
-            boot: procfs::sys::kernel::random::boot_id().ok()?,
-        })
-    }
-
-    async fn wait_for_end(&self) {
-        let ended = async {
-            while self.group_lives() {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-        };
-        tokio::time::timeout(STOP_TIME, ended).await.ok();
-    }
-
-    /// Workers may outlive their leader, and keep its port. The session tells them from a later group of the same id.
-    fn group_lives(&self) -> bool {
-        let Ok(processes) = procfs::process::all_processes() else {
-            return false;
-        };
-        let mut members = processes
-            .filter_map(|process| process.ok()?.stat().ok())
-            .filter(|stat| stat.pgrp == self.pid);
-        let no_stranger = Self::of(self.pid).is_none_or(|holder| holder == *self);
-        no_stranger
-            && members.any(|stat| {
-                Self::of(stat.pid).is_some_and(|member| {
-                    member.session == self.session && member.boot == self.boot
-                })
-            })
-    }
+async fn wait_for_end(process: &Identity) {
+    let ended = async {
+        while process.group_lives() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(STOP_TIME, ended).await.ok();
 }
 
 pub struct Owned<'a> {
@@ -78,20 +34,15 @@ pub struct Owned<'a> {
 
 impl Owned<'_> {
     fn file(&self, ending: &str) -> PathBuf {
-        self.inventory
-            .config
-            .data_dir
-            .join("run")
-            .join(format!("{}.{ending}", self.service.name))
+        self.inventory.config.run_file(&self.service.name, ending)
     }
 
     fn recorded(&self) -> Option<Identity> {
-        serde_json::from_slice(&fs::read(self.file("json")).ok()?).ok()
+        Identity::recorded(&self.inventory.config, &self.service.name)
     }
 
     pub fn is_running(&self) -> bool {
-        self.recorded()
-            .is_some_and(|recorded| Identity::of(recorded.pid) == Some(recorded))
+        self.recorded().is_some_and(|it| it.is_running())
     }
 
     pub async fn stop(&self) -> anyhow::Result<()> {
@@ -102,9 +53,9 @@ impl Owned<'_> {
         killpg(group, Signal::SIGTERM).ok();
         // A stopped process would never see the signal.
         killpg(group, Signal::SIGCONT).ok();
-        recorded.wait_for_end().await;
+        wait_for_end(&recorded).await;
         killpg(group, Signal::SIGKILL).ok();
-        recorded.wait_for_end().await;
+        wait_for_end(&recorded).await;
         if recorded.group_lives() {
             bail!("process {} does not end, even after SIGKILL", recorded.pid);
         }

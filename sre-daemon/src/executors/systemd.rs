@@ -6,7 +6,8 @@ use std::time::Duration;
 use nix::time::ClockId;
 use sre_model::Failure;
 
-use super::{command, failed};
+use super::failed;
+use crate::command;
 use crate::config::Config;
 
 const PROPERTIES: &str = "--property=ActiveState,Job,Result,NRestarts,\
@@ -16,6 +17,31 @@ const PROPERTIES: &str = "--property=ActiveState,Job,Result,NRestarts,\
 /// A unit that has been active for less than `grace` counts as starting.
 pub async fn restart(unit: &str, grace: Duration, config: &Config) -> Result<(), Failure> {
     restart_by(&["systemctl"], unit, grace, config).await
+}
+
+/// The units that systemd restarts together with this one.
+pub async fn dependents(unit: &str, config: &Config) -> Vec<String> {
+    dependents_by(&["systemctl"], unit, config).await
+}
+
+async fn dependents_by(systemctl: &[&str], unit: &str, config: &Config) -> Vec<String> {
+    let words = [
+        systemctl,
+        &[
+            "show",
+            "--value",
+            "--property=RequiredBy,BoundBy,ConsistsOf",
+            "--",
+            unit,
+        ],
+    ]
+    .concat();
+    let shown = command::run(&words, config).await.unwrap_or_default();
+    shown
+        .split_whitespace()
+        .filter(|it| it.ends_with(".service"))
+        .map(String::from)
+        .collect()
 }
 
 async fn restart_by(
@@ -49,9 +75,9 @@ async fn restart_by(
     // `fail` leaves alone a stop that was queued since the look. The job ends by the unit's own
     // timeouts, and would go on if the wait for it were cut short.
     let restart = words(&["restart", "--job-mode=fail"]);
-    command::run_within(Duration::MAX, &restart, config)
+    command::run_within(Duration::MAX, &restart, &[], config)
         .await
-        .map_err(failed)?;
+        .map_err(|error| failed(error.into()))?;
     Ok(())
 }
 

@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sre_control::{Managed, Rules};
+use sre_control::{Managed, Rules, RunbookRule};
 use sre_detect::Settings;
 use sre_model::{Action, Mode};
 
-use crate::config::{Config, Service};
+use crate::command;
+use crate::config::{Config, Pool, Service};
 
 pub struct Inventory {
     pub config: Arc<Config>,
     services: Vec<Service>,
     places: HashMap<String, usize>,
-    /// By upstream, the place of its built-in gateway.
+    /// By upstream, the place of its gateway or balancer.
     gateways: HashMap<String, usize>,
 }
 
@@ -42,13 +43,24 @@ impl Inventory {
         self.places.get(name).map(|&place| &self.services[place])
     }
 
-    /// The built-in gateway that has `name` as an upstream.
+    /// The gateway or balancer that has `name` as an upstream.
     pub fn gateway_of(&self, name: &str) -> Option<&Service> {
         self.gateways.get(name).map(|&place| &self.services[place])
     }
 
     pub fn mode_of(&self, service: &Service) -> Mode {
         service.mode.unwrap_or(self.config.mode)
+    }
+
+    pub fn mode_for(&self, name: &str, action: Action) -> Option<Mode> {
+        let service = self.service(name)?;
+        Some(
+            service
+                .modes
+                .get(&action)
+                .copied()
+                .unwrap_or(self.mode_of(service)),
+        )
     }
 
     pub fn grace_of(&self, service: &Service) -> Duration {
@@ -59,8 +71,17 @@ impl Inventory {
         (service.detect).over(self.config.detect.over(Settings::default()))
     }
 
-    /// All that policy needs to know. `can_run` says whether an action has the means to run on a service.
-    pub fn rules(&self, can_run: impl Fn(Action, &Service, &Self) -> bool) -> Rules {
+    /// The pools of its balancer that it is in.
+    pub fn pools_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Pool> {
+        let pools = self
+            .gateway_of(name)
+            .into_iter()
+            .flat_map(|it| &it.found.pools);
+        pools.filter(move |pool| pool.members.iter().any(|it| it.0 == name))
+    }
+
+    /// All that policy needs to know. `means` says what an action would run for a service, if it can run.
+    pub fn rules(&self, means: impl Fn(Action, &Service, &Self) -> Option<String>) -> Rules {
         let mut groups: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
         for service in &self.services {
             if let Some(group) = &service.replica_group {
@@ -69,26 +90,47 @@ impl Inventory {
         }
         let managed = |service: &Service| {
             let group = (service.replica_group.iter()).flat_map(|group| &groups[group]);
-            let upstreams = self
+            let gateway = self
                 .gateway_of(&service.name)
+                .and_then(|it| it.gateway.as_ref());
+            let pooled = self
+                .pools_of(&service.name)
+                .flat_map(|pool| pool.members.iter().map(|it| &it.0));
+            let upstreams = gateway
                 .into_iter()
-                .flat_map(Service::upstreams);
+                .flat_map(|it| &it.upstreams)
+                .chain(pooled);
             let mut replicas: Vec<String> = group.copied().chain(upstreams).cloned().collect();
             replicas.sort();
             replicas.dedup();
             replicas.retain(|other| *other != service.name);
-            let allowed = Action::all().filter(|&action| service.allows(action));
+            let commands: BTreeMap<_, _> = Action::all()
+                .filter_map(|action| Some((action, means(action, service, self)?)))
+                .collect();
+            let runbooks = service.runbooks.iter().map(|it| RunbookRule {
+                name: it.name.clone(),
+                when: it.when.clone(),
+                command: command::shown(&it.command),
+                has_undo: it.undo.is_some(),
+            });
             Managed {
                 mode: self.mode_of(service),
                 grace: self.grace_of(service),
                 k: self.settings_of(service).k,
-                remedies: allowed
-                    .filter(|&action| can_run(action, service, self))
+                modes: service.modes.clone(),
+                remedies: commands
+                    .keys()
+                    .copied()
+                    .filter(|&action| service.allows(action))
                     .collect(),
+                commands,
+                runbooks: runbooks.collect(),
+                plans_restarts: service.planned_restart,
                 replicas,
-                is_gateway: service.gateway.is_some(),
+                is_gateway: service.gateway.is_some()
+                    || service.found.can_limit && service.allows(Action::RateLimit),
                 shed_to: service.gateway.as_ref().and_then(|gateway| gateway.shed_to),
-                has_health: service.health.is_some(),
+                has_health: service.health.is_some() || service.health_command.is_some(),
                 has_checks: !service.checks.is_empty(),
                 takes_repeats: service.shift.is_none(),
             }
@@ -107,6 +149,7 @@ impl Inventory {
             healing_rules: healing.map(|rule| rule.name.clone()).collect(),
             learning: config.learning.enabled,
             has_model: config.llm.is_some(),
+            host: config.host(),
         }
     }
 }

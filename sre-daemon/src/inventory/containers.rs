@@ -25,7 +25,8 @@ type Names = BTreeMap<String, (String, &'static str)>;
 /// Records on disk come first, since Podman's API is off by default and a sick Docker's hangs.
 /// The APIs know the rest, such as containers in a folder that was moved.
 pub struct Containers {
-    on_record: Names,
+    root: PathBuf,
+    on_record: OnceCell<Names>,
     sockets: Vec<(&'static str, PathBuf)>,
     from_apis: OnceCell<Names>,
 }
@@ -50,18 +51,30 @@ impl ContainerRecord {
     }
 }
 
-impl Containers {
-    pub fn read() -> Self {
+impl Default for Containers {
+    /// Nothing is read until a name is needed.
+    fn default() -> Self {
         let sockets = APIS.into_iter().filter_map(|(runtime, variable, usual)| {
             let address = std::env::var(variable).unwrap_or_else(|_| usual.into());
             Some((runtime, address.strip_prefix("unix://")?.into()))
         });
         Self::under(Path::new("/var/lib"), sockets.collect())
     }
+}
 
+impl Containers {
     fn under(root: &Path, sockets: Vec<(&'static str, PathBuf)>) -> Self {
+        Self {
+            root: root.into(),
+            on_record: OnceCell::new(),
+            sockets,
+            from_apis: OnceCell::new(),
+        }
+    }
+
+    fn read_records(&self) -> Names {
         let within = |folder: &str| {
-            fs::read_dir(root.join(folder))
+            fs::read_dir(self.root.join(folder))
                 .into_iter()
                 .flatten()
                 .flatten()
@@ -76,11 +89,7 @@ impl Containers {
             })
             .flat_map(|list| json::<Vec<ContainerRecord>>(&list).unwrap_or_default())
             .filter_map(|record| record.entry("podman"));
-        Self {
-            on_record: docker.chain(podman).collect(),
-            sockets,
-            from_apis: OnceCell::new(),
-        }
+        docker.chain(podman).collect()
     }
 
     fn find(&self, id: &str) -> Option<&(String, &'static str)> {
@@ -94,7 +103,8 @@ impl Containers {
             // Podman may serve Docker's socket too, and then has the last word.
             self.sockets.iter().rev().flat_map(entries).collect()
         };
-        (self.on_record.get(id)).or_else(|| self.from_apis.get_or_init(ask_all).get(id))
+        (self.on_record.get_or_init(|| self.read_records()).get(id))
+            .or_else(|| self.from_apis.get_or_init(ask_all).get(id))
     }
 
     /// Its name, or else its short id.

@@ -1,9 +1,9 @@
-//! Fills in `address` and `netns` for the services that are named by unit or container.
+//! Finds the listener, or else the main process, of the services that are named by unit or container.
 
-use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-use super::{Containers, Inventory, Owner, Provider, SYS_ADMIN_REMEDY, Socket};
+use super::{Containers, Inventory, Owner, Provider, Resident, Socket, SocketFinder};
 use crate::config::{Config, Service};
 
 #[derive(Default)]
@@ -23,19 +23,24 @@ fn naming(service: &Service) -> Naming {
     )
 }
 
+/// A unit that listens nowhere is looked into again this often, in case it has begun to.
+const WORKER_REST: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Default)]
 struct Place {
     /// Kept when the service goes down, so that its silence there counts against it.
     last_seen: Option<Socket>,
+    /// For one that has run and never listened: its main process, and when that was found.
+    worker: Option<(Option<i32>, Instant)>,
     trouble: Option<String>,
 }
 
 impl Provider for Follower {
-    fn look(&mut self, known: &Inventory) -> bool {
+    fn look(&mut self, known: &Inventory, _: &BTreeSet<String>) -> bool {
         let is_settled = |service: &Service| {
-            (self.places.get(&naming(service)))
-                .and_then(|place| place.last_seen.as_ref())
-                .is_some_and(Socket::is_still_held)
+            self.places
+                .get(&naming(service))
+                .is_some_and(Place::is_settled)
         };
         let sought: Vec<&Service> = (known.services().iter())
             .filter(|service| service.is_followed() && !is_settled(service))
@@ -43,86 +48,96 @@ impl Provider for Follower {
         if sought.is_empty() {
             return false;
         }
-        let containers = LazyCell::new(Containers::read);
+        let containers = Containers::default();
         let owns = |service: &Service, owner: Option<&Owner>| {
-            let unit = owner.and_then(Owner::unit).zip(service.unit.as_deref());
-            let container = owner
-                .and_then(Owner::container)
-                .zip(service.container.as_deref());
-            unit.is_some_and(|(unit, given)| {
-                given == unit || unit.strip_suffix(".service") == Some(given)
-            }) || container.is_some_and(|(id, given)| containers.is_called(id, given))
+            owner.is_some_and(|owner| owner.is_named_by(service, &containers))
         };
-        let sockets = super::sockets(|owner| sought.iter().any(|service| owns(service, owner)));
+        let residents = super::residents(|owner| sought.iter().any(|service| owns(service, owner)));
+        let mut finder = SocketFinder::default();
+        let sockets = finder.find(residents.iter().flatten().map(|it| it.pid));
         let mut changed = false;
         for service in &sought {
             let place = self.places.entry(naming(service)).or_default();
             let before = place.summary();
-            let found = match &sockets {
-                Ok(sockets) => {
-                    let own = sockets.iter().filter(|s| owns(service, s.owner.as_ref()));
-                    choose(service, own.collect(), place.last_seen.as_ref())
+            match &residents {
+                Ok(residents) => {
+                    let own = sockets
+                        .iter()
+                        .filter(|it| owns(service, it.holder.owner.as_ref()));
+                    let main = residents.iter().find(|it| owns(service, it.owner.as_ref()));
+                    place.update(service, own.collect(), main.map(|it| it.pid));
                 }
-                Err(error) => Err(format!("cannot look for it: {error:#}")),
-            };
-            place.trouble = found.as_ref().err().cloned();
-            place.last_seen = found.ok().or(place.last_seen.take());
+                Err(error) => place.trouble = Some(format!("cannot look for it: {error:#}")),
+            }
             changed |= before != place.summary();
         }
         changed
     }
 
-    fn provide(&self, config: &Config, services: &mut Vec<Service>) {
+    fn provide(&self, _: &Config, services: &mut Vec<Service>) {
         for service in services {
             let Some(place) = self.places.get(&naming(service)) else {
                 continue;
             };
-            service.trouble = place.trouble.clone();
+            (service.found.trouble, service.found.moves) = (place.trouble.clone(), true);
+            service.found.pids = place
+                .worker
+                .map(|(pid, _)| Vec::from_iter(pid.map(i32::unsigned_abs)));
             if let Some(socket) = &place.last_seen {
                 (service.address, service.netns) =
-                    (Some(socket.address.into()), socket.netns.clone());
-            }
-            if service.netns.is_some() && config.probe.enabled && !may_enter_namespaces() {
-                service.trouble = Some(format!(
-                    "its network namespace is out of reach. {SYS_ADMIN_REMEDY}"
-                ));
-            }
-            let is_polled =
-                service.health.is_some() || service.scrape.is_some() || !service.checks.is_empty();
-            if is_polled && service.url_of("/").is_none() {
-                (service.health, service.scrape, service.checks) = (None, None, Vec::new());
-                service.trouble.get_or_insert(
-                    "it is in another network namespace, so it is not polled; \
-                     give a `url` that reaches it from this host"
-                        .into(),
-                );
+                    (Some(socket.address.clone()), socket.netns.clone());
             }
         }
     }
 }
 
 impl Place {
+    fn is_settled(&self) -> bool {
+        match (&self.last_seen, self.worker) {
+            (Some(socket), _) => socket.is_still_held(),
+            (None, Some((Some(pid), at))) => {
+                at.elapsed() < WORKER_REST && Resident::of(pid).is_some()
+            }
+            _ => false,
+        }
+    }
+
+    fn update(&mut self, service: &Service, own: Vec<&Socket>, main: Option<i32>) {
+        let expects_listener =
+            service.port.is_some() || service.protocol.is_some() || service.health.is_some();
+        let may_work = own.is_empty() && self.last_seen.is_none() && !expects_listener;
+        self.worker =
+            (may_work && (main.is_some() || self.worker.is_some())).then(|| (main, Instant::now()));
+        let found = choose(service, own, self.last_seen.as_ref());
+        self.trouble = found
+            .as_ref()
+            .err()
+            .filter(|_| self.worker.is_none())
+            .cloned();
+        self.last_seen = found.ok().or(self.last_seen.take());
+    }
+
     fn summary(&self) -> impl PartialEq + use<> {
         let seen = self.last_seen.as_ref();
-        let whereabouts = seen.map(|socket| (socket.address, socket.netns.clone()));
-        (whereabouts, self.trouble.clone())
+        let whereabouts = seen.map(|socket| (socket.address.clone(), socket.netns.clone()));
+        (
+            whereabouts,
+            self.worker.map(|it| it.0),
+            self.trouble.clone(),
+        )
     }
-}
-
-fn may_enter_namespaces() -> bool {
-    const CAP_SYS_ADMIN: u32 = 21;
-    let status = procfs::process::Process::myself().and_then(|process| process.status());
-    status.is_ok_and(|status| status.capeff >> CAP_SYS_ADMIN & 1 == 1)
 }
 
 /// Among several ports it never guesses, since the wrong one would give the wrong figures.
 fn choose(service: &Service, own: Vec<&Socket>, last: Option<&Socket>) -> Result<Socket, String> {
-    let mut ports: Vec<u16> = own.iter().map(|socket| socket.address.port()).collect();
+    let mut ports: Vec<u16> = own.iter().filter_map(|socket| socket.port()).collect();
     ports.dedup();
     let port = (service.port)
-        .or(last.map(|s| s.address.port()).filter(|p| ports.contains(p)))
+        .or(last.and_then(Socket::port).filter(|p| ports.contains(p)))
         .or(ports.first().copied().filter(|_| ports.len() == 1));
-    if let Some(&socket) = own.iter().find(|s| Some(s.address.port()) == port) {
+    // With no port at all, that is a Unix socket.
+    let is_certain = port.is_some() || ports.is_empty();
+    if let Some(&socket) = own.iter().find(|it| is_certain && it.port() == port) {
         return Ok(socket.clone());
     }
     let owner = (service.unit.as_ref()).or(service.container.as_ref());

@@ -2,24 +2,33 @@
 
 mod catalog;
 mod containers;
+mod discovery;
 mod follower;
+mod identity;
 mod owner;
+mod pools;
 pub mod programs;
+mod resident;
 mod sockets;
+mod workers;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use catalog::Inventory;
 pub use containers::Containers;
+pub use identity::Identity;
 pub use owner::Owner;
-pub use sockets::{SYS_ADMIN_REMEDY, Socket, sockets};
+pub use resident::Resident;
+pub use sockets::{SYS_ADMIN_REMEDY, Socket, SocketFinder, residents};
 
 use crate::config::{Config, Service};
 
 /// A source of services.
 pub trait Provider: Send {
     /// Looks at the host, once a second. True if [`Self::provide`] would now give something else.
-    fn look(&mut self, known: &Inventory) -> bool;
+    /// `used` are the services that have had requests.
+    fn look(&mut self, known: &Inventory, used: &BTreeSet<String>) -> bool;
 
     /// Adds services, or adds to those that are there.
     fn provide(&self, config: &Config, services: &mut Vec<Service>);
@@ -29,7 +38,7 @@ pub trait Provider: Send {
 struct Written;
 
 impl Provider for Written {
-    fn look(&mut self, _: &Inventory) -> bool {
+    fn look(&mut self, _: &Inventory, _: &BTreeSet<String>) -> bool {
         false
     }
 
@@ -45,26 +54,62 @@ impl Default for Providers {
         Self(vec![
             Box::new(Written),
             Box::new(follower::Follower::default()),
+            Box::new(workers::Workers::default()),
+            Box::new(discovery::Discovery::default()),
+            Box::new(pools::Pools::default()),
         ])
     }
 }
 
 impl Providers {
+    /// It doesn't look at the host.
+    pub fn written() -> Self {
+        Self(vec![Box::new(Written)])
+    }
+
     /// The inventory under this configuration, after a fresh look.
     pub fn survey(&mut self, config: Arc<Config>) -> Inventory {
         let known = self.gather(config);
-        self.look(&known).unwrap_or(known)
+        let all = known.services().iter().map(|it| it.name.clone()).collect();
+        self.look(&known, &all).unwrap_or(known)
     }
 
     /// A new inventory, if anything has changed.
-    pub fn look(&mut self, known: &Inventory) -> Option<Inventory> {
-        let changed = self.0.iter_mut().map(|provider| provider.look(known));
+    pub fn look(&mut self, known: &Inventory, used: &BTreeSet<String>) -> Option<Inventory> {
+        let changed = self.0.iter_mut().map(|provider| provider.look(known, used));
         (changed.filter(|&changed| changed).count() > 0).then(|| self.gather(known.config.clone()))
     }
 
     fn gather(&self, config: Arc<Config>) -> Inventory {
         let mut services = Vec::new();
         (self.0.iter()).for_each(|provider| provider.provide(&config, &mut services));
+        for service in services.iter_mut().filter(|it| it.found.moves) {
+            keep_within_reach(service, &config);
+        }
         Inventory::new(config, services)
     }
+}
+
+/// For a service whose place the configuration could not be checked against.
+fn keep_within_reach(service: &mut Service, config: &Config) {
+    if service.netns.is_some() && config.probe.enabled && !may_enter_namespaces() {
+        service.found.trouble = Some(format!(
+            "its network namespace is out of reach. {SYS_ADMIN_REMEDY}"
+        ));
+    }
+    let is_polled = service.scrape.is_some() || service.polled_paths().next().is_some();
+    if is_polled && service.url_of("/").is_none() {
+        (service.health, service.scrape, service.checks) = (None, None, Vec::new());
+        service.found.trouble.get_or_insert(
+            "it is in another network namespace, so it is not polled; \
+             give a `url` that reaches it from this host"
+                .into(),
+        );
+    }
+}
+
+fn may_enter_namespaces() -> bool {
+    const CAP_SYS_ADMIN: u32 = 21;
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.capeff >> CAP_SYS_ADMIN & 1 == 1)
 }

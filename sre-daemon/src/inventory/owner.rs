@@ -2,6 +2,9 @@
 
 use procfs::process::Process;
 
+use super::Containers;
+use crate::config::Service;
+
 /// What runtimes put before a container's id. Podman's `libpod-conmon-` is only its monitor.
 const ID_PREFIXES: [&str; 6] = [
     "docker-",
@@ -44,6 +47,14 @@ impl Owner {
             Self::Container(id) | Self::ContainerInUnit { id, .. } => Some(id),
             Self::Unit(_) => None,
         }
+    }
+
+    pub fn is_named_by(&self, service: &Service, containers: &Containers) -> bool {
+        let unit = self.unit().zip(service.unit.as_deref());
+        let container = self.container().zip(service.container.as_deref());
+        unit.is_some_and(|(unit, given)| {
+            given == unit || unit.strip_suffix(".service") == Some(given)
+        }) || container.is_some_and(|(id, given)| containers.is_called(id, given))
     }
 
     fn of_cgroup(path: &str) -> Option<Self> {

@@ -1,7 +1,8 @@
 //! The shape of a model's answer, and how one is found in its reply.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
-use sre_model::{Action, Answer, clipped};
+use sre_model::{Action, Answer, CauseKind, Claim, clipped};
 
 const MAX_REASONING_BYTES: usize = 2000;
 /// Bounds the search in a reply that is mostly braces.
@@ -21,8 +22,15 @@ impl Choices {
                 "action": {"type": "string", "enum": Vec::from_iter(Action::all().map(Action::name))},
                 "confidence": {"type": "number"},
                 "reasoning": {"type": "string"},
+                "cause": {"type": "string", "enum": cause_kinds()},
+                "claims": {"type": "array", "items": {
+                    "type": "object",
+                    "properties": {"text": {"type": "string"}, "step": {"type": "integer"}},
+                    "required": ["text", "step"],
+                    "additionalProperties": false,
+                }},
             },
-            "required": ["root_cause", "action", "confidence", "reasoning"],
+            "required": ["root_cause", "action", "confidence", "reasoning", "cause", "claims"],
             "additionalProperties": false,
         })
     }
@@ -30,7 +38,7 @@ impl Choices {
     /// The last object with a `root_cause` counts: earlier ones are drafts or examples.
     pub fn answer_in(&self, reply: &str) -> Result<Answer, String> {
         let text = without_thinking(reply);
-        let object = (text.rmatch_indices('{').take(MAX_OPENING_BRACES))
+        let mut object = (text.rmatch_indices('{').take(MAX_OPENING_BRACES))
             .filter_map(|(at, _)| {
                 serde_json::Deserializer::from_str(&text[at..])
                     .into_iter::<Value>()
@@ -39,6 +47,15 @@ impl Choices {
             })
             .find(|value| value.get("root_cause").is_some())
             .ok_or("the reply holds no complete answer")?;
+        // What only explains must not cost the answer.
+        if CauseKind::deserialize(&object["cause"]).is_err() {
+            object["cause"] = Value::Null;
+        }
+        let claims = object["claims"].as_array().into_iter().flatten();
+        object["claims"] = claims
+            .filter(|&it| Claim::deserialize(it).is_ok())
+            .cloned()
+            .collect();
         let mut answer: Answer = serde_path_to_error::deserialize(object).map_err(|error| {
             format!(
                 "the answer is not valid: {}",
@@ -57,6 +74,10 @@ impl Choices {
         answer.reasoning = clipped(&answer.reasoning, MAX_REASONING_BYTES).into();
         Ok(answer)
     }
+}
+
+pub fn cause_kinds() -> Value {
+    json!(<CauseKind as utoipa::PartialSchema>::schema())["enum"].take()
 }
 
 /// A reply that was cut off while thinking has nothing left.

@@ -1,20 +1,17 @@
 //! One client for every OpenAI-compatible server.
 
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
-use reqwest::{Client, StatusCode, header};
+use reqwest::{Client, StatusCode, Url, header};
 use serde_json::{Value, json};
-use sre_model::{Consultation, clipped};
+use sre_model::clipped;
 
-use super::Choices;
-use super::answer::without_thinking;
-use super::prompt::Prompt;
-use crate::config::{self, Llm, Output};
+use crate::config::{self, Llm};
 use crate::outbound;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
-const MAX_KEPT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,24 +22,43 @@ pub enum Errand {
 }
 
 pub struct Model {
-    settings: Llm,
+    pub(super) settings: Llm,
+    /// Its server has said that it can't call tools.
+    pub(super) lacks_tools: AtomicBool,
+    url: Url,
     key: Option<String>,
     client: Client,
 }
 
-struct CallError {
-    message: String,
+/// One reply.
+pub(super) struct Completion {
+    /// As the server sent it, since some want their own fields back.
+    pub message: Value,
+    pub tokens: Option<u64>,
+}
+
+pub(super) struct CallError {
+    pub message: String,
+    /// The server has objected to the request itself.
+    pub is_refusal: bool,
     transient: bool,
     retry_after: Option<Duration>,
 }
 
-impl From<reqwest::Error> for CallError {
-    fn from(error: reqwest::Error) -> Self {
+impl CallError {
+    fn new(message: String, transient: bool) -> Self {
         Self {
-            message: outbound::describe(error),
-            transient: true,
+            message,
+            is_refusal: false,
+            transient,
             retry_after: None,
         }
+    }
+}
+
+impl From<reqwest::Error> for CallError {
+    fn from(error: reqwest::Error) -> Self {
+        Self::new(outbound::describe(error), true)
     }
 }
 
@@ -54,7 +70,14 @@ impl Model {
                 .inspect_err(|error| tracing::warn!("the model gets no key: {error}"))
                 .ok()
         });
+        let mut url = Url::parse(&settings.base_url)?;
+        url.set_path(&format!(
+            "{}/chat/completions",
+            url.path().trim_end_matches('/')
+        ));
         Ok(Self {
+            url,
+            lacks_tools: AtomicBool::default(),
             settings: settings.clone(),
             key,
             client: outbound::hosted(&settings.base_url).build()?,
@@ -65,46 +88,19 @@ impl Model {
         &self.settings.model
     }
 
-    pub async fn diagnose(&self, prompt: &Prompt, choices: &Choices) -> Consultation {
-        let format = match self.settings.output {
-            Output::JsonSchema => Some(json!({
-                "type": "json_schema",
-                "json_schema": {"name": "diagnosis", "strict": true, "schema": choices.schema()},
-            })),
-            Output::JsonObject => Some(json!({"type": "json_object"})),
-            Output::Prompt => None,
-        };
-        let started = Instant::now();
-        let reply = self.complete(prompt, format).await;
-        let answer = reply.clone().and_then(|reply| choices.answer_in(&reply));
-        Consultation {
-            model: self.name().into(),
-            prompt: format!("{}\n\n{}", prompt.system, prompt.user),
-            reply: reply
-                .ok()
-                .map(|reply| clipped(&reply, MAX_KEPT_BYTES).into()),
-            error: answer.clone().err(),
-            answer: answer.ok(),
-            followed: false,
-            seconds: started.elapsed().as_secs_f64(),
-        }
+    pub fn may_read_logs(&self) -> bool {
+        self.settings.logs
     }
 
-    pub async fn prose(&self, prompt: &Prompt) -> Result<String, String> {
-        match without_thinking(&self.complete(prompt, None).await?) {
-            "" => Err("the reply is empty".into()),
-            text => Ok(clipped(text, MAX_KEPT_BYTES).into()),
-        }
-    }
-
-    async fn complete(&self, prompt: &Prompt, format: Option<Value>) -> Result<String, String> {
-        // No token limit or temperature: providers differ in which they accept, and the deadline bounds the cost.
-        let mut request = json!({
-            "model": self.settings.model,
-            "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
-        });
-        if let Some(format) = format {
-            request["response_format"] = format;
+    /// It sets no token limit or temperature: providers differ in which they accept, and the deadline bounds the cost.
+    pub(super) async fn complete(
+        &self,
+        messages: &[Value],
+        more: Option<(&str, Value)>,
+    ) -> Result<Completion, CallError> {
+        let mut request = json!({"model": self.settings.model, "messages": messages});
+        if let Some((key, value)) = more {
+            request[key] = value;
         }
         let deadline = self.settings.deadline;
         let started = Instant::now();
@@ -121,19 +117,28 @@ impl Model {
                     .map(|backoff| failure.retry_after.unwrap_or(backoff))
                     .filter(|&wait| wait < deadline.saturating_sub(started.elapsed()))
             });
-        match tokio::time::timeout(deadline, attempts).await {
-            Ok(reply) => reply.map_err(|failure| failure.message),
-            Err(_) => Err(format!("no answer within {deadline:?}")),
-        }
+        let late = |_| {
+            CallError::new(
+                format!(
+                    "no answer within {deadline:?}; `sre-daemon check` says what llm.deadline it needs"
+                ),
+                false,
+            )
+        };
+        tokio::time::timeout(deadline, attempts)
+            .await
+            .map_err(late)?
     }
 
-    async fn send(&self, request: &Value) -> Result<String, CallError> {
-        let mut call = self.client.post(format!(
-            "{}/chat/completions",
-            self.settings.base_url.trim_end_matches('/')
-        ));
-        if let Some(key) = &self.key {
-            call = call.bearer_auth(key);
+    async fn send(&self, request: &Value) -> Result<Completion, CallError> {
+        let mut call = self.client.post(self.url.clone());
+        match &self.key {
+            // Azure's versioned API takes a bearer for a token of its directory, and a key under another name.
+            Some(key) if self.url.query_pairs().any(|it| it.0 == "api-version") => {
+                call = call.header("api-key", key).bearer_auth(key)
+            }
+            Some(key) => call = call.bearer_auth(key),
+            None => {}
         }
         let response = call.json(request).send().await?;
         let status = response.status();
@@ -143,33 +148,61 @@ impl Model {
         let body = outbound::body(response, MAX_REPLY_BYTES)
             .await?
             .unwrap_or_default();
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let fail = |message, transient| {
-            Err(CallError {
-                message,
+        let text = self.without_key(&String::from_utf8_lossy(&body));
+        let mut body: Value = serde_json::from_str(&text).unwrap_or_default();
+        // OpenRouter reports a failure of the model behind it under a 200.
+        if !status.is_success() || body["error"].is_object() {
+            let transient = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+            return Err(CallError {
+                message: format!(
+                    "the server answered {status}: {}",
+                    self.reason(&body, &text)
+                )
+                .trim_end_matches([':', ' '])
+                .into(),
+                is_refusal: !matches!(status.as_u16(), 401 | 403 | 429 | 502..),
                 transient,
                 retry_after,
-            })
-        };
-        if !status.is_success() {
-            // A refusal may quote part of the key.
-            let refused_key = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-            let why = body["error"]["message"]
-                .as_str()
-                .filter(|_| !refused_key)
-                .map(|why| self.without_key(why));
-            let why = why
-                .map(|why| format!(": {}", clipped(&why, 300)))
-                .unwrap_or_default();
-            return fail(
-                format!("the server answered {status}{why}"),
-                status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
-            );
+            });
         }
-        match body["choices"][0]["message"]["content"].as_str() {
-            Some(content) if !content.trim().is_empty() => Ok(self.without_key(content)),
-            _ => fail("the reply has no content".into(), false),
-        }
+        let message = body
+            .pointer_mut("/choices/0/message")
+            .map(Value::take)
+            .unwrap_or_default();
+        Ok(Completion {
+            message,
+            tokens: body["usage"]["total_tokens"].as_u64(),
+        })
+    }
+
+    /// A refusal may quote the start or the end of the key, so words that hold a part of it are left out.
+    fn reason(&self, body: &Value, text: &str) -> String {
+        let places = [
+            "/error/message",
+            "/0/error/message",
+            "/error",
+            "/message",
+            "/detail",
+        ];
+        let reason = places
+            .iter()
+            .find_map(|place| body.pointer(place)?.as_str())
+            .unwrap_or(text);
+        let key = self.key.as_deref().unwrap_or_default();
+        let parts = [
+            key.get(..4),
+            key.get(key.len().saturating_sub(4)..)
+                .filter(|it| !it.is_empty()),
+        ];
+        let words = clipped(reason, 300).split_whitespace();
+        Vec::from_iter(words.map(|word| {
+            if parts.iter().flatten().any(|part| word.contains(part)) {
+                "[key]"
+            } else {
+                word
+            }
+        }))
+        .join(" ")
     }
 
     fn without_key(&self, text: &str) -> String {

@@ -2,6 +2,8 @@
 
 mod answer;
 mod client;
+pub mod figures;
+mod inquiry;
 pub mod prompt;
 
 pub use answer::Choices;

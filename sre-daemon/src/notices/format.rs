@@ -30,10 +30,32 @@ pub fn body(
         Occasion::Opened => format!("Opened: {}. {status}", incident.cause.summary),
         Occasion::Approval => {
             let proposal = incident.proposal()?;
+            let runbook = proposal
+                .runbook
+                .as_ref()
+                .map(|it| format!(" --runbook {it}"))
+                .unwrap_or_default();
+            let command = proposal
+                .preview
+                .as_ref()
+                .map(|it| format!(", by `{}`", it.command))
+                .unwrap_or_default();
             format!(
-                "{status}. Run `sre-daemon approve {id} --action {} --service {}`",
+                "{}. {status}{command}. Run `sre-daemon approve {id} --action {} --service {}{runbook}`",
+                incident.cause.summary,
                 name_of(&proposal.action),
                 proposal.service
+            )
+        }
+        Occasion::Alert => {
+            let advice = incident
+                .suggestion
+                .as_ref()
+                .map(|it| format!(". To let it heal this, configure:\n{it}"));
+            format!(
+                "{}. {status}{}",
+                incident.cause.summary,
+                advice.unwrap_or_default()
             )
         }
         _ => status.clone(),

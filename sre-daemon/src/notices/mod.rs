@@ -61,7 +61,7 @@ impl Notifier {
             couriers.spawn(courier.run(posted.subscribe()));
             receivers.push((name, receiver.kind));
         }
-        let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+        let host = config.host();
         Ok(Self {
             receivers,
             host,

@@ -3,6 +3,7 @@
 mod lookup;
 
 use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 use lookup::Resolver;
@@ -34,6 +35,14 @@ pub fn hosted(url: &str) -> ClientBuilder {
 /// that neither's time or failure counts as the service's.
 pub fn direct() -> ClientBuilder {
     client().no_proxy().dns_resolver(Arc::new(Resolver::Latest))
+}
+
+/// For a service that may listen on a Unix socket.
+pub fn at_socket(client: ClientBuilder, file: Option<&Path>) -> ClientBuilder {
+    match file {
+        Some(file) => client.unix_socket(file),
+        None => client,
+    }
 }
 
 pub async fn look_up(url: &str) -> Result<(), String> {

@@ -13,18 +13,24 @@ type Stamp = Option<(u64, i64, i64)>;
 pub struct WatchedFiles(HashMap<PathBuf, Stamp>);
 
 impl WatchedFiles {
-    /// The services with a file that has changed since the last look.
-    pub fn changed(&mut self, inventory: &Inventory) -> Vec<String> {
+    /// Each service with a file that has changed since the last look, and that in words.
+    pub fn changed(&mut self, inventory: &Inventory) -> Vec<(String, String)> {
         let before = std::mem::take(&mut self.0);
-        let services = inventory.services().iter().filter(|service| {
-            let changes = service.watch_files.iter().filter(|&path| {
+        let changes = inventory.services().iter().filter_map(|service| {
+            let changed = service.watch_files.iter().filter(|&path| {
                 let found = inventory.config.folder().join(path).metadata().ok();
                 let stamp = found.map(|it| (it.ino(), it.mtime(), it.mtime_nsec()));
                 self.0.insert(path.clone(), stamp);
                 before.get(path).is_some_and(|&old| old != stamp)
             });
-            changes.count() > 0
+            let paths = Vec::from_iter(changed.map(|it| it.display().to_string()));
+            (!paths.is_empty()).then(|| {
+                (
+                    service.name.clone(),
+                    format!("{} changed", paths.join(" and ")),
+                )
+            })
         });
-        services.map(|service| service.name.clone()).collect()
+        changes.collect()
     }
 }

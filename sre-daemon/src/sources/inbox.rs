@@ -25,14 +25,24 @@ pub struct Received {
 pub struct Polled {
     pub event: Event,
     pub result: Poll,
-    /// Of a path under `checks`, which stands in for real traffic.
-    pub is_check: bool,
+    pub kind: PollKind,
     /// The reply carried `Retry-After`.
     pub intended: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum PollKind {
+    Health,
+    /// Of a path under `checks`, which stands in for real traffic.
+    Check,
+    /// A ping or a command, which is nothing like a request.
+    Sign,
+}
+
 #[derive(Default)]
 pub struct Inbox {
+    /// Wakes the pings, since something is in doubt.
+    pub(super) doubt: tokio::sync::watch::Sender<()>,
     received: Mutex<Received>,
     seen: Mutex<SeenIds>,
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sre_capture::{ClientTraffic, RouteTraffic, Traffic};
 use sre_model::{Call, Event, Figures, Latency, Poll, Sample, between};
-use sre_wire::Outcome;
+use sre_wire::{Outcome, Spoken};
 
-use super::inbox::Received;
+use super::inbox::{PollKind, Received};
 use crate::config::Service;
 use crate::inventory::Inventory;
 
@@ -58,7 +58,9 @@ impl Tally {
 #[derive(Default)]
 pub struct Merger {
     ever_ingested: BTreeSet<String>,
-    recent: HashMap<String, VecDeque<(Duration, Tally)>>,
+    recent: HashMap<String, VecDeque<(Duration, Option<Tally>)>>,
+    /// The services whose latest ping or command passed. That stands until the next.
+    signed: BTreeSet<String>,
     last_scraped: HashMap<String, Figures>,
     /// The service and path of each poll whose latest result was bad.
     failing_paths: BTreeSet<(String, String)>,
@@ -82,6 +84,12 @@ impl Merger {
         let mut samples: BTreeMap<_, _> = services.map(|it| (it.name.clone(), blank(it))).collect();
         let mut tallies = add_passive(&mut samples, traffic);
         let probed: BTreeSet<_> = tallies.keys().copied().collect();
+        let unread: BTreeSet<_> = traffic
+            .services
+            .iter()
+            .filter(|it| it.unread)
+            .map(|it| &*it.service)
+            .collect();
 
         let mut ingested: HashMap<&str, Vec<&Event>> = HashMap::new();
         for event in received
@@ -128,20 +136,32 @@ impl Merger {
             } else {
                 self.failing_paths.insert(path);
             }
+            if polled.kind == PollKind::Sign && polled.result == Poll::Healthy {
+                self.signed.insert(name.into());
+            } else if polled.kind == PollKind::Sign {
+                self.signed.remove(name);
+            }
             if polled.result == Poll::Redirected {
                 continue;
             }
-            if !polled.is_check {
+            if polled.kind != PollKind::Check {
                 passed.insert((name, polled.result == Poll::Healthy));
             }
             // Polls are quicker than real requests and would spoil the baseline. They count
             // only where there is nothing else, or as the test of a drained replica.
             let only_source = !probed.contains(name) && !self.ever_ingested.contains(name);
-            if only_source || (polled.is_check && sample.drained) {
+            if only_source && polled.kind != PollKind::Sign
+                || polled.kind == PollKind::Check && sample.drained
+            {
                 tallies.entry(name).or_default().add_event(&polled.event);
             }
         }
 
+        for name in &self.signed {
+            samples
+                .entry(name.clone())
+                .and_modify(|sample| sample.poll = sample.poll.or(Some(Poll::Healthy)));
+        }
         // One path's success says nothing of another whose next poll is still under way.
         for (name, _) in &self.failing_paths {
             samples.entry(name.clone()).and_modify(|sample| {
@@ -175,7 +195,10 @@ impl Merger {
             let tally = tallies.remove(&*service.name);
             sample.figures = tally.as_ref().map(Tally::figures).unwrap_or_default();
             let recent = self.recent.entry(service.name.clone()).or_default();
-            recent.push_front((interval, tally.unwrap_or_default()));
+            let is_counted = probed.contains(&*service.name)
+                || self.ever_ingested.contains(&service.name)
+                || service.polled_paths().next().is_some() && !unread.contains(&*service.name);
+            recent.push_front((interval, is_counted.then(|| tally.unwrap_or_default())));
             recent.truncate(SHOWN_TICKS);
         }
         for (name, sample) in &mut samples {
@@ -189,9 +212,15 @@ impl Merger {
     /// After a reload, when the paths may be others.
     pub fn forget_polls(&mut self) {
         self.failing_paths.clear();
+        self.signed.clear();
     }
 
-    /// The last ten seconds, or the last scrape, with `requests` per second.
+    pub fn forget(&mut self, service: &str) {
+        self.failing_paths.retain(|it| it.0 != service);
+        self.signed.remove(service);
+    }
+
+    /// The last ten seconds, or the last scrape, with `requests` per second. Unread requests are unknown, and not 0.
     pub fn shown(&self, service: &str) -> Figures {
         let Some(recent) = self.recent.get(service) else {
             return self.last_scraped.get(service).cloned().unwrap_or_default();
@@ -199,10 +228,13 @@ impl Merger {
         let (mut span, mut total) = (Duration::ZERO, Tally::default());
         for (interval, tally) in recent {
             span += *interval;
-            total.merge(tally);
+            tally.iter().for_each(|tally| total.merge(tally));
         }
         Figures {
-            requests: Some(total.requests as f64 / span.as_secs_f64()),
+            requests: recent
+                .iter()
+                .any(|it| it.1.is_some())
+                .then(|| total.requests as f64 / span.as_secs_f64()),
             ..total.figures()
         }
     }
@@ -268,6 +300,7 @@ fn add_passive<'a>(
                 oldest_wait_ms: edge.oldest_wait_ms,
                 unread: edge.unread,
                 rejected: edge.rejected as f64,
+                is_lookup: edge.spoken == Some(Spoken::Dns),
             },
         );
     }

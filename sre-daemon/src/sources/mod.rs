@@ -1,4 +1,4 @@
-//! The sources of figures: the probe, polls, scrapes and ingested events.
+//! The sources of figures: the probe, polls, processes, scrapes and ingested events.
 
 mod counters;
 mod event;
@@ -6,17 +6,21 @@ mod exposition;
 mod files;
 mod host;
 mod inbox;
-mod listeners;
 mod merge;
-pub mod poller;
+mod ping;
+mod poller;
+mod pollers;
+mod presence;
 mod probe;
 mod processes;
 pub mod rules;
 mod sampler;
 mod scrape;
+mod sight;
 
 pub use event::parse_events;
-pub use files::WatchedFiles;
 pub use inbox::{Inbox, REMEMBERED_IDS};
+pub use pollers::Pollers;
 pub use probe::capture_settings;
-pub use sampler::{Sampler, Stance};
+pub use processes::snapshot;
+pub use sampler::{News, Sampler, Stance};

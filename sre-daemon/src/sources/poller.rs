@@ -1,4 +1,4 @@
-//! Polls health URLs and further paths. Each has its own task, so polls never overlap.
+//! Polls one path, command or ping. Each has its own task, so polls never overlap.
 
 use std::collections::VecDeque;
 use std::error::Error;
@@ -8,109 +8,37 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::errno::Errno;
 use reqwest::Client;
-use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::header::RETRY_AFTER;
 use serde_json::Value;
 use sre_model::{Event, Poll};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio::time::{Instant, Interval};
 
+use super::Inbox;
 use super::event::POLLER;
-use super::inbox::Polled;
-use super::{Inbox, scrape};
-use crate::config::Content;
-use crate::inventory::Inventory;
+use super::inbox::{PollKind, Polled};
+use super::ping::Ping;
+use crate::command::{self, CommandError};
+use crate::config::{Config, Content};
 use crate::outbound;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// A timeout that fires this much late means that the daemon itself was held up.
 const STALL: Duration = Duration::from_millis(500);
+/// Servers log pings, so those that pass come ever more rarely, up to this.
+const LONGEST_PING_PAUSE: Duration = Duration::from_secs(15);
 
-/// The polls last as long as the set.
-pub fn start(
-    inventory: &Inventory,
-    poll_mark: &str,
-    inbox: &Arc<Inbox>,
-    first: Instant,
-) -> anyhow::Result<JoinSet<()>> {
-    let config = &inventory.config;
-    let mark: HeaderMap = [("x-sre-poll".parse()?, poll_mark.parse()?)]
-        .into_iter()
-        .collect();
-    let build = |trusting| {
-        outbound::direct()
-            // A new connection each time tests that the service still accepts them.
-            .pool_max_idle_per_host(0)
-            .timeout(config.poll.timeout)
-            .default_headers(mark.clone())
-            .danger_accept_invalid_certs(trusting)
-            .tls_built_in_root_certs(!trusting)
-            .build()
-    };
-    // No certificate names a service's local address, and a poll carries no secret.
-    let (local, remote) = (build(true)?, build(false)?);
-    let every = || {
-        let mut interval = tokio::time::interval_at(first, config.poll.interval);
-        interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        interval
-    };
-    let mut tasks = JoinSet::new();
-    for service in inventory.services() {
-        let client = if service.url.is_some() {
-            &remote
-        } else {
-            &local
-        };
-        let health = service
-            .health
-            .iter()
-            .map(|path| (path, service.degraded.clone(), false));
-        let checks = service.checks.iter().map(|check| {
-            (
-                &check.path,
-                Content {
-                    required: check.required.clone(),
-                    bad_values: check.bad_values.clone(),
-                },
-                true,
-            )
-        });
-        for (path, content, is_check) in health.chain(checks) {
-            let Some(url) = service.url_of(path) else {
-                continue;
-            };
-            let target = PolledPath {
-                service: service.name.clone(),
-                endpoint: path.split('?').next().unwrap_or_default().into(),
-                url,
-                content,
-                is_check,
-                timeout: config.poll.timeout,
-            };
-            tasks.spawn(target.watch(client.clone(), every(), inbox.clone()));
-        }
-        if let Some(settings) = &service.scrape
-            && let Some(url) = service.url_of(&settings.path)
-        {
-            tasks.spawn(scrape::watch(
-                service.name.clone(),
-                url,
-                settings.clone(),
-                client.clone(),
-                every(),
-                inbox.clone(),
-            ));
-        }
-    }
-    Ok(tasks)
+pub struct Poller {
+    pub service: String,
+    pub endpoint: String,
+    pub kind: PollKind,
+    pub means: PollMeans,
+    pub config: Arc<Config>,
 }
 
-struct PolledPath {
-    service: String,
-    endpoint: String,
-    url: String,
-    content: Content,
-    is_check: bool,
-    timeout: Duration,
+pub enum PollMeans {
+    Get(Client, String, Content),
+    Command(Vec<String>),
+    Ping(Ping),
 }
 
 struct PollReply {
@@ -121,21 +49,51 @@ struct PollReply {
     detail: Option<String>,
 }
 
-impl PolledPath {
-    async fn watch(self, client: Client, mut interval: Interval, inbox: Arc<Inbox>) {
-        let mut last_minute = VecDeque::new();
+impl PollReply {
+    /// With the status that HTTP would have for it.
+    fn of(result: Poll, detail: Option<String>) -> Self {
+        let status = match result {
+            Poll::TimedOut | Poll::Unreachable => 0,
+            Poll::Failed => 500,
+            _ => 200,
+        };
+        Self {
+            status,
+            intended: false,
+            result,
+            detail,
+        }
+    }
+}
+
+impl Poller {
+    pub async fn watch(self, mut interval: Interval, inbox: Arc<Inbox>) {
+        let (mut last_minute, mut doubt, mut pause) =
+            (VecDeque::new(), inbox.doubt.subscribe(), Duration::ZERO);
         loop {
+            if !pause.is_zero() && tokio::time::timeout(pause, doubt.changed()).await.is_ok() {
+                pause = Duration::ZERO;
+            }
             interval.tick().await;
-            let looked_up = outbound::look_up(&self.url).await;
+            let looked_up = match &self.means {
+                PollMeans::Get(_, url, _) => outbound::look_up(url).await,
+                _ => Ok(()),
+            };
             let started = Instant::now();
             let reading = match looked_up {
-                Ok(()) => self.poll(&client).await,
+                Ok(()) => self.poll().await,
                 Err(why) => Err(format!("cannot poll {}: {why}", self.endpoint)),
+            };
+            pause = match (&self.means, &reading) {
+                (PollMeans::Ping(_), Ok(it)) if it.result <= Poll::Healthy => {
+                    (2 * pause + interval.period()).min(LONGEST_PING_PAUSE)
+                }
+                _ => Duration::ZERO,
             };
             let elapsed = started.elapsed();
             let key = (self.service.clone(), self.endpoint.clone());
             let reading = match reading {
-                Ok(reading) if elapsed < self.timeout + STALL => reading,
+                Ok(reading) if elapsed < self.config.poll.timeout + STALL => reading,
                 Ok(_) => continue,
                 Err(warning) => {
                     inbox.put(|received| drop(received.warnings.insert(key, warning)));
@@ -177,7 +135,7 @@ impl PolledPath {
                 received.polls.push(Polled {
                     event,
                     result: reading.result,
-                    is_check: self.is_check,
+                    kind: self.kind,
                     intended: reading.intended,
                 });
             });
@@ -185,8 +143,41 @@ impl PolledPath {
     }
 
     /// Err is trouble on the daemon's side, which says nothing of the service.
-    async fn poll(&self, client: &Client) -> Result<PollReply, String> {
-        let response = match client.get(&self.url).send().await {
+    async fn poll(&self) -> Result<PollReply, String> {
+        let timeout = self.config.poll.timeout;
+        match &self.means {
+            PollMeans::Get(client, url, content) => self.get(client, url, content).await,
+            PollMeans::Ping(ping) => match tokio::time::timeout(timeout, ping.send()).await {
+                Err(_) => Ok(PollReply::of(
+                    Poll::TimedOut,
+                    Some("no reply to a ping".into()),
+                )),
+                Ok(Ok(result)) => Ok(PollReply::of(result, None)),
+                Ok(Err(error)) => Err(format!("cannot ping it: {error}")),
+            },
+            PollMeans::Command(words) => {
+                match command::run_within(timeout, words, &[], &self.config).await {
+                    Ok(_) => Ok(PollReply::of(Poll::Healthy, None)),
+                    Err(error @ CommandError::CannotRun(..)) => Err(error.to_string()),
+                    Err(error @ CommandError::TimedOut(..)) => {
+                        Ok(PollReply::of(Poll::TimedOut, Some(error.to_string())))
+                    }
+                    // What it printed may hold secrets.
+                    Err(CommandError::Failed(_, status, _)) => {
+                        Ok(PollReply::of(Poll::Failed, Some(status.to_string())))
+                    }
+                }
+            }
+        }
+    }
+
+    async fn get(
+        &self,
+        client: &Client,
+        url: &str,
+        content: &Content,
+    ) -> Result<PollReply, String> {
+        let response = match client.get(url).send().await {
             Ok(response) => response,
             Err(error) => return self.failure(error),
         };
@@ -206,7 +197,7 @@ impl PolledPath {
         if status.is_redirection() {
             return reading(Poll::Redirected, None);
         }
-        let has_demands = !self.content.required.is_empty() || !self.content.bad_values.is_empty();
+        let has_demands = !content.required.is_empty() || !content.bad_values.is_empty();
         match outbound::body(response, MAX_BODY_BYTES).await {
             Err(error) => self.failure(error),
             Ok(_) if !has_demands || !status.is_success() => reading(Poll::Healthy, None),
@@ -214,7 +205,7 @@ impl PolledPath {
                 "{} is over the limit of 1 MiB, so its content can't be checked",
                 self.endpoint
             )),
-            Ok(Some(body)) => match flaw(&self.content, &body) {
+            Ok(Some(body)) => match flaw(content, &body) {
                 Some(flaw) => reading(Poll::Degraded, Some(flaw)),
                 None => reading(Poll::Healthy, None),
             },
@@ -232,12 +223,7 @@ impl PolledPath {
         if own {
             return Err(format!("cannot poll {}: {detail}", self.endpoint));
         }
-        Ok(PollReply {
-            status: 0,
-            intended: false,
-            result,
-            detail: Some(detail),
-        })
+        Ok(PollReply::of(result, Some(detail)))
     }
 }
 

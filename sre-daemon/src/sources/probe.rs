@@ -20,21 +20,24 @@ pub fn capture_settings(inventory: &Inventory, poll_mark: &str) -> Settings {
 }
 
 fn targets(inventory: &Inventory) -> Vec<Target> {
-    let local = inventory
-        .services()
-        .iter()
-        .filter_map(|service| Some((service, service.address.clone()?)));
-    local
-        .map(|(service, address)| Target {
+    let targets = inventory.services().iter().filter_map(|service| {
+        let is_worker = service.address.is_none();
+        Some(Target {
             name: service.name.clone(),
-            address,
+            addresses: service.addresses().cloned().collect(),
+            pids: if is_worker {
+                service.found.pids.clone()?
+            } else {
+                Vec::new()
+            },
             netns: service.netns.clone(),
-            protocol: service.protocol.into(),
+            protocol: service.wire_protocol().into(),
             routes: service.routes.clone(),
             long_poll_routes: service.long_poll_routes.clone(),
             max_routes: service.max_routes,
         })
-        .collect()
+    });
+    targets.collect()
 }
 
 impl Probe {

@@ -1,18 +1,27 @@
 //! Drains every source into one tick.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use sre_capture::Traffic;
-use sre_model::{Now, Poll, Sample, Signal, Tick};
+use sre_capture::{ServiceLoad, Traffic};
+use sre_model::{CauseKind, Now, Poll, Resource, Sample, Signal, Tick};
 
+use super::files::WatchedFiles;
 use super::host::HostReader;
-use super::inbox::Received;
-use super::listeners::Listeners;
+use super::inbox::{Inbox, Received};
 use super::merge::Merger;
+use super::ping::Ping;
+use super::presence::Presence;
 use super::probe::Probe;
-use super::processes::ProcessReader;
+use super::processes::Family;
+use super::sight::Sight;
+use crate::config::Service;
 use crate::inventory::Inventory;
+use crate::logs::{LogSource, Logs};
+
+/// A discovered worker that ends sooner may have been a job.
+const LONGEST_JOB: Duration = Duration::from_hours(1);
 
 /// What the deciding half knows of a service that bears on how it is sampled.
 #[derive(Clone, Copy)]
@@ -23,19 +32,35 @@ pub struct Stance {
     pub in_doubt: bool,
 }
 
+/// What has happened to a service.
+pub enum News {
+    Started,
+    Reloaded,
+    Changed(String),
+}
+
+/// What is kept of a service from tick to tick.
+#[derive(Default)]
+pub struct Sampled {
+    /// The latest value of each signal that is one number.
+    pub readings: BTreeMap<Signal, f64>,
+    pub warning: Option<String>,
+    /// When it last answered well.
+    pub last_up: Option<Instant>,
+    pub family: Family,
+    pub sight: Sight,
+    presence: Presence,
+    was_in_doubt: bool,
+}
+
 pub struct Sampler {
     pub probe: Probe,
     pub merger: Merger,
     /// The latest.
     pub tick: Tick,
-    /// By service, the latest value of each signal that is one number.
-    pub readings: BTreeMap<String, BTreeMap<Signal, f64>>,
-    pub warnings: BTreeMap<String, String>,
-    /// When each service last answered well.
-    pub last_up: BTreeMap<String, Instant>,
+    pub services: HashMap<String, Sampled>,
     host: HostReader,
-    listeners: Listeners,
-    processes: ProcessReader,
+    files: WatchedFiles,
 }
 
 impl Sampler {
@@ -44,106 +69,232 @@ impl Sampler {
             probe: Probe::start(inventory, poll_mark)?,
             merger: Merger::default(),
             tick: Tick::default(),
-            readings: BTreeMap::new(),
-            warnings: BTreeMap::new(),
-            last_up: BTreeMap::new(),
+            services: HashMap::new(),
             host: HostReader::new(&inventory.config.data_dir),
-            listeners: Listeners::default(),
-            processes: ProcessReader::default(),
+            files: WatchedFiles::default(),
         })
     }
 
-    /// Makes the next tick. Returns the services whose listener, or whose every worker, is a new process.
+    /// Makes the next tick.
     pub fn sample(
         &mut self,
         inventory: &Inventory,
         (now, at): (Now, Duration),
         (traffic, received): (&Traffic, &Received),
+        (inbox, logs): (&Inbox, &Logs),
         stance: impl Fn(&str) -> Stance,
-    ) -> Vec<String> {
+    ) -> Vec<(String, News)> {
         let interval = at.saturating_sub(self.tick.at);
-        let started = traffic
+        let mut samples =
+            self.merger
+                .samples(inventory, (now.wall, interval), traffic, received, |name| {
+                    stance(name).drained
+                });
+        self.hear(traffic);
+        let loads: HashMap<&String, &ServiceLoad> = traffic
             .services
             .iter()
-            .filter(|load| self.listeners.update(load));
-        let mut started: Vec<String> = started.map(|load| load.service.clone()).collect();
-        let is_drained = |name: &str| stance(name).drained;
-        let mut services = (self.merger).samples(
-            inventory,
-            (now.wall, interval),
-            traffic,
-            received,
-            is_drained,
-        );
+            .map(|it| (&it.service, it))
+            .collect();
+        let warnings: HashMap<&String, &String> = received
+            .warnings
+            .iter()
+            .map(|((name, _), it)| (name, it))
+            .collect();
+        let changed = self.files.changed(inventory).into_iter();
+        let mut news = Vec::from_iter(changed.map(|(name, what)| (name, News::Changed(what))));
+        let (shared, mut logged, mut is_doubt_new) =
+            (self.shared_cgroups(), logs.take_readings(), false);
         for service in inventory.services() {
-            if let Some(sample) = services.get_mut(&service.name) {
-                let is_polled = service.polled_paths().next().is_some();
-                self.add_listener(&service.name, is_polled, stance(&service.name), sample);
-            }
+            let (name, stance) = (&service.name, stance(&service.name));
+            let Some(sample) = samples.get_mut(name) else {
+                continue;
+            };
+            sample
+                .readings
+                .extend(logged.remove(name).into_iter().flatten());
+            let sampled = self.services.entry(name.clone()).or_default();
+            let own = sampled.observe(service, loads.get(name).copied(), stance, &shared, sample);
+            sampled.warn(service, warnings.get(name).copied(), stance);
+            is_doubt_new |= !std::mem::replace(&mut sampled.was_in_doubt, stance.in_doubt)
+                && stance.in_doubt
+                || !own.is_empty();
+            news.extend(own.into_iter().map(|it| (name.clone(), it)));
         }
-        for load in &traffic.services {
-            if let Some(sample) = services.get_mut(&load.service) {
-                let closely = stance(&load.service).in_doubt || sample.poll > Some(Poll::Healthy);
-                if self.processes.read(load, closely, sample) && !started.contains(&load.service) {
-                    started.push(load.service.clone());
-                }
-            }
+        if is_doubt_new {
+            inbox.doubt.send_replace(());
         }
-        for (name, sample) in &services {
-            if !sample.readings.is_empty() || sample.processes.is_some_and(|it| !it.alive) {
-                self.readings.insert(name.clone(), sample.readings.clone());
-            }
-            if sample.up {
-                self.last_up.insert(name.clone(), Instant::now());
-            }
-        }
-        self.warn(inventory, received, stance);
+        self.tell_of_each_disk_once(inventory, &mut samples, |name| stance(name).in_doubt);
+        logs.follow(inventory.services().iter().map(|service| {
+            LogSource::of(
+                service,
+                self.services
+                    .get(&service.name)
+                    .and_then(|it| it.family.master()),
+                &inventory.config,
+            )
+        }));
         self.tick = Tick {
             at,
-            services,
+            services: samples,
             host: self.host.read(interval),
         };
-        started
+        news
     }
 
-    /// A listener that has vanished is a failed poll, whatever a poll of another port says.
-    fn add_listener(&self, name: &str, is_polled: bool, stance: Stance, sample: &mut Sample) {
-        let listener = self.listeners.as_poll(name);
-        sample.poll =
-            (sample.poll).max(listener.filter(|&poll| !is_polled || poll > Poll::Healthy));
-        sample.up &= listener <= Some(Poll::Healthy);
-        if stance.launching {
-            sample.poll = sample.poll.filter(|&poll| poll <= Poll::Healthy);
-        }
-    }
-
-    fn warn(
-        &mut self,
-        inventory: &Inventory,
-        received: &Received,
-        stance: impl Fn(&str) -> Stance,
-    ) {
-        let of_polls =
-            (received.warnings.iter()).map(|((name, _), warning)| (name.clone(), warning.clone()));
-        let of_places = inventory.services().iter().filter_map(|service| {
-            let is_deaf =
-                self.listeners.is_absent(&service.name) && !stance(&service.name).launching;
-            let deaf = is_deaf.then(|| "nothing listens on its address".to_owned());
-            Some((service.name.clone(), service.trouble.clone().or(deaf)?))
-        });
-        let warnings: BTreeMap<_, _> = of_polls.chain(of_places).collect();
-        for (service, warning) in &warnings {
-            if self.warnings.get(service) != Some(warning) {
-                tracing::warn!(service, "{warning}");
+    fn hear(&mut self, traffic: &Traffic) {
+        for route in &traffic.routes {
+            if let Some(sampled) = self.services.get_mut(&route.service) {
+                sampled.sight.hear(route);
+                sampled.presence.is_used = true;
             }
         }
-        self.warnings = warnings;
+        for edge in &traffic.edges {
+            (self.services.get_mut(&edge.callee).into_iter())
+                .for_each(|it| it.presence.is_used = true);
+        }
+    }
+
+    fn shared_cgroups(&self) -> Vec<PathBuf> {
+        let mut seen = HashSet::new();
+        let repeated = self
+            .services
+            .values()
+            .filter_map(|it| it.family.cgroup())
+            .filter(|&it| !seen.insert(it));
+        BTreeSet::from_iter(repeated)
+            .into_iter()
+            .map(Into::into)
+            .collect()
+    }
+
+    /// A disk that fills is one warning: of the service that can do something about it, or else of
+    /// the one with most to lose. It still explains the trouble of any other.
+    fn tell_of_each_disk_once(
+        &self,
+        inventory: &Inventory,
+        samples: &mut BTreeMap<String, Sample>,
+        in_doubt: impl Fn(&str) -> bool,
+    ) {
+        let disk = |it: &sre_model::Limit| {
+            matches!(it.resource, Resource::Disk | Resource::Inodes)
+                .then(|| (it.generation, it.place.clone()))
+        };
+        let mut keepers = HashMap::new();
+        for service in inventory.services() {
+            let can_act = service
+                .runbooks
+                .iter()
+                .any(|it| it.when.contains(&CauseKind::DiskFull));
+            let claim = (
+                can_act,
+                samples
+                    .get(&service.name)
+                    .is_some_and(|it| it.role.holds_data()),
+                &service.name,
+            );
+            for disk in self
+                .services
+                .get(&service.name)
+                .iter()
+                .flat_map(|it| &it.family.limits)
+                .filter_map(disk)
+            {
+                let keeper = keepers.entry(disk).or_insert(claim);
+                *keeper = claim.max(*keeper);
+            }
+        }
+        for (name, sample) in samples.iter_mut().filter(|(name, _)| !in_doubt(name)) {
+            sample.limits.retain(|it| {
+                disk(it)
+                    .and_then(|disk| keepers.get(&disk))
+                    .is_none_or(|keeper| keeper.2 == name)
+            });
+        }
+    }
+
+    /// The services that would be missed.
+    pub fn used(&self) -> BTreeSet<String> {
+        self.services
+            .iter()
+            .filter(|(_, it)| it.presence.is_used)
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub fn forget(&mut self, service: &str) {
-        self.listeners.forget(service);
-        self.processes.forget(service);
-        self.readings.remove(service);
-        self.last_up.remove(service);
+        self.services.remove(service);
+        self.merger.forget(service);
+    }
+}
+
+impl Sampled {
+    fn observe(
+        &mut self,
+        service: &Service,
+        load: Option<&ServiceLoad>,
+        stance: Stance,
+        shared: &[PathBuf],
+        sample: &mut Sample,
+    ) -> Vec<News> {
+        let started = self.presence.update(service, load);
+        let changed = self.family.follow(&self.presence.pids);
+        let is_absent = self.presence.present == Some(false);
+        let closely = stance.in_doubt
+            || sample.poll > Some(Poll::Healthy)
+            || is_absent
+            || self.family.is_stopped;
+        let reloaded = self.family.read(closely, shared, sample) && !started;
+        self.presence.is_used |= service.address.is_none() && self.family.age() >= LONGEST_JOB;
+        load.into_iter()
+            .for_each(|load| self.sight.update(service, load));
+
+        // One that has vanished fails its poll, whatever a poll of another port says.
+        let is_asked = service.is_checked() || Ping::of(service).is_some();
+        let presence = self.presence.as_poll(service, self.family.is_stopped);
+        sample.poll = sample
+            .poll
+            .max(presence.filter(|&poll| !is_asked || poll > Poll::Healthy));
+        let is_there = self.presence.present == Some(true) && presence <= Some(Poll::Healthy);
+        // Where no reply can be seen, one that keeps its queue empty is all that there is to go by.
+        let is_unread = service.address.is_none() || load.is_some_and(|it| it.unread);
+        if is_unread && !is_asked && is_there && !sample.is_active() {
+            (sample.up, sample.poll) = (true, sample.poll.or(Some(Poll::Healthy)));
+        }
+        sample.up &= presence <= Some(Poll::Healthy);
+        if stance.launching {
+            sample.poll = sample.poll.filter(|&poll| poll <= Poll::Healthy);
+        }
+        if sample.processes.is_some_and(|it| !it.alive) {
+            self.readings.clear();
+        }
+        self.readings.extend(&sample.readings);
+        self.last_up = sample.up.then(Instant::now).or(self.last_up);
+        let news = [
+            changed.map(News::Changed),
+            started.then_some(News::Started),
+            reloaded.then_some(News::Reloaded),
+        ];
+        news.into_iter().flatten().collect()
+    }
+
+    fn warn(&mut self, service: &Service, of_polls: Option<&String>, stance: Stance) {
+        let is_missed =
+            !stance.launching && (self.presence.is_used || !service.found.only_discovered);
+        let absence =
+            (self.presence.present == Some(false) && is_missed).then(|| match service.address {
+                Some(_) => "nothing listens on its address".to_owned(),
+                None => "its process is not running".to_owned(),
+            });
+        let warning = service
+            .found
+            .trouble
+            .clone()
+            .or(absence)
+            .or(of_polls.cloned());
+        if let Some(warning) = warning.as_ref().filter(|_| warning != self.warning) {
+            tracing::warn!(service = service.name, "{warning}");
+        }
+        self.warning = warning;
     }
 }

@@ -137,7 +137,7 @@ async fn init_finds_the_services_and_contacts_none() {
     let [web, tls, cache, container] =
         names.map(|name| config.services.iter().find(|it| it.name == name).unwrap());
     assert_eq!(
-        (web.tcp_address(), web.protocol),
+        (web.tcp_address(), web.protocol()),
         ("0.0.0.0:8080".parse().ok(), Protocol::Http)
     );
     assert!(
@@ -145,7 +145,7 @@ async fn init_finds_the_services_and_contacts_none() {
         "nginx is not the unit's main process"
     );
     assert_eq!(
-        (tls.protocol, cache.protocol),
+        (tls.protocol(), cache.protocol()),
         (Protocol::Tcp, Protocol::Redis)
     );
     assert_eq!(

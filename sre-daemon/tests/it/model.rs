@@ -36,7 +36,7 @@ async fn consult(settings: &str, script: Vec<Option<Response>>) -> (Consultation
     (
         Model::new(&settings)
             .unwrap()
-            .diagnose(&question(), &Choices(vec!["web".into()]))
+            .diagnose(&question(), &Choices(vec!["web".into()]), None)
             .await,
         mock,
     )
@@ -134,15 +134,6 @@ fn a_prompt_stays_small_and_whole_with_hundreds_of_services() {
         serde_json::from_str::<Value>(&prompt.user).unwrap()["suspects"][0]["service"],
         choices.0[0]
     );
-}
-
-#[test]
-fn prose_may_not_bring_figures_of_its_own() {
-    assert!(prompt::keeps_to_figures("It took 12.5 s.", &question()));
-    assert!(!prompt::keeps_to_figures(
-        "It cost 400 orders.",
-        &question()
-    ));
 }
 
 #[tokio::test]

@@ -64,11 +64,18 @@ impl Links {
             !links.is_empty() && names.contains_key(caller)
         });
         let asked: HashSet<&String> = traffic.routes.iter().map(|row| &row.service).collect();
+        let links = self.links.values().flat_map(BTreeMap::values);
+        let called: HashSet<ServiceId> = links.filter_map(|link| link.callee).collect();
         for (site, load) in topology.sites.iter().zip(&mut traffic.services) {
+            load.unread |= called.contains(&site.id);
             if let Some(queue) = self.queues.get(&site.id).filter(|_| load.unread) {
-                (load.waiting, load.oldest_wait_ms) = (queue.waiting, queue.oldest_ms());
+                load.waiting += queue.waiting;
+                let oldest = [load.oldest_wait_ms, queue.oldest_ms()]
+                    .into_iter()
+                    .flatten();
+                load.oldest_wait_ms = oldest.reduce(f64::max);
             }
-            let may_be_asked = load.unread && load.listening == Some(true);
+            let may_be_asked = load.unread && !site.holders.is_empty();
             let is_asked = may_be_asked || load.waiting > 0 || asked.contains(&load.service);
             for (path, link) in self.links.get_mut(&site.id).into_iter().flatten() {
                 load.own_ms = None;

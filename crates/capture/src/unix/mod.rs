@@ -7,5 +7,5 @@ mod ownership;
 mod sampler;
 
 pub use links::Links;
-pub use listing::{UnixListener, listeners};
+pub use listing::{UnixListener, accepted, listeners};
 pub use sampler::{Sampler, Sighting};

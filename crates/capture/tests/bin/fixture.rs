@@ -36,7 +36,8 @@ fn watch(cgroup: &str, address: &str) -> Result<(), Box<dyn Error>> {
         poll_mark: "fixture".to_owned(),
         targets: vec![Target {
             name: "web".to_owned(),
-            address: address.parse()?,
+            addresses: vec![address.parse()?],
+            pids: Vec::new(),
             netns: None,
             protocol: Protocol::Http,
             routes: Vec::new(),

@@ -13,7 +13,8 @@ pub const POLL_MARK: &str = "test-mark";
 pub fn target(name: &str, address: impl Into<Address>) -> Target {
     Target {
         name: name.to_owned(),
-        address: address.into(),
+        addresses: vec![address.into()],
+        pids: Vec::new(),
         netns: None,
         protocol: Protocol::Http,
         routes: Vec::new(),

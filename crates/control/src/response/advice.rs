@@ -1,12 +1,10 @@
-//! What a model's answer counts for. It can order the remedies and delay one, and can't prevent it.
+//! What a model's answer counts for. It can order the remedies, and can't add, delay or prevent one.
 
-use jiff::Timestamp;
-use sre_model::{Action, ActionOutcome, Consultation, DiagnosedBy, Incident, Stage};
+use sre_model::{Action, Consultation, DiagnosedBy, Incident, Stage};
 
 use crate::facts::Facts;
 use crate::record;
 
-/// Below this confidence, the daemon watches before it acts.
 const SURE: f64 = 0.5;
 
 #[derive(Debug, Default)]
@@ -14,7 +12,6 @@ pub struct Advice {
     pub first: Option<Action>,
     /// The model was unsure, so each action gets twice as long to work.
     pub cautious: bool,
-    pub not_before: Option<Timestamp>,
 }
 
 /// Records the answer. A pick that the evidence doesn't support is overruled.
@@ -34,6 +31,7 @@ pub fn weigh(incident: &mut Incident, mut consultation: Consultation, facts: &Fa
             consultation.error.as_deref().unwrap_or_default()
         ),
     };
+    let has_read = !consultation.steps.is_empty();
     consultation.followed = answer.is_some();
     incident.model = Some(consultation);
     let Some(answer) = answer else {
@@ -48,15 +46,12 @@ pub fn weigh(incident: &mut Incident, mut consultation: Consultation, facts: &Fa
         answer.confidence
     );
     record::diagnosed(incident, DiagnosedBy::Llm, &why, facts);
-    let cautious = answer.confidence < SURE;
-    let waits = (cautious || !answer.action.is_remedy())
-        && incident.actions.iter().all(|it| !it.action.is_remedy());
-    if waits {
-        incident.attempt(now.wall, Action::Monitor, ActionOutcome::Done);
-    }
-    Advice {
-        first: Some(answer.action),
-        cautious,
-        not_before: waits.then(|| now.steady + facts.rules.policy.verify),
+    // Anybody can write into a log or a route, so a model that has read those only explains.
+    match has_read {
+        true => Advice::default(),
+        false => Advice {
+            first: Some(answer.action),
+            cautious: answer.confidence < SURE,
+        },
     }
 }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sre_model::{DiagnosedBy, Disruption, Incident, Now, Outage, Pattern, Stage};
+use sre_model::{CauseKind, DiagnosedBy, Disruption, Harm, Incident, Now, Outage, Pattern, Stage};
 
 use super::advice::Advice;
 use crate::facts::Facts;
 use crate::memory::{Memory, Recollection};
 use crate::saved::Starts;
-use crate::{proof, record};
+use crate::{cause, proof, record};
 
 #[derive(Debug, Default)]
 pub struct Diagnosis {
@@ -20,6 +20,8 @@ pub struct Diagnosis {
     recalled_for: Option<Pattern>,
     /// The last time that anything spoke against a restart.
     doubted_at: Option<Timestamp>,
+    /// The present kind of cause, and since when it has been that.
+    cause: Option<(CauseKind, Timestamp)>,
 }
 
 impl Diagnosis {
@@ -56,6 +58,7 @@ impl Diagnosis {
         facts: &Facts,
     ) {
         (incident.root_cause, incident.after_deploy) = (outage.culprit().into(), false);
+        incident.root_cause_host = facts.host_of(outage.culprit());
         (incident.patterns, incident.doubted_seconds) = Default::default();
         record::describe(incident, outage);
         let text = format!(
@@ -77,15 +80,19 @@ impl Diagnosis {
         memory: &Memory,
         facts: &Facts,
     ) {
-        let evidence = &outage.evidence;
+        let (evidence, kind) = (&outage.evidence, cause::kind(&outage.evidence));
+        self.cause = self
+            .cause
+            .filter(|it| it.0 == kind)
+            .or(Some((kind, facts.now.steady)));
         if proof::doubt(Disruption::Restarts, evidence, facts.rules).is_some_and(|it| it.refutes())
         {
-            self.doubt(facts.now);
+            self.doubted_at = Some(facts.now.steady);
         } else if evidence.fresh && !evidence.condition.is_gone() {
             let lasted = evidence.lasted.min(self.undoubted(facts.now)).as_secs_f64();
             incident.doubted_seconds = Some(lasted.max(incident.doubted_seconds.unwrap_or(0.0)));
         }
-        if evidence.fresh {
+        if evidence.fresh || evidence.harm == Harm::Warning {
             self.recall(incident, outage, memory, facts);
             if incident.remedies().all(|it| !it.action.is_disruptive()) {
                 record::describe(incident, outage);
@@ -95,7 +102,12 @@ impl Diagnosis {
 
     /// The patience begins anew.
     pub fn doubt(&mut self, now: Now) {
-        self.doubted_at = Some(now.steady);
+        (self.doubted_at, self.cause) = (Some(now.steady), None);
+    }
+
+    pub fn steady(&self, now: Now) -> Duration {
+        self.cause
+            .map_or(Duration::ZERO, |(_, since)| now.since(since))
     }
 
     pub fn undoubted(&self, now: Now) -> Duration {

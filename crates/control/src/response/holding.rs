@@ -1,7 +1,7 @@
 //! Says why nothing is being done. People are told once for each kind of reason.
 
 use jiff::Timestamp;
-use sre_model::{Action, ActionOutcome, Hold, Incident, Stage};
+use sre_model::{Action, ActionOutcome, CauseKind, Hold, Incident, Signal, Stage, name_of};
 
 use crate::facts::Facts;
 use crate::reason::{Reason, Urgency};
@@ -31,6 +31,7 @@ impl Holding {
         incident.status = words::held(reason, &incident.root_cause, needs_person);
         let tells = needs_person && !was_told;
         if tells {
+            incident.suggestion = suggestion(incident, facts);
             let why = words::reason(reason, &incident.root_cause);
             let alert = incident.attempt(now.wall, Action::Alert, ActionOutcome::Done);
             (alert.detail, alert.hold) = (Some(why), Some(hold));
@@ -45,4 +46,40 @@ impl Holding {
     pub fn has_named(&self, hold: Hold) -> bool {
         self.named.contains(&hold)
     }
+}
+
+/// What the configuration lacks for this cause.
+fn suggestion(incident: &Incident, facts: &Facts) -> Option<String> {
+    let (name, cause) = (&incident.root_cause, incident.cause.kind);
+    let service = facts.rules.services.get(name)?;
+    let has = |action: Action| service.remedies.contains(&action);
+    let is_leak = incident
+        .triggers
+        .iter()
+        .all(|it| it.signal == Signal::RunsOut);
+    let line = match cause {
+        _ if service.runbooks.iter().any(|it| it.when.contains(&cause)) => return None,
+        CauseKind::BadChange => {
+            (!has(Action::Rollback)).then(|| r#"rollback = { command = ["PROGRAM"] }"#.into())
+        }
+        CauseKind::DiskFull
+        | CauseKind::LockWait
+        | CauseKind::SlowQuery
+        | CauseKind::CpuSaturated
+        | CauseKind::Overload => Some(format!(
+            r#"runbook = [{{ name = "NAME", when = ["{}"], command = ["PROGRAM"] }}]"#,
+            name_of(&cause)
+        )),
+        _ if !Action::Restart.row().fits.contains(&cause) => None,
+        _ if has(Action::Restart) => {
+            (is_leak && cause != CauseKind::Unknown && !service.plans_restarts)
+                .then(|| "planned_restart = true".into())
+        }
+        _ if incident.hold != Some(Hold::Curable) && !is_leak => None,
+        _ if service.commands.contains_key(&Action::Restart) => {
+            Some(r#"actions = ["restart"]"#.into())
+        }
+        _ => Some(r#"restart = { systemd = "UNIT" }"#.into()),
+    };
+    Some(format!("[[service]]\nname = \"{name}\"\n{}", line?))
 }

@@ -15,6 +15,8 @@ pub struct LoadHistory {
     before_remedy: f64,
     smoothed: Option<f64>,
     latest: f64,
+    /// The smoothed share of the root cause's requests that fail.
+    pub errors: Option<f64>,
 }
 
 impl LoadHistory {
@@ -29,6 +31,16 @@ impl LoadHistory {
             .smoothed
             .map_or(self.latest, |old| old + WEIGHT * (self.latest - old));
         self.smoothed = Some(smoothed);
+        if let Some(own) = facts
+            .condition(&incident.root_cause)
+            .filter(|it| it.requests > 0.0)
+        {
+            let share = own.errors / own.requests;
+            self.errors = Some(
+                self.errors
+                    .map_or(share, |old| old + WEIGHT * (share - old)),
+            );
+        }
         if incident.remedies().next().is_none() {
             self.before_remedy = smoothed;
         }

@@ -1,36 +1,31 @@
 //! One open incident, from its diagnosis through its attempts.
 
+mod acting;
 mod advice;
 mod diagnosis;
 mod holding;
 mod load;
+mod preview;
 mod proposal;
 mod verify;
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use sre_model::{
-    Action, ActionOutcome, Consultation, DiagnosedBy, Failure, Hold, Incident, Mode, Now, Occasion,
-    Order, Outage, OutageId, Proof, Seen, Stage, State,
+    Action, ActionOutcome, Consultation, Incident, Now, Occasion, Order, Outage, OutageId, Stage,
+    State,
 };
 
 use self::diagnosis::Diagnosis;
 use self::holding::Holding;
 use self::load::LoadHistory;
-use self::proposal::{Fate, Proposal};
+use self::proposal::Proposal;
 use self::verify::{Progress, Verification};
 use crate::facts::Facts;
 use crate::memory::Memory;
-use crate::plan::{Plan, Planner, Turns};
+use crate::plan::Turns;
 use crate::reason::Reason;
 use crate::record::{self, Ending};
-use crate::refused::Refused;
 use crate::saved::Limits;
-use crate::words;
-
-/// The pause after the last check declined an action, as for a unit that is starting.
-const AFTER_DECLINE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 enum Phase {
@@ -100,7 +95,7 @@ impl Response {
                     attempt.detail = Some("the daemon stopped while this ran".into());
                 }
                 (attempt.outcome, incident.state) = (ActionOutcome::Verifying, State::Verifying);
-                Phase::Verifying(Verification::new(attempt.action, now))
+                Phase::Verifying(Verification::new(attempt, now))
             }
             Some(attempt) if attempt.outcome == ActionOutcome::Proposed => {
                 Phase::Proposed(Proposal::default())
@@ -140,7 +135,7 @@ impl Response {
             incident.note(
                 now.wall,
                 Stage::Deploy,
-                format!("{service} was started by someone else"),
+                format!("{service} was changed or started by someone else"),
             );
         }
         if incident.root_cause == service {
@@ -191,12 +186,14 @@ impl Response {
         let Phase::Verifying(verification) = &mut self.phase else {
             return;
         };
-        let (outcome, text) = match verification.review(name, self.diagnosis.advice.cautious, facts)
-        {
+        let progress = verification.review(name, self.diagnosis.advice.cautious, facts);
+        (self.incident.actions.last_mut().into_iter())
+            .for_each(|it| it.errors_after = verification.errors_after());
+        let (outcome, text) = match progress {
             Progress::Pending => return,
             Progress::Up => return limits.mitigations.hasten_trial(name),
             Progress::Failed(setback) => {
-                return self.fail(setback.to_string(), true, limits, facts.now);
+                return self.fail(setback.to_string(), true, limits, facts);
             }
             Progress::Contained => (
                 ActionOutcome::Contained,
@@ -215,7 +212,8 @@ impl Response {
         self.phase = Phase::Deciding;
     }
 
-    fn fail(&mut self, why: String, ineffective: bool, limits: &mut Limits, now: Now) {
+    fn fail(&mut self, why: String, ineffective: bool, limits: &mut Limits, facts: &Facts) {
+        let now = facts.now;
         self.phase = Phase::Deciding;
         let Some(attempt) = self.incident.actions.last_mut() else {
             return;
@@ -224,188 +222,16 @@ impl Response {
             limits.starts.failed(&attempt.service, now);
         }
         attempt.ineffective = ineffective;
-        let text = format!(
-            "The {} of {} failed: {why}",
-            attempt.action.in_words(),
-            attempt.service
-        );
+        let order = Order {
+            runbook: attempt.runbook.clone(),
+            ..Order::new(attempt.action, &attempt.service)
+        };
+        if facts.rules.runbook(&order).is_some_and(|it| it.has_undo) {
+            limits.undos.owe(self.incident.id, &order);
+        }
+        let text = format!("The {} failed: {why}", attempt.in_words());
         self.incident.note(now.wall, Stage::Action, text);
         self.incident.conclude(ActionOutcome::Failed, Some(why));
-    }
-
-    pub fn planner<'a>(
-        &'a self,
-        limits: &'a Limits,
-        turns: &'a Turns,
-        facts: &'a Facts,
-    ) -> Planner<'a> {
-        let is_approved = matches!(&self.phase, Phase::Proposed(it) if it.approved);
-        Planner {
-            facts,
-            limits,
-            turns,
-            incident: &self.incident,
-            recalled: &self.diagnosis.recalled,
-            advised: self.diagnosis.advice.first,
-            approved: self
-                .incident
-                .proposal()
-                .filter(|_| is_approved)
-                .map(|it| it.action),
-            undoubted: self.diagnosis.undoubted(facts.now),
-        }
-    }
-
-    pub fn decide(&mut self, limits: &Limits, turns: &Turns, facts: &Facts) -> Option<Move> {
-        let now = facts.now;
-        match self.phase {
-            Phase::Resting(until) if now.steady >= until => self.phase = Phase::Deciding,
-            Phase::Deciding | Phase::Proposed(_) => {}
-            _ => return None,
-        }
-        let mut plan = self.planner(limits, turns, facts).next();
-        if matches!(plan, Plan::Act(..)) && self.diagnosis.advice.not_before > Some(now.steady) {
-            plan = Plan::Hold(Reason::ModelUnsure(facts.rules.policy.verify));
-        }
-        if let Phase::Proposed(proposal) = &mut self.phase {
-            match (proposal.review(&mut self.incident, &plan, facts), &plan) {
-                (Fate::Runs, Plan::Act(order, proof)) => {
-                    self.incident.conclude(ActionOutcome::Running, None);
-                    return Some(self.act(order.clone(), *proof, now));
-                }
-                (Fate::Lapses, _) => self.withdraw_proposal(),
-                _ => return None,
-            }
-        }
-        match plan {
-            Plan::Act(order, proof) => self.propose(order, proof, limits, facts),
-            Plan::GiveUp(defeat) => Some(Move::Close(Ending::GaveUp(defeat))),
-            Plan::Hold(reason) => {
-                self.hold(&reason, facts);
-                None
-            }
-        }
-    }
-
-    fn withdraw_proposal(&mut self) {
-        if matches!(self.phase, Phase::Proposed(_)) {
-            (self.incident).conclude(
-                ActionOutcome::Skipped,
-                Some("no longer the next step".into()),
-            );
-            self.phase = Phase::Deciding;
-        }
-    }
-
-    fn hold(&mut self, reason: &Reason, facts: &Facts) {
-        let tells = self.holding.explain(&mut self.incident, reason, facts);
-        self.incident.state = if self.diagnosis.asking {
-            State::Diagnosing
-        } else {
-            State::Watching
-        };
-        // The notice of the opening, if it has yet to go out, will say it.
-        if tells && self.incident.announced && !self.news.contains(&Occasion::Opened) {
-            self.news.push(Occasion::Alert);
-        }
-    }
-
-    fn propose(
-        &mut self,
-        order: Order,
-        proof: Proof,
-        limits: &Limits,
-        facts: &Facts,
-    ) -> Option<Move> {
-        let (incident, now, action) = (&mut self.incident, facts.now, order.action);
-        // A limit touches the gateway as well as the overloaded service, and the stricter mode holds.
-        let touched = [&incident.root_cause, &order.target];
-        let modes = touched
-            .iter()
-            .filter_map(|&name| Some(facts.rules.services.get(name)?.mode));
-        let mode = modes
-            .chain(limits.holds.distrusted.then_some(Mode::Approve))
-            .min()?;
-        if proof == Proof::Precedent {
-            incident.diagnosed_by = DiagnosedBy::Memory;
-        }
-        match mode {
-            Mode::Observe => {
-                if incident.count(action, &incident.root_cause, ActionOutcome::WouldRun) == 0 {
-                    incident
-                        .attempt(now.wall, action, ActionOutcome::WouldRun)
-                        .proof = Some(proof);
-                }
-                self.hold(&Reason::Observing(order), facts);
-                None
-            }
-            Mode::Approve => {
-                incident
-                    .attempt(now.wall, action, ActionOutcome::Proposed)
-                    .proof = Some(proof);
-                let status = format!("Awaiting approval to {order}");
-                incident.enter(now.wall, State::AwaitingApproval, Stage::Policy, status);
-                incident.hold = None;
-                self.news.push(Occasion::Approval);
-                self.phase = Phase::Proposed(Proposal::default());
-                None
-            }
-            Mode::Auto => {
-                // A declined action that is tried again stays one line in the record.
-                (incident.actions)
-                    .retain(|it| (it.action, it.outcome) != (action, ActionOutcome::Skipped));
-                incident
-                    .attempt(now.wall, action, ActionOutcome::Running)
-                    .proof = Some(proof);
-                Some(self.act(order, proof, now))
-            }
-        }
-    }
-
-    /// The attempt is in the record already.
-    fn act(&mut self, order: Order, proof: Proof, now: Now) -> Move {
-        let incident = &mut self.incident;
-        let status = format!(
-            "Attempt {}: {order}, since {}",
-            incident.remedies().count(),
-            words::proof(proof)
-        );
-        if self.holding.has_named(Hold::Declined) {
-            (incident.state, incident.status) = (State::Remediating, status);
-        } else {
-            incident.enter(now.wall, State::Remediating, Stage::Action, status);
-        }
-        (incident.hold, self.phase) = (None, Phase::Acting);
-        Move::Run(order)
-    }
-
-    pub fn attempt_ended(
-        &mut self,
-        order: &Order,
-        result: Result<(), Failure>,
-        limits: &mut Limits,
-        facts: &Facts,
-    ) {
-        let now = facts.now;
-        if !matches!(result, Err(Failure::Declined(_))) {
-            self.holding = Holding::default();
-        }
-        match result {
-            Ok(()) => {
-                self.incident.conclude(ActionOutcome::Verifying, None);
-                let status = format!("Done: {order}. Verifying");
-                self.incident
-                    .enter(now.wall, State::Verifying, Stage::Action, status);
-                self.phase = Phase::Verifying(Verification::new(order.action, now));
-            }
-            Err(Failure::Failed(why)) => self.fail(why, false, limits, now),
-            Err(Failure::Declined(why)) => {
-                self.incident
-                    .conclude(ActionOutcome::Skipped, Some(why.clone()));
-                self.hold(&Reason::Declined(why), facts);
-                self.phase = Phase::Resting(now.steady + AFTER_DECLINE);
-            }
-        }
     }
 
     pub fn answered(&mut self, consultation: Consultation, facts: &Facts) {
@@ -416,21 +242,5 @@ impl Response {
         {
             self.hold(&Reason::ModelWantsPerson, facts);
         }
-    }
-
-    pub fn answer_proposal(
-        &mut self,
-        seen: &Seen,
-        approves: bool,
-        now: Now,
-    ) -> Result<(), Refused> {
-        let Phase::Proposed(proposal) = &mut self.phase else {
-            return Err(Refused::NoProposal(self.incident.id));
-        };
-        proposal.answer(&mut self.incident, seen, approves, now)?;
-        if !approves {
-            self.phase = Phase::Deciding;
-        }
-        Ok(())
     }
 }

@@ -25,12 +25,13 @@ pub enum Fate {
 impl Proposal {
     /// Given what would be done now if nothing were proposed.
     pub fn review(&mut self, incident: &mut Incident, plan: &Plan, facts: &Facts) -> Fate {
-        let (now, proposed) = (facts.now, incident.proposal().map(|it| it.action));
+        let (now, proposed) = (facts.now, incident.proposal());
+        let is_proposed = |order| proposed.is_some_and(|it| it.is(order));
         let stands = match plan {
-            Plan::Act(order, _) if Some(order.action) == proposed && self.approved => {
+            Plan::Act(order, _) if is_proposed(order) && self.approved => {
                 return Fate::Runs;
             }
-            Plan::Act(order, _) => Some(order.action) == proposed,
+            Plan::Act(order, _) => is_proposed(order),
             Plan::Hold(reason) => !reason.refutes() && *reason != Reason::NoRemedy,
             Plan::GiveUp(_) => false,
         };
@@ -70,11 +71,7 @@ impl Proposal {
             ));
         }
         let verb = if approves { "approved" } else { "rejected" };
-        let text = format!(
-            "A person {verb} the {} of {}",
-            proposal.action.in_words(),
-            proposal.service
-        );
+        let text = format!("A person {verb} the {}", proposal.in_words());
         incident.note(now.wall, Stage::Operator, text);
         self.approved = approves;
         if !approves {

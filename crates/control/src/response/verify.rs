@@ -1,7 +1,7 @@
 //! Whether an action has had its chance, and whether it deserves the credit.
 
 use jiff::Timestamp;
-use sre_model::{Action, Disruption, Now};
+use sre_model::{Action, Attempt, Disruption, Now};
 
 use crate::facts::Facts;
 use crate::reason::Setback;
@@ -13,6 +13,8 @@ const ENOUGH_TROUBLE: u32 = 4;
 /// are more than the detector needs to prove a recovery.
 const AMPLE_WINDOWS: u32 = 3;
 const AMPLE_REQUESTS: f64 = 30.0;
+/// A rise in the share of errors that is harm of the action's own.
+const WORSE: f64 = 0.25;
 
 #[derive(Debug)]
 pub struct Verification {
@@ -22,6 +24,8 @@ pub struct Verification {
     up_at: Option<Timestamp>,
     troubled_ticks: u32,
     requests: f64,
+    errors: f64,
+    errors_before: Option<f64>,
     calm_ticks: u32,
 }
 
@@ -37,9 +41,11 @@ pub enum Progress {
 }
 
 impl Verification {
-    pub fn new(action: Action, now: Now) -> Self {
+    pub fn new(attempt: &Attempt, now: Now) -> Self {
         Self {
-            action,
+            action: attempt.action,
+            errors: 0.0,
+            errors_before: attempt.errors_before,
             began: now.steady,
             up_at: None,
             troubled_ticks: 0,
@@ -66,12 +72,17 @@ impl Verification {
         let window = facts.rules.policy.verify * if cautious { 2 } else { 1 };
         self.troubled_ticks += u32::from(facts.is(name, |it| it.harmed));
         self.requests += facts.requests(name);
+        self.errors += facts.condition(name).map_or(0.0, |it| it.errors);
+        if self.action == Action::Runbook {
+            return self.review_runbook(name, now.since(self.began) >= window, facts);
+        }
         if self.action.row().disruption == Disruption::Reversible {
             return self.review_drain(name, now.since(self.began) >= window, facts);
         }
         if self.action.is_disruptive() && self.up_at.is_none() {
             if facts.is(name, |it| it.up) {
-                (self.up_at, self.troubled_ticks, self.requests) = (Some(now.steady), 0, 0.0);
+                (self.up_at, self.troubled_ticks) = (Some(now.steady), 0);
+                (self.requests, self.errors) = (0.0, 0.0);
                 return Progress::Up;
             }
             let overdue = now.since(self.began) >= facts.rules.grace_of(name);
@@ -91,6 +102,31 @@ impl Verification {
             Progress::Cured
         } else if shown || ample {
             Progress::Failed(Setback::TroubleGoesOn)
+        } else {
+            Progress::Pending
+        }
+    }
+
+    pub fn errors_after(&self) -> Option<f64> {
+        (self.requests > 0.0).then(|| self.errors / self.requests)
+    }
+
+    /// A runbook has failed if its cause is still there, whatever else may explain that.
+    fn review_runbook(&self, name: &str, overdue: bool, facts: &Facts) -> Progress {
+        let rise = self
+            .errors_after()
+            .zip(self.errors_before)
+            .map(|(after, before)| after - before);
+        let is_fading = facts.outage_of(name).is_some_and(|it| it.evidence.fading);
+        if self.requests >= AMPLE_REQUESTS
+            && self.troubled_ticks >= ENOUGH_TROUBLE
+            && rise >= Some(WORSE)
+        {
+            Progress::Failed(Setback::Worse)
+        } else if overdue && !is_fading && facts.is(name, |it| it.harmed || it.shortage.is_some()) {
+            Progress::Failed(Setback::TroubleGoesOn)
+        } else if overdue && facts.is_healthy(name) {
+            Progress::Cured
         } else {
             Progress::Pending
         }

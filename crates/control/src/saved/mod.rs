@@ -4,6 +4,8 @@ mod holds;
 mod mitigations;
 mod starts;
 mod surrender;
+mod undos;
+mod versions;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +13,8 @@ pub use holds::Holds;
 pub use mitigations::{Mitigations, Need};
 pub use starts::Starts;
 pub use surrender::{Review, Surrender};
+pub use undos::Undos;
+pub use versions::Versions;
 
 /// The stored names are those of the first release.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,11 +35,15 @@ pub struct Limits {
     pub mitigations: Mitigations,
     #[serde(rename = "services")]
     pub starts: Starts,
+    pub undos: Undos,
+    pub versions: Versions,
 }
 
 impl Saved {
     /// The closed incidents that this still speaks of.
     pub fn incidents(&self) -> impl Iterator<Item = u64> {
-        (self.surrenders.iter().map(|it| it.incident)).chain(self.limits.mitigations.incidents())
+        (self.surrenders.iter().map(|it| it.incident))
+            .chain(self.limits.mitigations.incidents())
+            .chain(self.limits.undos.incidents())
     }
 }

@@ -11,7 +11,7 @@ use crate::facts::Facts;
 
 const BUDGET_PERIOD: Duration = Duration::from_hours(1);
 /// Long enough for a bad release to show.
-const PROVING: Duration = Duration::from_secs(5);
+pub const PROVING: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Starts(BTreeMap<String, History>);

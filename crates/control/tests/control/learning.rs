@@ -30,10 +30,13 @@ fn model_says(world: &mut World, root_cause: &str, action: Action, confidence: f
             action,
             confidence,
             reasoning: String::new(),
+            cause: None,
+            claims: Vec::new(),
         }),
         error: None,
         followed: false,
         seconds: 1.0,
+        ..Consultation::default()
     };
     world
         .input(Input::Answered(world.incident().id, said))
@@ -78,15 +81,13 @@ fn a_model_that_is_silent_delays_nothing() {
 }
 
 #[test]
-fn an_unsure_or_passive_model_delays_the_remedy_and_cannot_prevent_it() {
+fn no_answer_of_a_model_delays_or_prevents_what_is_proven() {
     for (action, confidence) in [(Action::Restart, 0.2), (Action::Monitor, 1.0)] {
         let mut world = with_model();
         world.suffer("db", Fault::Errors, 5);
         model_says(&mut world, "db", action, confidence);
-        world.pass(8);
-        assert!(world.orders.is_empty());
-        world.pass(10);
-        assert_eq!(world.actions(), ["monitor db done", "restart db succeeded"]);
+        world.pass(6);
+        assert_eq!(world.done(), ["restart db"]);
     }
 }
 

@@ -92,6 +92,7 @@ fn an_approval_of_an_earlier_proposal_does_not_run_the_next() {
     let mut world = in_mode(Mode::Approve, replicas());
     let seen = |action, service: &str| Seen {
         action: Some(action),
+        runbook: None,
         service: Some(service.into()),
     };
     world.suffer("a", Fault::Persistent, 12);

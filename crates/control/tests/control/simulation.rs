@@ -53,6 +53,10 @@ pub fn rules(names: &[&str]) -> Rules {
     let policy = Policy::default();
     let managed = Managed {
         mode: Mode::Auto,
+        modes: BTreeMap::new(),
+        commands: BTreeMap::new(),
+        runbooks: Vec::new(),
+        plans_restarts: false,
         grace: policy.grace,
         k: 3.0,
         remedies: [Action::Restart].into(),
@@ -71,6 +75,7 @@ pub fn rules(names: &[&str]) -> Rules {
         healing_rules: Default::default(),
         learning: true,
         has_model: false,
+        host: "here".into(),
     }
 }
 

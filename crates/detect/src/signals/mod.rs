@@ -10,6 +10,7 @@ mod polls;
 mod readings;
 mod requests;
 mod served;
+mod supply;
 mod track;
 mod trend;
 mod vitals;

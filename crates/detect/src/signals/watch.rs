@@ -15,6 +15,7 @@ use super::lull::Lull;
 use super::polls::Polls;
 use super::readings::Readings;
 use super::served::Served;
+use super::supply::Supply;
 use super::track::{RECENT_TICKS, Track};
 use super::trend::Trend;
 use super::vitals::Vitals;
@@ -52,6 +53,7 @@ pub struct Watch {
     pub goodput: Goodput,
     pub vitals: Vitals,
     pub decay: Decay,
+    pub supply: Supply,
     pub latency_trend: Trend,
     pub error_trend: Trend,
     /// The latest active samples, and the latest calm ones.
@@ -132,6 +134,7 @@ impl Watch {
         let (hurt, usual) = (self.is_hurt(context.step.now), self.goodput.usual());
         let expected = !hurt && !around.cut_off;
         (self.lull).observe(sample, usual.unwrap_or(0.0), expected, context);
+        self.supply.observe(&sample.limits, context);
         if !hurt {
             let rate = sample.figures.weight() / context.step.interval.as_secs_f64();
             // A load that has just risen counts at once, and one that has fallen by and by.
@@ -158,6 +161,7 @@ impl Watch {
             clients: BTreeMap::new(),
             calls: sample.calls.clone(),
             readings: sample.readings.clone(),
+            limits: Vec::new(),
             ..*sample
         };
         if !context.frozen {
@@ -170,7 +174,12 @@ impl Watch {
     /// The tracks of the service as a whole, and not of one route.
     pub fn whole_tracks(&self) -> impl Iterator<Item = &Track> {
         (self.served.whole_tracks())
-            .chain([&self.polls.track, &self.decay.track, &self.lull.track])
+            .chain([
+                &self.polls.track,
+                &self.decay.track,
+                &self.lull.track,
+                &self.supply.track,
+            ])
             .chain(self.readings.tracks())
     }
 
@@ -282,6 +291,7 @@ impl Watch {
             Signal::Rule => self.readings.rule(&trigger.route),
             Signal::Decay => &mut self.decay.track,
             Signal::Lull => &mut self.lull.track,
+            Signal::RunsOut => &mut self.supply.track,
             signal => &mut self.gauge_mut(signal, trigger.route.as_deref()).track,
         };
         track.fail(trigger.clone(), now);
@@ -311,6 +321,7 @@ impl Watch {
         self.served.accept_level();
         self.readings.accept_level();
         self.lull.accept();
+        self.supply.accept();
         self.calm.clear();
     }
 }

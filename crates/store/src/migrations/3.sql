@@ -8,3 +8,5 @@ CREATE TABLE signal_sums AS FROM signal_seconds;
 ALTER TABLE request_seconds ADD COLUMN failed BOOLEAN;
 ALTER TABLE request_minutes ADD COLUMN failed BOOLEAN;
 ALTER TABLE request_hours ADD COLUMN failed BOOLEAN;
+
+CREATE TABLE change_records (time TIMESTAMPTZ, service VARCHAR, what VARCHAR);

@@ -9,9 +9,9 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use procfs::process::Process;
 
-use crate::inventory::programs::Kind;
-use crate::inventory::{self, Containers, Owner, Socket};
-use sre_model::{clipped, name_of};
+use crate::config::Protocol;
+use crate::inventory::{self, Containers, Owner, Socket, SocketFinder};
+use sre_model::name_of;
 use sre_store::output::table;
 
 #[derive(clap::Args)]
@@ -24,18 +24,21 @@ pub struct InitArgs {
     force: bool,
 }
 
+const TLS_PORTS: [u16; 2] = [443, 8443];
+
 struct Found {
     name: String,
-    kind: Kind,
+    /// None for what is not worth watching.
+    protocol: Option<Protocol>,
     socket: Socket,
 }
 
 pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<()> {
     let path = std::path::absolute(path)?;
-    let (containers, sockets) = (Containers::read(), sockets()?);
+    let (containers, sockets) = (Containers::default(), sockets()?);
     let hidden: Vec<_> = (sre_capture::listeners()?.into_iter())
         .map(|listener| listener.address)
-        .filter(|address| !sockets.iter().any(|s| s.address.port() == address.port()))
+        .filter(|address| !sockets.iter().any(|s| s.port() == Some(address.port())))
         .collect();
     let found = named(sockets, &containers);
     let is_system_wide = path.starts_with("/etc");
@@ -50,7 +53,7 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
             Some(vec![
                 found.name.clone(),
                 found.socket.address.to_string(),
-                name_of(&found.kind.protocol()?),
+                name_of(&found.protocol?),
                 text::origin(&found.socket, &containers),
             ])
         })
@@ -82,20 +85,23 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
     )?)
 }
 
-/// One for each port of each service.
+/// One for each port of each service, and one for a known server that has only Unix sockets.
 fn sockets() -> anyhow::Result<Vec<Socket>> {
     let ours = Owner::of(&Process::myself()?);
     let mut kept: Vec<Socket> = Vec::new();
-    for mut socket in inventory::sockets(|_| true)? {
+    let pids = inventory::residents(|_| true)?.into_iter().map(|it| it.pid);
+    for mut socket in SocketFinder::default().find(pids).iter().cloned() {
         // The unit or container that this command runs in says nothing about a service.
-        socket.owner.take_if(|owner| Some(&*owner) == ours.as_ref());
+        (socket.holder.owner).take_if(|owner| Some(&*owner) == ours.as_ref());
+        let holder = &socket.holder;
         let is_repeat = kept.iter().any(|other| {
-            let same_holder = other.pid == socket.pid
-                || (other.address, &other.owner) == (socket.address, &socket.owner);
-            same_holder && other.address.port() == socket.address.port()
+            let same_holder = other.holder.pid == holder.pid
+                || (&other.address, &other.holder.owner) == (&socket.address, &holder.owner);
+            same_holder && socket.port().is_none_or(|port| other.port() == Some(port))
         });
+        let is_server = socket.port().is_some() || holder.program().protocol().is_some();
         // Another namespace is known only by a process id, which no file should hold.
-        if !is_repeat && (socket.netns.is_none() || socket.owner.is_some()) {
+        if !is_repeat && is_server && (socket.netns.is_none() || holder.owner.is_some()) {
             kept.push(socket);
         }
     }
@@ -103,34 +109,37 @@ fn sockets() -> anyhow::Result<Vec<Socket>> {
 }
 
 fn named(sockets: Vec<Socket>, containers: &Containers) -> Vec<Found> {
-    let stems: Vec<String> = sockets.iter().map(|s| stem(s, containers)).collect();
+    let stems: Vec<String> = sockets
+        .iter()
+        .map(|it| it.holder.label(containers))
+        .collect();
     let mut found: Vec<Found> = Vec::new();
     for (socket, stem) in sockets.into_iter().zip(&stems) {
-        let mut name = stem.clone();
-        if stems.iter().filter(|other| *other == stem).count() > 1 {
-            name = format!("{stem}-{}", socket.address.port());
-        }
+        let is_shared = stems.iter().filter(|other| *other == stem).count() > 1;
+        let port = socket.port().filter(|_| is_shared);
+        let mut name = port.map_or_else(|| stem.clone(), |port| format!("{stem}-{port}"));
         while found.iter().any(|other| other.name == name) {
             name = format!("{name}-{}", found.len());
         }
-        let kind = Kind::of(&socket.program, socket.address.port());
-        found.push(Found { name, kind, socket });
+        found.push(Found {
+            name,
+            protocol: protocol(&socket),
+            socket,
+        });
     }
     found
 }
 
-fn stem(socket: &Socket, containers: &Containers) -> String {
-    let label = match &socket.owner {
-        Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }) => {
-            unit.trim_end_matches(".service")
+fn protocol(socket: &Socket) -> Option<Protocol> {
+    let program = socket.holder.program();
+    match program.protocol() {
+        _ if program.is_infrastructure() => None,
+        None | Some(Protocol::Http)
+            if socket.port().is_some_and(|port| TLS_PORTS.contains(&port)) =>
+        {
+            Some(Protocol::Tcp)
         }
-        Some(Owner::Container(id)) => containers.label(id),
-        None => inventory::programs::first_word(&socket.program),
-    };
-    let plain = label.replace(|c: char| !c.is_alphanumeric() && !"-_.@".contains(c), "-");
-    match clipped(plain.trim_matches(|c: char| !c.is_alphanumeric()), 80) {
-        "" => "service".into(),
-        name => name.into(),
+        known => known.or(Some(Protocol::Http)),
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use sre_model::name_of;
+use sre_model::{Role, name_of};
 
 use super::Found;
-use crate::inventory::programs::Kind;
+use crate::config::{Protocol, SYSTEM_DATA_DIR};
 use crate::inventory::{Containers, Owner, Socket};
 
 const PREAMBLE: &str = r#"# Written by `sre-daemon init`. Test a change with `sre-daemon check`.
@@ -24,14 +24,18 @@ pub fn render(
     is_system_wide: bool,
 ) -> String {
     let data_dir = if is_system_wide {
-        "/var/lib/sre-daemon"
+        SYSTEM_DATA_DIR
     } else {
         "data"
     };
     let mut lines = vec![PREAMBLE.into(), format!("data_dir = {}", quoted(data_dir))];
+    lines.push(
+        "\n# Also watches what it finds later. Only a table below grants a remedy.\n[discover]"
+            .into(),
+    );
     let mut left_out: Vec<String> = Vec::new();
     for found in found {
-        let (address, origin) = (found.socket.address, origin(&found.socket, containers));
+        let (address, origin) = (&found.socket.address, origin(&found.socket, containers));
         match table(found, containers) {
             Some(table) => lines.extend([format!("\n# Found in {origin}."), table]),
             None => left_out.push(format!("#   {address}, {origin}")),
@@ -47,8 +51,8 @@ pub fn render(
 
 /// Fit for a comment: a process chooses its own name, line breaks included.
 pub fn origin(socket: &Socket, containers: &Containers) -> String {
-    let process = format!("process {} ({})", socket.pid, socket.program);
-    let origin = match &socket.owner {
+    let process = format!("process {} ({})", socket.holder.pid, socket.holder.command);
+    let origin = match &socket.holder.owner {
         Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }) => {
             format!("{unit}, {process}")
         }
@@ -59,29 +63,29 @@ pub fn origin(socket: &Socket, containers: &Containers) -> String {
 }
 
 fn table(found: &Found, containers: &Containers) -> Option<String> {
-    let Found { name, kind, socket } = found;
-    let protocol = format!("protocol = {}", quoted(&name_of(&kind.protocol()?)));
-    let port = format!("port = {}", socket.address.port());
+    let (Found { name, socket, .. }, spoken) = (found, found.protocol?);
+    let protocol = format!("protocol = {}", quoted(&name_of(&spoken)));
+    let port = socket.port().map(|port| format!("port = {port}"));
     let mut lines = vec!["[[service]]".into(), format!("name = {}", quoted(name))];
-    match (&socket.owner, &socket.netns) {
+    match (&socket.holder.owner, &socket.netns) {
         (Some(Owner::Container(id)), _) => {
-            lines.extend([
-                format!("container = {}", quoted(containers.label(id))),
-                port,
-            ]);
+            lines.push(format!("container = {}", quoted(containers.label(id))));
+            lines.extend(port);
         }
         (Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }), Some(_)) => {
-            lines.extend([format!("unit = {}", quoted(unit)), port]);
+            lines.push(format!("unit = {}", quoted(unit)));
+            lines.extend(port);
         }
-        _ => lines.push(format!("address = \"{}\"", socket.address)),
+        _ => lines.push(format!("address = {}", quoted(&socket.address.to_string()))),
     }
-    lines.push(match kind {
-        Kind::Web => format!("{protocol}  # assumed; or https, redis, postgres, tcp"),
-        Kind::Tls => format!("{protocol}  # \"https\" shows routes, if it uses OpenSSL"),
-        Kind::OtherStore => format!("{protocol}\nactions = [\"alert\"]  # it holds data"),
+    let is_store = socket.holder.program().role().is_some_and(Role::holds_data);
+    lines.push(match spoken {
+        _ if is_store => format!("{protocol}\nactions = [\"alert\"]  # it holds data"),
+        Protocol::Http => format!("{protocol}  # assumed; \"auto\" tells it from the traffic"),
+        Protocol::Tcp => format!("{protocol}  # \"https\" shows routes, if it uses OpenSSL"),
         _ => protocol,
     });
-    if *kind == Kind::Web {
+    if spoken == Protocol::Http {
         lines.push(
             "# health = \"/health\"  # polled each second, so it is watched when idle".into(),
         );
@@ -94,9 +98,9 @@ fn table(found: &Found, containers: &Containers) -> Option<String> {
 }
 
 fn restart(socket: &Socket, containers: &Containers) -> String {
-    match &socket.owner {
+    match &socket.holder.owner {
         Some(owner @ (Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }))
-            if socket.parent == 1 || owner.container().is_some() =>
+            if socket.holder.parent == 1 || owner.container().is_some() =>
         {
             format!("restart = {{ systemd = {} }}", quoted(unit))
         }

@@ -1,0 +1,272 @@
+//! From a plan to a hold, a proposal or an order.
+
+use std::time::Duration;
+
+use sre_model::{
+    Action, ActionOutcome, DiagnosedBy, Failure, Hold, Mode, Now, Occasion, Order, Proof, Seen,
+    Stage, State,
+};
+
+use super::holding::Holding;
+use super::preview::preview;
+use super::proposal::{Fate, Proposal};
+use super::verify::Verification;
+use super::{Move, Phase, Response};
+use crate::facts::Facts;
+use crate::plan::{Plan, Planner, Turns};
+use crate::reason::Reason;
+use crate::record::Ending;
+use crate::refused::Refused;
+use crate::saved::Limits;
+use crate::words;
+
+/// The pause after the last check declined an action, as for a unit that is starting.
+const AFTER_DECLINE: Duration = Duration::from_secs(10);
+
+impl Response {
+    pub fn planner<'a>(
+        &'a self,
+        limits: &'a Limits,
+        turns: &'a Turns,
+        facts: &'a Facts,
+    ) -> Planner<'a> {
+        let is_approved = matches!(&self.phase, Phase::Proposed(it) if it.approved);
+        Planner {
+            facts,
+            limits,
+            turns,
+            incident: &self.incident,
+            recalled: &self.diagnosis.recalled,
+            advised: self.diagnosis.advice.first,
+            approved: self
+                .incident
+                .proposal()
+                .filter(|_| is_approved)
+                .map(|it| it.action),
+            undoubted: self.diagnosis.undoubted(facts.now),
+            steady: self.diagnosis.steady(facts.now),
+        }
+    }
+
+    pub fn decide(&mut self, limits: &Limits, turns: &Turns, facts: &Facts) -> Option<Move> {
+        let now = facts.now;
+        match self.phase {
+            Phase::Resting(until) if now.steady >= until => self.phase = Phase::Deciding,
+            Phase::Deciding | Phase::Proposed(_) => {}
+            _ => return None,
+        }
+        let mut plan = self.planner(limits, turns, facts).next();
+        // What someone has asked for never holds up what is proven and needs no approval.
+        if let Some(asked) = self
+            .incident
+            .proposal()
+            .filter(|it| it.proof == Some(Proof::Asked))
+        {
+            match &plan {
+                Plan::Act(order, _) if self.mode_of(order, limits, facts) == Some(Mode::Auto) => {
+                    self.withdraw_proposal()
+                }
+                _ => plan = self.planner(limits, turns, facts).on_request(asked),
+            }
+        }
+        if let Phase::Proposed(proposal) = &mut self.phase {
+            match (proposal.review(&mut self.incident, &plan, facts), &plan) {
+                (Fate::Runs, Plan::Act(order, proof)) => {
+                    self.incident.conclude(ActionOutcome::Running, None);
+                    return Some(self.act(order.clone(), *proof, now));
+                }
+                (Fate::Lapses, _) => self.withdraw_proposal(),
+                _ => return None,
+            }
+        }
+        match plan {
+            Plan::Act(order, proof) => self.propose(order, proof, limits, facts),
+            Plan::GiveUp(defeat) => Some(Move::Close(Ending::GaveUp(defeat))),
+            Plan::Hold(reason) => {
+                self.hold(&reason, facts);
+                None
+            }
+        }
+    }
+
+    pub(super) fn withdraw_proposal(&mut self) {
+        if matches!(self.phase, Phase::Proposed(_)) {
+            (self.incident).conclude(
+                ActionOutcome::Skipped,
+                Some("no longer the next step".into()),
+            );
+            self.phase = Phase::Deciding;
+        }
+    }
+
+    pub(super) fn hold(&mut self, reason: &Reason, facts: &Facts) {
+        let tells = self.holding.explain(&mut self.incident, reason, facts);
+        self.incident.state = if self.diagnosis.asking {
+            State::Diagnosing
+        } else {
+            State::Watching
+        };
+        // The notice of the opening, if it has yet to go out, will say it.
+        if tells && self.incident.announced && !self.news.contains(&Occasion::Opened) {
+            self.news.push(Occasion::Alert);
+        }
+    }
+
+    /// A limit touches the gateway as well as the overloaded service, and the stricter mode holds.
+    fn mode_of(&self, order: &Order, limits: &Limits, facts: &Facts) -> Option<Mode> {
+        let touched = [&self.incident.root_cause, &order.target].into_iter();
+        let modes =
+            touched.filter_map(|name| Some(facts.rules.services.get(name)?.mode_of(order.action)));
+        modes
+            .chain(limits.holds.distrusted.then_some(Mode::Approve))
+            .min()
+    }
+
+    fn write_down(&mut self, order: &Order, outcome: ActionOutcome, proof: Proof, facts: &Facts) {
+        let preview = preview(
+            &self.incident,
+            order,
+            proof,
+            &self.diagnosis.recalled,
+            facts,
+        );
+        let attempt = self.incident.attempt(facts.now.wall, order.action, outcome);
+        (attempt.runbook, attempt.proof, attempt.preview) =
+            (order.runbook.clone(), Some(proof), Some(preview));
+    }
+
+    fn propose(
+        &mut self,
+        order: Order,
+        proof: Proof,
+        limits: &Limits,
+        facts: &Facts,
+    ) -> Option<Move> {
+        let mode = self.mode_of(&order, limits, facts)?;
+        if proof == Proof::Precedent {
+            self.incident.diagnosed_by = DiagnosedBy::Memory;
+        }
+        match mode {
+            Mode::Observe => {
+                if self.incident.count(&order, ActionOutcome::WouldRun) == 0 {
+                    self.write_down(&order, ActionOutcome::WouldRun, proof, facts);
+                }
+                self.hold(&Reason::Observing(order), facts);
+            }
+            Mode::Approve => self.await_approval(&order, proof, facts),
+            Mode::Auto => {
+                // A declined action that is tried again stays one line in the record.
+                (self.incident.actions)
+                    .retain(|it| !(it.is(&order) && it.outcome == ActionOutcome::Skipped));
+                self.write_down(&order, ActionOutcome::Running, proof, facts);
+                return Some(self.act(order, proof, facts.now));
+            }
+        }
+        None
+    }
+
+    fn await_approval(&mut self, order: &Order, proof: Proof, facts: &Facts) {
+        self.write_down(order, ActionOutcome::Proposed, proof, facts);
+        let status = format!("Awaiting approval to {order}");
+        (self.incident).enter(
+            facts.now.wall,
+            State::AwaitingApproval,
+            Stage::Policy,
+            status,
+        );
+        self.incident.hold = None;
+        self.news.push(Occasion::Approval);
+        self.phase = Phase::Proposed(Proposal::default());
+    }
+
+    /// Makes a remedy the proposal, whatever the evidence says. It never takes another's place, since a
+    /// person may be about to approve that.
+    pub fn request(
+        &mut self,
+        action: Action,
+        runbook: Option<String>,
+        limits: &Limits,
+        facts: &Facts,
+    ) -> Result<(), Refused> {
+        let has_attempts = self.incident.remedies().count() < facts.rules.policy.max_attempts;
+        if !matches!(self.phase, Phase::Deciding | Phase::Resting(_)) || !has_attempts {
+            return Err(Refused::Occupied(self.incident.id));
+        }
+        let order = (self
+            .planner(limits, &Turns::default(), facts)
+            .asked_for(action, runbook.as_ref()))
+        .filter(|order| self.mode_of(order, limits, facts) > Some(Mode::Observe))
+        .ok_or_else(|| Refused::NotPossible(action, self.incident.root_cause.clone()))?;
+        self.await_approval(&order, Proof::Asked, facts);
+        Ok(())
+    }
+
+    /// The attempt is in the record already.
+    fn act(&mut self, order: Order, proof: Proof, now: Now) -> Move {
+        let incident = &mut self.incident;
+        (incident.actions.last_mut().into_iter())
+            .for_each(|it| it.errors_before = self.load.errors);
+        let status = format!(
+            "Attempt {}: {order}, since {}",
+            incident.remedies().count(),
+            words::proof(proof)
+        );
+        if self.holding.has_named(Hold::Declined) {
+            (incident.state, incident.status) = (State::Remediating, status);
+        } else {
+            incident.enter(now.wall, State::Remediating, Stage::Action, status);
+        }
+        (incident.hold, self.phase) = (None, Phase::Acting);
+        Move::Run(order)
+    }
+
+    pub fn attempt_ended(
+        &mut self,
+        order: &Order,
+        result: Result<(), Failure>,
+        limits: &mut Limits,
+        facts: &Facts,
+    ) {
+        let now = facts.now;
+        if !matches!(result, Err(Failure::Declined(_))) {
+            self.holding = Holding::default();
+        }
+        match result {
+            Ok(()) => {
+                self.incident.conclude(ActionOutcome::Verifying, None);
+                let status = format!("Done: {order}. Verifying");
+                self.incident
+                    .enter(now.wall, State::Verifying, Stage::Action, status);
+                let verification = self
+                    .incident
+                    .actions
+                    .last()
+                    .map(|it| Verification::new(it, now));
+                self.phase = verification.map_or(Phase::Deciding, Phase::Verifying);
+            }
+            Err(Failure::Failed(why)) => self.fail(why, false, limits, facts),
+            Err(Failure::Declined(why)) => {
+                self.incident
+                    .conclude(ActionOutcome::Skipped, Some(why.clone()));
+                self.hold(&Reason::Declined(why), facts);
+                self.phase = Phase::Resting(now.steady + AFTER_DECLINE);
+            }
+        }
+    }
+
+    pub fn answer_proposal(
+        &mut self,
+        seen: &Seen,
+        approves: bool,
+        now: Now,
+    ) -> Result<(), Refused> {
+        let Phase::Proposed(proposal) = &mut self.phase else {
+            return Err(Refused::NoProposal(self.incident.id));
+        };
+        proposal.answer(&mut self.incident, seen, approves, now)?;
+        if !approves {
+            self.phase = Phase::Deciding;
+        }
+        Ok(())
+    }
+}

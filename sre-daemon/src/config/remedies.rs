@@ -1,0 +1,110 @@
+//! The keys of a service that give a remedy its means.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use sre_model::CauseKind;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Restart {
+    Command(Vec<String>),
+    Systemd(String),
+    Render(String),
+}
+
+/// A process that the daemon starts, and respawns to restart it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Run {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// Whom it runs as. The default is the daemon's user.
+    pub user: Option<String>,
+    /// Its working directory.
+    pub dir: Option<PathBuf>,
+    /// Variables to set.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Variables of the daemon's to hand on. It gets no others but `PATH`.
+    #[serde(default)]
+    pub pass_env: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gateway {
+    /// The services that share its traffic.
+    pub upstreams: Vec<String>,
+    /// Whom it runs as. The default is the daemon's user.
+    pub user: Option<String>,
+    /// Requests a second to let through in an overload. The default follows the usual rate.
+    pub shed_to: Option<u32>,
+}
+
+/// Commands that take a replica out of the user's own balancer, and put it back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shift {
+    /// Takes this replica out of the balancer.
+    pub away: Vec<String>,
+    /// Puts it back.
+    pub back: Vec<String>,
+}
+
+/// The user's own command for some kinds of cause.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Runbook {
+    /// Names it in incidents.
+    pub name: String,
+    /// The kinds of cause that it is for.
+    pub when: Vec<CauseKind>,
+    /// It gets the incident as JSON on standard input.
+    pub command: Vec<String>,
+    /// Runs if the command failed, did nothing or made things worse.
+    pub undo: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    /// Puts the previous version back, and makes it run.
+    pub command: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Balancer {
+    Haproxy(PathBuf),
+    Nginx(Nginx),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nginx {
+    /// An included file with the `upstream` blocks, which the daemon edits.
+    pub file: PathBuf,
+    /// The default is `nginx -t`.
+    pub test: Option<Vec<String>>,
+    /// The default is `nginx -s reload`.
+    pub reload: Option<Vec<String>>,
+}
+
+/// Either way it is a command.
+pub(super) fn reload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    match Restart::deserialize(input)? {
+        Restart::Command(words) if words.first().is_some_and(|it| !it.is_empty()) => {
+            Ok(Some(words))
+        }
+        Restart::Systemd(unit) if !unit.is_empty() && !unit.contains(['*', '?', '[']) => Ok(Some(
+            ["systemctl", "reload", "--", &unit]
+                .map(String::from)
+                .into(),
+        )),
+        _ => Err(serde::de::Error::custom(
+            "`reload` takes a command, or one systemd unit",
+        )),
+    }
+}

@@ -1,0 +1,175 @@
+//! What runs inside a cgroup at one moment, as services.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use procfs::process::Process;
+use sre_capture::Address;
+
+use crate::inventory::sockets::sockets_of;
+use crate::inventory::{Containers, Resident, Socket};
+
+/// A master process, with its workers.
+#[derive(Clone, Debug)]
+pub struct Sighted {
+    /// What its owner would call it.
+    pub label: String,
+    /// Further names that it answers to, its program's first.
+    pub aliases: Vec<String>,
+    pub master: Resident,
+    pub pids: Vec<u32>,
+    /// A worker has none.
+    pub addresses: Vec<Address>,
+    pub netns: Option<PathBuf>,
+}
+
+impl Sighted {
+    fn new(master: Resident, containers: &Containers) -> Self {
+        let (label, program) = (master.label(containers), master.program_label());
+        let common = master.program().common_name().map(String::from);
+        let unit = master
+            .owner
+            .as_ref()
+            .and_then(|it| it.unit())
+            .map(String::from);
+        let is_the_units = unit.as_ref().is_some_and(|it| it.starts_with(&label));
+        Self {
+            label: common
+                .clone()
+                .filter(|_| label == program && !is_the_units)
+                .unwrap_or(label),
+            aliases: [program].into_iter().chain(common).chain(unit).collect(),
+            pids: vec![master.pid.unsigned_abs()],
+            addresses: Vec::new(),
+            netns: None,
+            master,
+        }
+    }
+}
+
+/// The listeners of one master are one service, as are those of several that share an address.
+pub fn servers(sockets: &[Socket], containers: &Containers) -> Vec<Sighted> {
+    let mut servers: Vec<Sighted> = Vec::new();
+    for socket in sockets
+        .iter()
+        .filter(|it| !it.holder.program().is_infrastructure())
+    {
+        let master = socket.holder.clone().master();
+        let is_same = |it: &Sighted| {
+            it.master.pid == master.pid
+                || it.addresses.contains(&socket.address)
+                    && is_same_namespace(&it.netns, &socket.netns)
+        };
+        let at = servers.iter().position(is_same).unwrap_or_else(|| {
+            servers.push(Sighted {
+                netns: socket.netns.clone(),
+                ..Sighted::new(master.clone(), containers)
+            });
+            servers.len() - 1
+        });
+        if !servers[at]
+            .addresses
+            .iter()
+            .any(|it| overlap(it, &socket.address))
+        {
+            servers[at].addresses.push(socket.address.clone());
+        }
+    }
+    servers
+}
+
+/// Whether a client of one may reach the other.
+pub fn overlap(one: &Address, other: &Address) -> bool {
+    match (one, other) {
+        (Address::Tcp(one), Address::Tcp(other)) => {
+            one == other
+                || one.port() == other.port()
+                    && (one.ip().is_unspecified() || other.ip().is_unspecified())
+        }
+        (Address::Unix(one), Address::Unix(other)) => {
+            one == other
+                || one
+                    .canonicalize()
+                    .is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+        }
+        _ => false,
+    }
+}
+
+pub fn is_same_namespace(one: &Option<PathBuf>, other: &Option<PathBuf>) -> bool {
+    let inode = |path: &Option<PathBuf>| {
+        let path = path.as_deref().unwrap_or("/proc/self/ns/net".as_ref());
+        path.metadata().ok().map(|it| it.ino())
+    };
+    one == other || inode(one).is_some_and(|one| Some(one) == inode(other))
+}
+
+/// The processes that belong to no server and to nobody's terminal, and that `is_worker` picks.
+/// Those with one name are one service.
+pub fn workers(
+    pids: &[i32],
+    servers: &[Sighted],
+    containers: &Containers,
+    mut is_worker: impl FnMut(&Resident) -> bool,
+) -> Vec<Sighted> {
+    let masters: HashSet<i32> = servers.iter().map(|it| it.master.pid).collect();
+    let residents = Resident::all_of(pids.iter().copied());
+    let parents: HashMap<i32, i32> = residents.iter().map(|it| (it.pid, it.parent)).collect();
+    let mut workers: BTreeMap<String, Sighted> = BTreeMap::new();
+    for resident in residents {
+        let lineage = std::iter::successors(Some(resident.pid), |pid| parents.get(pid).copied());
+        if resident.has_terminal
+            || resident.program().is_infrastructure()
+            || lineage
+                .take(parents.len() + 1)
+                .any(|pid| masters.contains(&pid))
+            || !is_worker(&resident)
+        {
+            continue;
+        }
+        let worker = Sighted::new(resident.master(), containers);
+        let (pid, known) = (
+            worker.pids[0],
+            workers.entry(worker.label.clone()).or_insert(worker),
+        );
+        if !known.pids.contains(&pid) {
+            known.pids.push(pid);
+        }
+    }
+    workers.into_values().collect()
+}
+
+/// Tells whether a process holds a connection to one of these listeners.
+pub fn is_client_of(sockets: &[Socket]) -> impl FnMut(&Resident) -> bool {
+    let sockets = Vec::from_iter(
+        sockets
+            .iter()
+            .filter(|it| !it.holder.program().is_infrastructure()),
+    );
+    let ports: HashSet<u16> = sockets.iter().filter_map(|it| it.port()).collect();
+    let files = Vec::from_iter(sockets.iter().map(|it| it.inode));
+    let mut clients: HashSet<u64> = sre_capture::unix_clients(&files)
+        .into_iter()
+        .flatten()
+        .collect();
+    let mut namespaces = HashSet::new();
+    move |resident| {
+        let held: Vec<u64> = sockets_of(resident.pid).map(|(_, inode)| inode).collect();
+        if !held.is_empty()
+            && let Ok(process) = Process::new(resident.pid)
+            && namespaces.insert(std::fs::read_link(format!("/proc/{}/ns/net", resident.pid)).ok())
+        {
+            let connections = [process.tcp(), process.tcp6()]
+                .into_iter()
+                .flatten()
+                .flatten();
+            clients.extend(
+                connections
+                    .filter(|it| ports.contains(&it.remote_address.port()))
+                    .map(|it| it.inode),
+            );
+        }
+        held.iter().any(|inode| clients.contains(inode))
+    }
+}

@@ -1,0 +1,94 @@
+//! Joins what was discovered to the `[[service]]` tables that speak of it.
+
+use sre_capture::Address;
+
+use super::Entry;
+use super::census::{is_same_namespace, overlap};
+use crate::config::{Protocol, Service};
+use crate::inventory::Containers;
+
+impl Entry {
+    fn is_at(&self, service: &Service) -> bool {
+        let sighted = &self.sighted;
+        service.address.as_ref().is_some_and(|given| {
+            sighted.addresses.iter().any(|it| overlap(it, given))
+                && (given.tcp().is_none() || is_same_namespace(&service.netns, &sighted.netns))
+        })
+    }
+
+    /// A worker in a server's unit is part of that server.
+    fn is_process_of(&self, service: &Service, containers: &Containers) -> bool {
+        let master = &self.sighted.master;
+        let is_its = |pid: &u32| [master.pid, master.parent].contains(&(*pid as i32));
+        let is_owner = || {
+            master
+                .owner
+                .as_ref()
+                .is_some_and(|it| it.is_named_by(service, containers))
+        };
+        let is_open = service.address.is_none() && service.port.is_none();
+        is_open && service.found.pids.iter().flatten().any(is_its)
+            || (is_open || self.sighted.addresses.is_empty()) && is_owner()
+    }
+
+    fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.sighted.aliases.iter().any(|alias| alias == name)
+    }
+}
+
+pub fn merge(entries: &[Entry], services: &mut Vec<Service>, containers: &Containers) {
+    let written = services.len();
+    for entry in entries {
+        // A name that several answer to is only that one's which has it for its own.
+        let is_called = |name: &str| {
+            let mut others = entries.iter().filter(|it| it.name != entry.name);
+            entry.name == name || entry.answers_to(name) && !others.any(|it| it.answers_to(name))
+        };
+        let is_it = |it: &Service| {
+            entry.is_at(it)
+                || entry.is_process_of(it, containers)
+                || !it.has_place() && is_called(&it.name)
+        };
+        let taken: Vec<Address> = (services[..written].iter().filter(|it| entry.is_at(it)))
+            .filter_map(|it| it.address.clone())
+            .collect();
+        let at = services[..written]
+            .iter()
+            .position(is_it)
+            .unwrap_or_else(|| {
+                let mut name = entry.name.clone();
+                while services.iter().any(|it| it.name == name) {
+                    name += "-found";
+                }
+                services.push(Service::discovered(name));
+                services.len() - 1
+            });
+        add(entry, &taken, &mut services[at]);
+    }
+}
+
+fn add(entry: &Entry, taken: &[Address], service: &mut Service) {
+    let sighted = &entry.sighted;
+    let is_free = |it: &&Address| !taken.iter().any(|other| overlap(it, other));
+    let mut free = sighted.addresses.iter().filter(is_free).cloned();
+    if service.address.is_none() {
+        (service.address, service.netns) = (free.next(), sighted.netns.clone());
+        (service.found.moves, service.found.trouble) = (true, None);
+    }
+    let found = &mut service.found;
+    found.further_addresses.extend(free);
+    found
+        .discovered_as
+        .get_or_insert_with(|| entry.name.clone());
+    found.pids.get_or_insert_with(|| match entry.missing_since {
+        None => sighted.pids.clone(),
+        Some(_) => Vec::new(),
+    });
+    found.protocol.get_or_insert(
+        sighted
+            .master
+            .program()
+            .protocol()
+            .unwrap_or(Protocol::Auto),
+    );
+}

@@ -1,0 +1,272 @@
+//! Finds the services inside `probe.cgroup`, and keeps them through their restarts.
+
+mod census;
+mod merge;
+mod names;
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+use self::census::{Sighted, overlap};
+use self::names::Names;
+use super::{Containers, Inventory, Owner, Provider, Resident, SocketFinder};
+use crate::config::{Config, MAX_SERVICES, Service};
+
+/// What has listened for less is no service yet.
+const SETTLING: Duration = Duration::from_millis(2500);
+/// Workers cost more to find, and a client that runs for less is a command.
+const WORKERS_EVERY: Duration = Duration::from_secs(15);
+/// How long a service may be gone before it is forgotten, if it was never used and if it was.
+const UNUSED_FOR: Duration = Duration::from_secs(3);
+const USED_FOR: Duration = Duration::from_hours(24);
+
+struct Entry {
+    name: String,
+    sighted: Sighted,
+    missing_since: Option<Instant>,
+}
+
+impl Entry {
+    fn shares_an_address(&self, other: &Sighted) -> bool {
+        let own = &self.sighted.addresses;
+        own.iter()
+            .any(|own| other.addresses.iter().any(|it| overlap(own, it)))
+    }
+
+    fn summary(&self) -> impl PartialEq + use<> {
+        let Sighted {
+            pids,
+            addresses,
+            netns,
+            ..
+        } = self.sighted.clone();
+        (
+            self.name.clone(),
+            self.missing_since.is_some(),
+            pids,
+            addresses,
+            netns,
+        )
+    }
+}
+
+#[derive(Default)]
+pub struct Discovery {
+    finder: SocketFinder,
+    entries: Vec<Entry>,
+    /// Masters that have listened since then, and are not services yet.
+    newcomers: Vec<(i32, Instant)>,
+    /// None before the first look.
+    names: Option<Names>,
+    workers_sought: Option<Instant>,
+    pids: HashSet<i32>,
+    containers: Containers,
+    /// Of the listeners. When they change, the containers' names are read afresh.
+    owners: Vec<Option<Owner>>,
+}
+
+impl Provider for Discovery {
+    fn look(&mut self, known: &Inventory, used: &BTreeSet<String>) -> bool {
+        let config = &known.config;
+        let before = Vec::from_iter(self.entries.iter().map(Entry::summary));
+        if config.discovers() {
+            let sighted = self.census(config);
+            let new = self.follow(sighted);
+            self.forget(known, used);
+            self.admit(new, config);
+        } else if self.names.is_some() {
+            *self = Self::default();
+        }
+        !self.entries.iter().map(Entry::summary).eq(before)
+    }
+
+    fn provide(&self, config: &Config, services: &mut Vec<Service>) {
+        merge::merge(&self.entries, services, &self.containers);
+        let patterns = config.discover.iter().flat_map(|it| &it.ignore);
+        let patterns = Vec::from_iter(patterns.filter_map(|it| glob::Pattern::new(it).ok()));
+        let ignored = self.entries.iter().filter(|entry| {
+            let mut all = entry
+                .sighted
+                .aliases
+                .iter()
+                .chain([&entry.sighted.label, &entry.name]);
+            all.any(|name| patterns.iter().any(|it| it.matches(name)))
+        });
+        let ignored: HashSet<&String> = ignored.map(|it| &it.name).collect();
+        let is_ignored = |it: &Service| {
+            it.found
+                .discovered_as
+                .as_ref()
+                .is_some_and(|name| ignored.contains(name))
+        };
+        services.retain(|it| !(it.found.only_discovered && is_ignored(it)));
+        let expected = |it: &&mut Service| {
+            config.discovers() && it.found.discovered_as.is_none() && !it.has_place()
+        };
+        for service in services.iter_mut().filter(expected) {
+            service.found.moves = true;
+            // Ingested events and a command need no place.
+            if config.ingest.is_none() && service.health_command.is_none() {
+                service.found.trouble = Some(
+                    "nothing of this name has been discovered; start it, or correct the name"
+                        .into(),
+                );
+            }
+        }
+    }
+}
+
+impl Discovery {
+    fn census(&mut self, config: &Config) -> Vec<Sighted> {
+        let cgroup = config
+            .probe
+            .cgroup
+            .clone()
+            .or_else(|| sre_capture::cgroup_root().ok());
+        let pids = cgroup
+            .iter()
+            .flat_map(|it| sre_capture::processes_within(it));
+        let pids: Vec<i32> = pids.map(|pid| pid as i32).collect();
+        let sockets = self.finder.find(pids.iter().copied());
+        let owners = Vec::from_iter(sockets.iter().map(|it| it.holder.owner.clone()));
+        if owners != self.owners {
+            (self.containers, self.owners) = (Containers::default(), owners);
+        }
+        let containers = &self.containers;
+        let mut sighted = census::servers(sockets, containers);
+
+        // Known workers are followed at each look, and their successors sought among new processes.
+        let known = || {
+            self.entries
+                .iter()
+                .map(|it| &it.sighted)
+                .filter(|it| it.addresses.is_empty())
+        };
+        let is_known = |it: &Resident| {
+            known().any(|worker| {
+                worker.master.owner == it.owner && worker.aliases[0] == it.program_label()
+            })
+        };
+        let is_due = self
+            .workers_sought
+            .is_none_or(|at| at.elapsed() >= WORKERS_EVERY);
+        let workers = if is_due {
+            let mut is_client = census::is_client_of(sockets);
+            census::workers(&pids, &sighted, containers, |it| {
+                is_known(it) || it.age() >= WORKERS_EVERY && is_client(it)
+            })
+        } else if known().next().is_some() {
+            let followed: HashSet<i32> = known()
+                .flat_map(|it| &it.pids)
+                .map(|&pid| pid as i32)
+                .collect();
+            let few = pids
+                .iter()
+                .filter(|pid| followed.contains(pid) || !self.pids.contains(pid));
+            census::workers(
+                &Vec::from_iter(few.copied()),
+                &sighted,
+                containers,
+                is_known,
+            )
+        } else {
+            Vec::new()
+        };
+        if is_due {
+            self.workers_sought = Some(Instant::now());
+        }
+        // One that was seen before its `exec` is looked at once more.
+        let settled = |&pid: &i32| {
+            self.pids.contains(&pid) || Resident::of(pid).is_some_and(|it| it.age() >= SETTLING)
+        };
+        self.pids = pids.into_iter().filter(settled).collect();
+        sighted.extend(workers);
+        sighted
+    }
+
+    /// Gives each entry what now stands for it, and returns the rest. The same process comes first,
+    /// then the same name at the same address, then the same name anywhere.
+    fn follow(&mut self, mut sighted: Vec<Sighted>) -> Vec<Sighted> {
+        let likenesses: [fn(&Entry, &Sighted) -> bool; 3] = [
+            |entry, it| entry.sighted.master.is(&it.master),
+            |entry, it| entry.sighted.label == it.label && entry.shares_an_address(it),
+            |entry, it| {
+                let was_worker = entry.sighted.addresses.is_empty();
+                entry.sighted.label == it.label
+                    && was_worker == it.addresses.is_empty()
+                    && (was_worker || it.master.age() >= SETTLING)
+            },
+        ];
+        let mut lost: Vec<&mut Entry> = self.entries.iter_mut().collect();
+        for is_like in likenesses {
+            lost.retain_mut(|entry| {
+                let Some(at) = sighted.iter().position(|it| is_like(entry, it)) else {
+                    return true;
+                };
+                let found = sighted.remove(at);
+                // A server that has closed its ports is down, and has not become a worker.
+                if !found.addresses.is_empty() || entry.sighted.addresses.is_empty() {
+                    (entry.sighted, entry.missing_since) = (found, None);
+                }
+                false
+            });
+        }
+        for entry in lost {
+            entry.missing_since.get_or_insert_with(Instant::now);
+        }
+        sighted
+    }
+
+    fn forget(&mut self, known: &Inventory, used: &BTreeSet<String>) {
+        self.entries.retain(|entry| {
+            let is_it = |it: &&Service| it.found.discovered_as.as_ref() == Some(&entry.name);
+            let service = known.services().iter().find(is_it);
+            let is_written = service.is_some_and(|it| !it.found.only_discovered);
+            let grace = if service.is_some_and(|it| used.contains(&it.name)) {
+                USED_FOR
+            } else {
+                UNUSED_FOR
+            };
+            is_written || entry.missing_since.is_none_or(|at| at.elapsed() < grace)
+        });
+    }
+
+    fn admit(&mut self, mut new: Vec<Sighted>, config: &Config) {
+        let is_first = self.names.is_none();
+        let names = self
+            .names
+            .get_or_insert_with(|| Names::read(&config.data_dir));
+        let before = std::mem::take(&mut self.newcomers);
+        new.sort_by_key(|it| names.remembered(it).is_none());
+        for sighted in new {
+            let pid = sighted.master.pid;
+            let since = before
+                .iter()
+                .find(|it| it.0 == pid)
+                .map_or_else(Instant::now, |it| it.1);
+            let has_settled = match is_first || sighted.addresses.is_empty() {
+                true => sighted.master.age() >= SETTLING,
+                false => since.elapsed() >= SETTLING,
+            };
+            if !has_settled || self.entries.len() + config.services.len() >= MAX_SERVICES {
+                self.newcomers.push((pid, since));
+                continue;
+            }
+            // Another program has taken the place of one that is gone.
+            (self.entries).retain(|it| {
+                it.missing_since.is_none()
+                    || !it.shares_an_address(&sighted)
+                    || it.sighted.netns != sighted.netns
+            });
+            let name = names.give(&sighted, |name| {
+                self.entries.iter().any(|it| it.name == name)
+            });
+            tracing::info!(service = name, "discovered");
+            self.entries.push(Entry {
+                name,
+                sighted,
+                missing_since: None,
+            });
+        }
+    }
+}

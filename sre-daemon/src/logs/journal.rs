@@ -1,0 +1,85 @@
+//! One `journalctl` that follows all the services' units.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+
+use serde::Deserialize;
+
+/// Between two looks. `journalctl` then waits.
+const MAX_ENTRIES: usize = 5000;
+
+#[derive(Deserialize)]
+pub struct JournalEntry {
+    #[serde(rename = "_SYSTEMD_UNIT")]
+    pub unit: String,
+    #[serde(rename = "MESSAGE")]
+    pub message: String,
+    #[serde(rename = "PRIORITY")]
+    pub priority: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    units: BTreeSet<String>,
+    running: Option<(Child, mpsc::Receiver<JournalEntry>)>,
+}
+
+impl Journal {
+    pub fn follow(&mut self, units: BTreeSet<String>) {
+        if units == self.units {
+            return;
+        }
+        if let Some((mut child, _)) = self.running.take() {
+            child.kill().and_then(|()| child.wait()).ok();
+        }
+        self.units = units;
+        if !self.units.is_empty() {
+            self.running = self
+                .start()
+                .inspect_err(|error| tracing::warn!("cannot read the journal: {error}"))
+                .ok();
+        }
+    }
+
+    /// It ends by itself with the daemon, when its pipe closes.
+    fn start(&self) -> std::io::Result<(Child, mpsc::Receiver<JournalEntry>)> {
+        let mut child = Command::new("journalctl")
+            .args([
+                "--follow",
+                "--since=now",
+                "--output=json",
+                "--output-fields=MESSAGE,PRIORITY,_SYSTEMD_UNIT",
+            ])
+            .args(
+                self.units
+                    .iter()
+                    .map(|unit| format!("_SYSTEMD_UNIT={unit}")),
+            )
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let (output, (sender, entries)) = (child.stdout.take(), mpsc::sync_channel(MAX_ENTRIES));
+        std::thread::Builder::new()
+            .name("journal".into())
+            .spawn(move || {
+                let lines = output
+                    .into_iter()
+                    .flat_map(|it| BufReader::new(it).lines())
+                    .map_while(Result::ok);
+                lines
+                    .filter_map(|line| serde_json::from_str(&line).ok())
+                    .try_for_each(|it| sender.send(it))
+                    .ok();
+            })?;
+        Ok((child, entries))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = JournalEntry> {
+        self.running
+            .iter()
+            .flat_map(|it| it.1.try_iter().take(MAX_ENTRIES))
+    }
+}

@@ -1,0 +1,63 @@
+//! The living processes of a service.
+
+use std::collections::HashSet;
+
+use procfs::process::{Process, Stat};
+
+/// For each service. Further processes and threads are left out.
+pub const MAX_TASKS: usize = 2000;
+
+pub struct Member {
+    pub process: Process,
+    pub stat: Stat,
+}
+
+impl Member {
+    /// A zombie whose other threads still run is alive.
+    pub fn of(pid: i32) -> Option<Self> {
+        let process = Process::new(pid).ok()?;
+        let stat = process.stat().ok()?;
+        (stat.state != 'Z' || stat.num_threads > 1).then_some(Self { process, stat })
+    }
+
+    pub fn identity(&self) -> (i32, u64) {
+        (self.stat.pid, self.stat.starttime)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stat.state == 'T'
+    }
+
+    /// Pages of files and shared memory would count once for each worker.
+    pub fn private_mb(&self) -> f64 {
+        let pages = self
+            .process
+            .statm()
+            .map_or(0, |it| it.resident.saturating_sub(it.shared));
+        (pages * procfs::page_size()) as f64 / 1e6
+    }
+}
+
+pub fn living(identities: &[(i32, u64)]) -> Vec<Member> {
+    let found = identities
+        .iter()
+        .filter_map(|&it| Member::of(it.0).filter(|member| member.identity() == it));
+    found.collect()
+}
+
+pub fn add_children(members: &mut Vec<Member>) {
+    let mut known: HashSet<i32> = members.iter().map(|it| it.stat.pid).collect();
+    let mut next = 0;
+    while let Some(parent) = members.get(next).filter(|_| members.len() < MAX_TASKS) {
+        let children = parent
+            .process
+            .task_main_thread()
+            .and_then(|task| task.children());
+        let new = children
+            .into_iter()
+            .flatten()
+            .filter(|&pid| known.insert(pid as i32));
+        members.extend(new.filter_map(|pid| Member::of(pid as i32)));
+        next += 1;
+    }
+}

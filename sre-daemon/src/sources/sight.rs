@@ -1,0 +1,47 @@
+//! What the probe can and can't read of a service.
+
+use sre_capture::{RouteTraffic, ServiceLoad};
+use sre_wire::Spoken;
+
+use crate::config::{Protocol, Service};
+
+const UNIX: &str = "Requests on its Unix socket are not counted: only its callers and its queue are seen. \
+    To count them, have its clients connect over TCP";
+const OPAQUE: &str = "Its traffic is encrypted or in an unknown protocol, so it is timed and no errors are seen. \
+    For HTTPS through OpenSSL, set protocol = \"https\"";
+
+#[derive(Default)]
+pub struct Sight {
+    /// What its traffic was last recognised as.
+    pub spoken: Option<Spoken>,
+    /// What can't be seen, and the remedy.
+    pub hidden: Option<&'static str>,
+}
+
+impl Sight {
+    /// A scanner's bytes don't undo what has been recognised.
+    pub fn hear(&mut self, route: &RouteTraffic) {
+        self.spoken = self
+            .spoken
+            .filter(|&it| it != Spoken::Tcp)
+            .or(Some(route.spoken));
+    }
+
+    pub fn update(&mut self, service: &Service, load: &ServiceLoad) {
+        let is_opaque = self.spoken == Some(Spoken::Tcp) && service.protocol != Some(Protocol::Tcp);
+        // Clients that connect for each request are missed by some looks.
+        let is_unread = load.unread && service.address.is_some() || self.hidden == Some(UNIX);
+        let hidden = is_unread.then_some(UNIX).or(is_opaque.then_some(OPAQUE));
+        if let Some(news) = hidden.filter(|_| hidden != self.hidden) {
+            tracing::info!(service = service.name, "{news}");
+        }
+        self.hidden = hidden;
+    }
+
+    pub fn protocol(&self, service: &Service) -> Protocol {
+        let spoken = self
+            .spoken
+            .filter(|_| service.wire_protocol() == Protocol::Auto);
+        spoken.map_or(service.protocol(), Protocol::from)
+    }
+}
