@@ -9,6 +9,7 @@ mod command;
 pub mod config;
 mod engine;
 mod executors;
+pub mod fleet;
 pub mod inventory;
 mod lifecycle;
 pub mod llm;

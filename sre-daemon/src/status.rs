@@ -8,6 +8,7 @@ use sre_model::{
 use utoipa::ToSchema;
 
 use crate::config::Protocol;
+use crate::fleet::FleetStatus;
 use crate::notices::FailingReceiver;
 
 /// All that changes from second to second.
@@ -28,6 +29,7 @@ pub struct Overview {
     pub store_damage: Option<String>,
     #[serde(default)]
     pub failing_receivers: Vec<FailingReceiver>,
+    pub fleet: Option<FleetStatus>,
     pub host: Host,
     pub services: Vec<ServiceStatus>,
     pub open_incidents: Vec<Incident>,

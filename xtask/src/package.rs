@@ -14,12 +14,21 @@ use crate::{licences, setup};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Files of the checkout, and their folders under `/usr/share`.
-const SHARED: [(&str, &str); 5] = [
+const SHARED: [(&str, &str); 8] = [
     ("LICENSE", "doc/sre-daemon"),
     ("packaging/config.example.toml", "doc/sre-daemon"),
     ("packaging/sys-admin.conf", "sre-daemon"),
     ("packaging/monitoring/alerts.yml", "sre-daemon"),
     ("packaging/monitoring/grafana.json", "sre-daemon"),
+    ("packaging/runbooks/free-disk", "sre-daemon/runbooks"),
+    (
+        "packaging/runbooks/end-postgres-blocker",
+        "sre-daemon/runbooks",
+    ),
+    (
+        "packaging/runbooks/end-mariadb-blocker",
+        "sre-daemon/runbooks",
+    ),
 ];
 /// The daemon's arguments, and where under `/usr/share` its output goes.
 const GENERATED: [(&str, &str); 4] = [

@@ -17,10 +17,12 @@ const TEST_PACKAGES: &[Package] = &[
     ("chromium", "chromium"),
     ("curl", "curl"),
     ("dnsmasq-base", "dnsmasq"),
+    ("haproxy", "haproxy"),
     ("iproute2", "ip"),
     ("libmemcached-tools", "memccp"),
     ("mariadb-server", "mariadb-install-db"),
     ("memcached", "memcached"),
+    ("nats-server", "nats-server"),
     ("nftables", "nft"),
     ("nghttp2-client", "h2load"),
     ("nginx-light", "nginx"),
@@ -42,6 +44,7 @@ const TEST_PACKAGES: &[Package] = &[
 ];
 
 const BPF_LINKER_VERSION: &str = "0.13.0";
+const MCP_VERSION: &str = "1.30.0";
 const DUCKDB_VERSION: &str = "1.5.6-r.1";
 /// Rust's name for the architecture, npm's, and the SHA-256 of the package.
 const DUCKDB_PACKAGES: [(&str, &str, &str); 2] = [
@@ -79,6 +82,7 @@ pub fn for_testing() -> Result<()> {
     {
         apt_install(&["python3-venv"])?;
     }
+    mcp_client()?;
     for (component, subcommand) in [("rustfmt", "fmt"), ("clippy", "clippy")] {
         if !cargo().args([subcommand, "--version"]).succeeds() {
             say(format!("Installing {component} with rustup"));
@@ -86,6 +90,20 @@ pub fn for_testing() -> Result<()> {
         }
     }
     for_building()
+}
+
+/// The protocol's own client, for the tests.
+fn mcp_client() -> Result<()> {
+    let (folder, wanted) = (tools_dir().join("mcp"), format!("mcp=={MCP_VERSION}"));
+    if !holds(&folder.join("installed"), wanted.as_bytes()) {
+        say(format!("Installing {wanted} from PyPI"));
+        command("python3").args(["-m", "venv"]).arg(&folder).run()?;
+        command(folder.join("bin/pip"))
+            .args(["install", "--quiet", &wanted])
+            .run()?;
+        fs::write(folder.join("installed"), wanted)?;
+    }
+    Ok(())
 }
 
 /// Installs the packages that are missing.

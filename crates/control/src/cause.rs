@@ -1,9 +1,14 @@
 //! The kind of cause that the evidence shows.
 
+use std::time::Duration;
+
 use sre_model::{
-    Alibi, Breadth, Busy, CauseKind, Evidence, Harm, HostTrouble, ProcessState, Resource, Role,
-    Symptom,
+    Alibi, Breadth, Busy, CauseKind, Evidence, Harm, Health, HostTrouble, ProcessState, Resource,
+    Role, Symptom, Word,
 };
+
+/// By then another host has noticed trouble of its own, and has said so.
+pub const WORD_ARRIVES: Duration = Duration::from_secs(5);
 
 pub fn kind(evidence: &Evidence) -> CauseKind {
     let hung = (evidence.condition == ProcessState::Stalled).then_some(CauseKind::Hung);
@@ -13,6 +18,7 @@ pub fn kind(evidence: &Evidence) -> CauseKind {
         _ => None,
     };
     let kinds = [
+        by_its_host(evidence),
         by_its_change(evidence).filter(|_| by_its_reach.is_none() || evidence.condition.is_gone()),
         by_its_state(evidence),
         by_its_shortage(evidence),
@@ -22,6 +28,21 @@ pub fn kind(evidence: &Evidence) -> CauseKind {
         hung,
     ];
     kinds.into_iter().flatten().next().unwrap_or_default()
+}
+
+/// Calls that fail to a service that is well at its own end are lost on the way.
+fn by_its_host(evidence: &Evidence) -> Option<CauseKind> {
+    let remote = evidence.remote.as_ref()?;
+    remote
+        .incident()
+        .map(|it| it.cause.kind)
+        .or(match &remote.word {
+            Word::Heard(heard) => (heard.health == Health::Healthy
+                && evidence.lasted >= WORD_ARRIVES)
+                .then_some(CauseKind::Network),
+            Word::Silent => Some(CauseKind::Network),
+            Word::Unknown => None,
+        })
 }
 
 /// Processes die and hang at any time, so that is put down only to a change that never worked.

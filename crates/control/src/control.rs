@@ -77,6 +77,7 @@ impl Control {
         let is_tick = matches!(input, Input::Tick(_));
         match input {
             Input::Tick(mut findings) => {
+                crate::fleet::explain(&mut findings, &self.rules.host);
                 (self.state.saved.limits.versions).explain(&mut findings, &self.rules, now);
                 (self.findings, self.ticks) = (findings, self.ticks + 1);
             }
@@ -237,6 +238,12 @@ impl Control {
         self.state.saved.surrenders.iter().map(|it| it.incident)
     }
 
+    /// Of each service, without its figures.
+    pub fn announcements(&self, now: Now) -> Vec<sre_model::Announcement> {
+        self.state
+            .announcements(&Facts::new(now, &self.rules, &self.findings))
+    }
+
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
@@ -314,6 +321,15 @@ fn take(state: &mut Coordinator, input: Input, facts: &Facts) -> Result<(), Refu
                 .into_iter()
                 .for_each(|it| it.disturbs.extend(units.clone()));
         }),
+        Input::Cited(id, cure) => {
+            let text = format!(
+                "On {}, a {} cured the same cause in incident {}",
+                cure.host,
+                cure.action.in_words(),
+                cure.incident
+            );
+            state.incidents.note(id, Stage::Diagnosed, &text, facts.now);
+        }
         Input::Launched(service) => state.saved.limits.starts.launched(&service, facts.now),
         Input::Unwatched(service) => {
             let mut open = state.incidents.open.iter();

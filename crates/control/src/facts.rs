@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sre_model::{Condition, Findings, Health, Now, Outage};
+use sre_model::{Condition, Findings, Health, Incident, Now, Outage};
 
 use crate::rules::Rules;
 
@@ -33,11 +33,27 @@ impl<'a> Facts<'a> {
         self.by_culprit.get(culprit).copied()
     }
 
-    pub fn host_of(&self, service: &str) -> Option<String> {
-        self.rules
-            .services
-            .contains_key(service)
-            .then(|| self.rules.host.clone())
+    pub fn host_of(&self, outage: &Outage) -> Option<String> {
+        let remote = outage
+            .evidence
+            .remote
+            .as_ref()
+            .map(|it| it.incident().map_or(&it.host, |owned| &owned.host));
+        remote
+            .or(self
+                .rules
+                .services
+                .contains_key(outage.culprit())
+                .then_some(&self.rules.host))
+            .cloned()
+    }
+
+    /// Each incident of a fleet has one host that tells of it.
+    pub fn is_ours_to_tell(&self, incident: &Incident) -> bool {
+        let name = &incident.root_cause;
+        incident.root_cause_host.is_none()
+            || self.rules.services.contains_key(name)
+            || self.findings.fleet.ours_to_tell.contains(name)
     }
 
     pub fn condition(&self, service: &str) -> Option<&'a Condition> {

@@ -1,8 +1,8 @@
 //! The incidents in memory, and which of them have changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sre_model::{Hold, Incident, Now, Occasion, Stage, State};
+use sre_model::{CauseKind, Hold, Incident, Now, Occasion, Stage, State};
 
 use crate::io::Effect;
 use crate::postmortem;
@@ -12,12 +12,13 @@ use crate::response::Response;
 const KEPT_CLOSED: usize = 50;
 
 /// What of an open incident is worth a write at once. Its figures change with every tick.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Fingerprint {
     moments: usize,
     state: State,
     hold: Option<Hold>,
     announced: bool,
+    causes: BTreeSet<CauseKind>,
 }
 
 #[derive(Debug, Default)]
@@ -42,6 +43,7 @@ impl Incidents {
                 incident.id,
                 Fingerprint {
                     moments,
+                    causes: incident.patterns.iter().map(|it| it.cause).collect(),
                     ..Fingerprint::default()
                 },
             );
@@ -113,8 +115,15 @@ impl Incidents {
                 state: incident.state,
                 hold: incident.hold,
                 announced: incident.announced,
+                causes: incident.patterns.iter().map(|it| it.cause).collect(),
             };
-            let before = self.written.insert(id, present).unwrap_or_default();
+            let before = self.written.insert(id, present.clone()).unwrap_or_default();
+            notices.extend(
+                present
+                    .causes
+                    .difference(&before.causes)
+                    .map(|&cause| Effect::Diagnosed(id, incident.root_cause.clone(), cause)),
+            );
             if all || before != present {
                 save(incident, before.moments);
             }

@@ -28,6 +28,8 @@ pub enum Input {
     Inspected(Box<ServiceSnapshot>),
     /// The units that restart together with the target of an incident's proposal.
     Disturbs(u64, Vec<String>),
+    /// What another host did about the cause of this incident.
+    Cited(u64, sre_model::Cure),
     /// The daemon started it as part of its own start-up.
     Launched(String),
     /// The detector has forgotten the service, so nothing can prove its incident resolved.
@@ -76,6 +78,8 @@ pub enum Effect {
         text: String,
     },
     Tell(Box<Incident>, Occasion),
+    /// An incident's root cause has shown this kind of cause for the first time.
+    Diagnosed(u64, String, sre_model::CauseKind),
     Consult(Box<ModelQuestion>),
     Closed(Box<Incident>),
     /// Its result comes back as [`Input::Ended`]. No other order for its target comes before that.

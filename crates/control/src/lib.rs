@@ -8,6 +8,7 @@ mod cause;
 mod control;
 mod coordinator;
 mod facts;
+mod fleet;
 mod incidents;
 mod io;
 mod memory;

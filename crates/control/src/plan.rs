@@ -8,13 +8,13 @@ use sre_model::{
     ProcessState, Proof,
 };
 
-use crate::cause;
 use crate::facts::Facts;
 use crate::memory::Recollection;
 use crate::proof::{self, Wait};
 use crate::reason::{Defeat, Reason};
 use crate::rules::{Managed, RunbookRule};
 use crate::saved::{Limits, Mitigations};
+use crate::{cause, fleet};
 
 /// However often a pattern has passed by itself, it gets no more than this many times the patience.
 const MOST_PATIENCE: u32 = 6;
@@ -84,6 +84,17 @@ impl Planner<'_> {
         let Some(evidence) = self.facts.outage_of(name).map(|outage| &outage.evidence) else {
             return Plan::Hold(Reason::BlamedElsewhere);
         };
+        if let Some(remote) = evidence
+            .remote
+            .as_ref()
+            .filter(|_| !self.facts.is_ours_to_tell(incident))
+        {
+            let owned = remote.incident();
+            return Plan::Hold(Reason::OwnedBy(
+                owned.map_or(&remote.host, |it| &it.host).clone(),
+                owned.map(|it| it.id),
+            ));
+        }
         let (spent, orders): (Vec<Order>, Vec<Order>) = (self.orders(evidence).into_iter())
             .partition(|order| self.did_not_help(order, evidence));
         let (mut obstacle, mut awaits_specific) = (None, false);
@@ -308,20 +319,28 @@ impl Planner<'_> {
         let touched = [&self.incident.root_cause, &order.target];
         match touched.into_iter().find(|&it| self.turns.busy.contains(it)) {
             Some(busy) => Some(Reason::Turn(busy.clone())),
-            None => (is_proven && order.action.is_disruptive()).then(|| self.against_restart())?,
+            None => {
+                (is_proven && order.action.is_disruptive()).then(|| self.against_restart(order))?
+            }
         }
     }
 
-    fn against_restart(&self) -> Option<Reason> {
+    fn against_restart(&self, order: &Order) -> Option<Reason> {
         let (facts, name, starts) = (self.facts, &self.incident.root_cause, &self.limits.starts);
         let policy = &facts.rules.policy;
         let for_host =
             (policy.host_restarts_per_hour).unwrap_or(policy.restarts_per_hour.saturating_mul(3));
         let replicas = facts.rules.replicas_of(name);
-        let serves = |name: &String| {
-            (facts.is_healthy(name) || facts.is(name, |it| it.errors < it.requests))
-                && !self.limits.mitigations.has(Action::TrafficShift, name)
-        };
+        let serves = |name: &String| self.limits.mitigations.serves(name, facts);
+        let peers = facts
+            .findings
+            .fleet
+            .groups
+            .get(name)
+            .map_or(&[][..], |it| &it.peers);
+        let is_gone = facts
+            .outage_of(name)
+            .is_some_and(|it| it.evidence.condition.is_gone());
         let busy_replica = replicas.iter().find(|&it| self.turns.busy.contains(it));
         if starts.restarts_of(name) >= policy.restarts_per_hour {
             Some(Reason::Budget(policy.restarts_per_hour))
@@ -331,8 +350,16 @@ impl Planner<'_> {
             Some(Reason::Cooldown)
         } else if let Some(other) = self.turns.restarting.as_ref().or(busy_replica) {
             Some(Reason::Turn(other.clone()))
+        } else if let Some(reason) = fleet::against_restart(order, facts).filter(|_| !is_gone) {
+            Some(reason)
         } else {
-            let is_last = !replicas.is_empty() && serves(name) && !replicas.iter().any(serves);
+            let others = Vec::from_iter(
+                replicas
+                    .iter()
+                    .map(serves)
+                    .chain(peers.iter().map(|it| it.serving)),
+            );
+            let is_last = !others.is_empty() && serves(name) && !others.contains(&true);
             is_last.then_some(Reason::LastReplica)
         }
     }

@@ -9,6 +9,10 @@ pub enum Reason {
     Alibi(Alibi),
     /// Its trouble is put down to another service at present.
     BlamedElsewhere,
+    /// The host of a callee, and its incident.
+    OwnedBy(String, Option<u64>),
+    /// On this replica of another host.
+    FailedOn(Action, String),
     Intended,
     LooksWell,
     OnlyWarning,
@@ -52,7 +56,7 @@ pub enum Urgency {
 impl Reason {
     pub fn hold(&self) -> Hold {
         match self {
-            Self::Alibi(_) | Self::BlamedElsewhere => Hold::OwnDoing,
+            Self::Alibi(_) | Self::BlamedElsewhere | Self::OwnedBy(..) => Hold::OwnDoing,
             Self::Intended => Hold::Unintended,
             Self::LooksWell | Self::OnlyWarning | Self::OnlyPoll | Self::OnlyRule => {
                 Hold::UsersHurt
@@ -61,7 +65,7 @@ impl Reason {
             Self::NeverWell | Self::NotWellSinceDeploy => Hold::EverWell,
             Self::Busy(_) => Hold::Stuck,
             Self::Fading | Self::Young(_) | Self::Stale | Self::Unquiet => Hold::Lasted,
-            Self::NoRemedy => Hold::Curable,
+            Self::NoRemedy | Self::FailedOn(..) => Hold::Curable,
             Self::Silenced(_) => Hold::Silence,
             Self::Paused => Hold::Pause,
             Self::Starting => Hold::Grace,
@@ -88,14 +92,16 @@ impl Reason {
             Self::Alibi(Alibi::Outside)
             | Self::OnlyRule
             | Self::NoRemedy
+            | Self::FailedOn(..)
             | Self::Budget(_)
             | Self::HostBudget(_)
             | Self::LastReplica
             | Self::Declined(_)
             | Self::ModelWantsPerson => Urgency::Now,
-            Self::Alibi(Alibi::CalleeSettling(_)) | Self::BlamedElsewhere | Self::Intended => {
-                Urgency::Never
-            }
+            Self::Alibi(Alibi::CalleeSettling(_))
+            | Self::BlamedElsewhere
+            | Self::OwnedBy(..)
+            | Self::Intended => Urgency::Never,
             _ if self.hold() < Hold::Lasted => Urgency::IfItLasts,
             _ => Urgency::Never,
         }

@@ -30,13 +30,12 @@ pub fn open(id: u64, outage: &Outage, facts: &Facts) -> Incident {
         id,
         service: outage.culprit().into(),
         root_cause: outage.culprit().into(),
-        root_cause_host: facts.host_of(outage.culprit()),
         opened_at: facts.now.wall,
         detect_seconds: first_sign.max().map(|age| age.as_secs_f64()),
         status: "Diagnosing".into(),
         ..Incident::default()
     };
-    describe(&mut incident, outage);
+    describe(&mut incident, outage, facts);
     absorb(&mut incident, outage);
     let text = format!("Detected: {}", words::triggers(&outage.triggers));
     incident.note(facts.now.wall, Stage::Detected, text);
@@ -51,9 +50,15 @@ pub fn pattern(outage: &Outage) -> Pattern {
 }
 
 /// Takes the diagnosis as it stands now.
-pub fn describe(incident: &mut Incident, outage: &Outage) {
+pub fn describe(incident: &mut Incident, outage: &Outage, facts: &Facts) {
     let (evidence, pattern) = (&outage.evidence, pattern(outage));
     incident.suspects.clone_from(&outage.suspects);
+    incident.root_cause_host = facts.host_of(outage);
+    incident.owner = evidence
+        .remote
+        .as_ref()
+        .and_then(|it| it.incident())
+        .cloned();
     incident.overloaded = evidence.busy == Some(Busy::Surge);
     incident.cause = Cause {
         kind: pattern.cause,

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use sre_model::{
     Alibi, Breadth, Busy, CauseKind, DiagnosedBy, Evidence, Incident, Outage, ProcessState, Proof,
-    Trigger,
+    Remote, Trigger, Word,
 };
 
 use crate::reason::{Defeat, Reason, Setback};
@@ -21,6 +21,14 @@ pub fn reason(reason: &Reason, name: &str) -> String {
         Reason::BlamedElsewhere => {
             format!("the trouble of {name} is now put down to another service")
         }
+        Reason::OwnedBy(host, Some(id)) => {
+            format!("{name} is looked after by {host}, in its incident {id}")
+        }
+        Reason::OwnedBy(host, None) => format!("{host} has yet to say what is wrong with {name}"),
+        Reason::FailedOn(action, peer) => format!(
+            "a {} did not help {peer}, so it would not help here",
+            action.in_words()
+        ),
         Reason::Intended => format!("{name} refuses requests on purpose, with Retry-After"),
         Reason::LooksWell => format!("the latest figures of {name} show no trouble of its own"),
         Reason::OnlyWarning => format!("{name} has changed, and no request has suffered yet"),
@@ -130,9 +138,21 @@ pub fn cause(kind: CauseKind, outage: &Outage) -> String {
     let headline = (outage.suspects.first()).and_then(|suspect| suspect.evidence.first());
     let headline = headline.map_or(name, String::as_str);
     let Evidence {
-        change, shortage, ..
+        change,
+        shortage,
+        remote,
+        ..
     } = &outage.evidence;
     match (kind, alibi, busy) {
+        _ if let Some(owned) = remote.as_ref().and_then(Remote::incident) => {
+            format!("on {}, {}", owned.host, owned.cause.summary)
+        }
+        (CauseKind::Network, ..) if let Some(Remote { host, word }) = remote => match word {
+            Word::Heard(_) => {
+                format!("{name} is well on {host}, and calls to it suffer on the way: {headline}")
+            }
+            _ => format!("{host} has fallen silent, and calls to {name} there fail"),
+        },
         (CauseKind::BadChange, ..) if let Some(change) = change => {
             format!(
                 "the trouble began {} s after a change to {name}: {}",

@@ -60,6 +60,7 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
         asleep: culprit.is_asleep(),
         shortage: watch.supply.shortage.clone(),
         change: None,
+        remote: None,
         condition,
         busy,
     }

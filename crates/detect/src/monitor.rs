@@ -254,6 +254,7 @@ impl Monitor {
             },
             accepted: accepted.collect(),
             services: conditions.collect(),
+            fleet: Default::default(),
         }
     }
 }

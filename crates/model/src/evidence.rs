@@ -25,6 +25,8 @@ pub struct Evidence {
     pub shortage: Option<Shortage>,
     /// The change with which the trouble began. Policy fills it in.
     pub change: Option<RecentChange>,
+    /// Set if it runs on another host. Policy fills it in.
+    pub remote: Option<crate::Remote>,
     /// From the first sign of trouble that is its own to the latest.
     pub lasted: Duration,
     /// It showed in the latest ticks.

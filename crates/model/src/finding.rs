@@ -140,6 +140,8 @@ pub struct Findings {
     /// The outages that ended in this tick with a lasting new level, which is no recovery.
     pub accepted: BTreeMap<OutageId, Vec<Trigger>>,
     pub services: BTreeMap<String, Condition>,
+    /// The daemon fills it in.
+    pub fleet: crate::Neighbours,
 }
 
 /// One service, or one outside callee, in one tick.

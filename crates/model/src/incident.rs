@@ -19,6 +19,8 @@ pub struct Incident {
     pub root_cause: String,
     /// Where the root cause runs. None for a callee outside the fleet.
     pub root_cause_host: Option<String>,
+    /// Set if another host has the incident, acts and tells.
+    pub owner: Option<crate::OwnedIncident>,
     #[serde(default)]
     #[schema(required)]
     pub cause: Cause,

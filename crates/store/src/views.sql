@@ -124,8 +124,8 @@ CREATE OR REPLACE MACRO change_effects(since, until) AS TABLE
 SELECT changes.time, changes.service, what,
     sum(errors) FILTER (series.time < changes.time) / nullif(sum(requests) FILTER (series.time < changes.time), 0) AS error_rate_before,
     sum(errors) FILTER (series.time >= changes.time) / nullif(sum(requests) FILTER (series.time >= changes.time), 0) AS error_rate_after,
-    mean_by(mean_ms, requests) FILTER (series.time < changes.time) AS mean_ms_before,
-    mean_by(mean_ms, requests) FILTER (series.time >= changes.time) AS mean_ms_after
+    mean_by(mean_ms, requests * (series.time < changes.time)::INT) AS mean_ms_before,
+    mean_by(mean_ms, requests * (series.time >= changes.time)::INT) AS mean_ms_after
 FROM (FROM changes WHERE time BETWEEN since::TIMESTAMPTZ AND until::TIMESTAMPTZ) AS changes
 LEFT JOIN (
     FROM service_series WHERE time BETWEEN since::TIMESTAMPTZ - INTERVAL 5 MINUTE AND until::TIMESTAMPTZ + INTERVAL 5 MINUTE

@@ -52,6 +52,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(status::overview))
         .routes(routes!(status::events))
         .routes(routes!(status::services))
+        .routes(routes!(status::fleet))
         .routes(routes!(status::metrics))
         .routes(routes!(data::series))
         .routes(routes!(data::signals))

@@ -6,6 +6,7 @@ use sre_model::{Action, KChange, Lookup, RemedyRecord, Verdict};
 use sre_store::{Recurrence, SqlFormat};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::fleet::FleetStatus;
 use crate::notices::FailingReceiver;
 use crate::status::ProbeStatus;
 
@@ -19,6 +20,7 @@ pub struct Liveness {
     /// Says so while a damaged database lies set aside.
     pub store_damage: Option<String>,
     pub failing_receivers: Vec<FailingReceiver>,
+    pub fleet: Option<FleetStatus>,
 }
 
 /// A range of time. The default is the last 15 minutes, unless the route says otherwise.

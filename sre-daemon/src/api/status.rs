@@ -9,6 +9,7 @@ use axum::response::sse::{Event, Sse};
 use super::Shared;
 use super::error::Result;
 use super::model::Liveness;
+use crate::fleet::FleetHost;
 use crate::status::{Overview, ServiceStatus};
 
 /// Whether the loop is ticking, and the probe's state.
@@ -30,6 +31,7 @@ pub async fn health(State(api): Shared) -> (StatusCode, Json<Liveness>) {
             store_error,
             store_damage: overview.store_damage.clone(),
             failing_receivers: overview.failing_receivers.clone(),
+            fleet: overview.fleet.clone(),
         }),
     )
 }
@@ -63,6 +65,15 @@ pub async fn events(State(api): Shared) -> impl IntoResponse {
 #[utoipa::path(get, path = "/services", responses((status = 200, body = Vec<ServiceStatus>)))]
 pub async fn services(State(api): Shared) -> impl IntoResponse {
     Json(&api.daemon.view().overview.services).into_response()
+}
+
+/// Each host's services, their calls and their incidents, this host first. Empty without `[fleet]`.
+#[utoipa::path(get, path = "/fleet", responses((status = 200, body = Vec<FleetHost>)))]
+pub async fn fleet(State(api): Shared) -> Json<Vec<FleetHost>> {
+    match &api.daemon.fleet {
+        Some(fleet) => Json(fleet.hosts().await),
+        None => Json(Vec::new()),
+    }
 }
 
 /// OpenMetrics.

@@ -76,6 +76,10 @@ pub async fn status(args: &StatusArgs, config: &Config, out: &mut dyn Write) -> 
         ("DuckDB", overview.store_error.as_ref()),
         ("DuckDB", overview.store_damage.as_ref()),
         ("Model", model_error),
+        (
+            "Alone",
+            overview.fleet.as_ref().and_then(|it| it.trouble.as_ref()),
+        ),
     ] {
         trouble
             .iter()

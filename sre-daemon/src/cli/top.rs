@@ -9,6 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::client::Client;
 use super::report::figure;
 use crate::config::Config;
+use crate::fleet::FleetHost;
 use crate::status::{Overview, ServiceStatus};
 use sre_model::{Figures, name_of};
 use sre_store::RouteFigures;
@@ -105,7 +106,56 @@ async fn frame(client: &Client, args: &TopArgs) -> anyhow::Result<String> {
     let header = [
         "service", "state", "req/s", "errors %", "p50 ms", "p95 ms", "p99 ms",
     ];
-    Ok(format!("{}\n{}", heading(&overview), table(header, rows)))
+    let hosts = match overview.fleet.as_ref().filter(|_| args.service.is_none()) {
+        Some(_) => other_hosts(&client.get::<Vec<FleetHost>>("/fleet").await?),
+        None => String::new(),
+    };
+    Ok(format!(
+        "{}\n{}{hosts}",
+        heading(&overview),
+        table(header, rows)
+    ))
+}
+
+fn other_hosts(hosts: &[FleetHost]) -> String {
+    let services = hosts
+        .iter()
+        .skip(1)
+        .flat_map(|host| host.services.iter().map(|it| (it, host.silent)));
+    let mut services = Vec::from_iter(services);
+    services.sort_by_key(|(it, silent)| !silent && it.incident.is_none());
+    let rows = services.into_iter().map(|(it, silent)| {
+        let calls = it.calls.iter().map(|call| {
+            call.host.as_ref().map_or(call.callee.clone(), |host| {
+                format!("{}@{host}", call.callee)
+            })
+        });
+        let incident = it
+            .incident
+            .iter()
+            .filter(|it| it.is_open)
+            .map(|it| format!("{} on {}: {}", it.id, it.host, it.cause.summary));
+        let state = if silent {
+            "silent".into()
+        } else {
+            name_of(&it.health)
+        };
+        vec![
+            it.host.clone(),
+            it.service.clone(),
+            state,
+            figure(it.mean_ms),
+            Vec::from_iter(calls).join(", "),
+            incident.collect(),
+        ]
+    });
+    format!(
+        "\n{}",
+        table(
+            ["host", "service", "state", "mean ms", "calls", "incident"],
+            rows
+        )
+    )
 }
 
 fn heading(overview: &Overview) -> String {
@@ -117,6 +167,12 @@ fn heading(overview: &Overview) -> String {
         name_of(&overview.probe.state),
     )];
     lines.extend(overview.probe.detail.clone());
+    lines.extend(
+        overview
+            .fleet
+            .iter()
+            .filter_map(|it| Some(format!("Alone: {}", it.trouble.as_ref()?))),
+    );
     lines.extend(overview.open_incidents.iter().map(|incident| {
         format!(
             "Incident {}, {}: {}",

@@ -1,6 +1,7 @@
 //! The configuration file. The fields' comments become `docs/reference/keys.md`.
 
 mod detect;
+mod fleet;
 mod load;
 mod model;
 mod protocol;
@@ -18,6 +19,7 @@ use sre_model::{Mode, Recurring};
 use sre_store::Storage;
 
 pub use detect::Detect;
+pub use fleet::FleetSettings;
 pub use model::{Llm, Mcp, Output};
 pub use protocol::Protocol;
 pub use remedies::{Balancer, Gateway, Nginx, Restart, Rollback, Run, Runbook, Shift};
@@ -61,6 +63,8 @@ pub struct Config {
     pub learning: Learning,
     /// The database.
     pub store: Storage,
+    /// Joins other hosts' daemons through NATS.
+    pub fleet: Option<FleetSettings>,
     /// Switches on `/ingest`.
     pub ingest: Option<Ingest>,
     /// For `restart = { render = "ID" }`.
@@ -97,6 +101,7 @@ impl Default for Config {
             policy: Policy::default(),
             learning: Learning::default(),
             store: Storage::default(),
+            fleet: None,
             ingest: None,
             render: Render::default(),
             notify: Vec::new(),
@@ -130,7 +135,10 @@ impl Config {
                 .to_string_lossy()
                 .into_owned()
         };
-        own()
+        self.fleet
+            .as_ref()
+            .and_then(|it| it.host.clone())
+            .unwrap_or_else(own)
     }
 
     /// The variables that hold secrets for the daemon alone.
@@ -141,6 +149,11 @@ impl Config {
             .any(|service| matches!(service.restart, Some(Restart::Render(_))));
         (uses_render.then_some(&self.render.api_key_env).into_iter())
             .chain(self.llm.iter().filter_map(|llm| llm.api_key_env.as_ref()))
+            .chain(
+                self.fleet
+                    .iter()
+                    .filter_map(|fleet| fleet.password_env.as_ref()),
+            )
             .chain(self.ingest.iter().map(|ingest| &ingest.secret_env))
             .chain(
                 self.notify

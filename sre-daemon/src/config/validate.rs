@@ -70,6 +70,21 @@ pub fn check(config: &Config) -> Checked {
             "give a number of lookups up to 30",
         )?;
     }
+    if let Some(fleet) = &config.fleet {
+        let is_server = |text: &str| text.trim().parse::<async_nats::ServerAddr>().is_ok();
+        demand(
+            fleet.nats.split(',').all(is_server),
+            "fleet.nats",
+            "this is no NATS server; write nats://HOST:4222 or tls://HOST:4222",
+        )?;
+        (fleet.host.iter()).try_for_each(|host| name("fleet.host", host))?;
+        (fleet.dashboard.iter()).try_for_each(|text| url("fleet.dashboard", text))?;
+        demand(
+            fleet.certificate.is_some() == fleet.key.is_some(),
+            "fleet.key",
+            "give both `certificate` and `key`, or neither",
+        )?;
+    }
     if let Some(host) = &config.store.archive_host {
         name("store.archive_host", host)?;
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sre_control::{Control, Effect, Input, ModelQuestion};
-use sre_model::{Action, Failure, Incident, Occasion, Order, ServiceSnapshot};
+use sre_model::{
+    Action, ActionOutcome, CauseKind, Cure, Failure, Incident, Occasion, Order, ServiceSnapshot,
+};
 use sre_store::Record;
 
 use super::decider::STATE_KEY;
@@ -12,6 +14,7 @@ use super::handle::{Commons, Message};
 use super::wiring::Wiring;
 use crate::config::Restart;
 use crate::executors::{Executor, Target, dependents};
+use crate::fleet::Fleet;
 use crate::inventory::Inventory;
 use crate::llm::{Errand, figures, prompt};
 use crate::sources::{Sampler, snapshot};
@@ -45,6 +48,7 @@ impl Dispatch<'_> {
                     tracing::info!(service, "deployed");
                     records.push(Record::Deploy(self.shared.clock.now().wall, service));
                 }
+                Effect::Diagnosed(id, service, cause) => drop(self.seek_cure(id, &service, cause)),
                 Effect::Changed(change) => records.push(Record::Change(change)),
                 Effect::Retuned(change) => records.push(Record::KChange(change)),
                 Effect::Noted {
@@ -63,6 +67,7 @@ impl Dispatch<'_> {
                 Effect::Closed(incident) => {
                     self.shared.metrics.closed(&incident);
                     self.narrate(&incident);
+                    self.share_cure(&incident);
                 }
                 Effect::Run { order, is_attempt } => orders.push((order, is_attempt)),
             }
@@ -91,6 +96,7 @@ impl Dispatch<'_> {
             .and_then(|it| it.last_up);
         let inspection =
             (is_attempt && order.action.is_disruptive()).then(|| self.inspect(&order.target));
+        let turn = self.turn_to_take(&order).filter(|_| is_attempt);
         let mut known = self
             .control
             .open_incidents()
@@ -99,13 +105,16 @@ impl Dispatch<'_> {
         let incident = incident
             .and_then(|it| serde_json::to_vec(it).ok())
             .unwrap_or_default();
-        let (writer, copy) = (shared.writer.clone(), order.clone());
+        let (writer, fleet, copy) = (shared.writer.clone(), shared.fleet.clone(), order.clone());
         // In a task of its own, so that even a panic ends the attempt.
         let attempt = tokio::spawn(async move {
             if !writer.sync().await && is_attempt {
                 return Err(Failure::Declined(
                     "the action can't be written down first, since DuckDB refuses writes".into(),
                 ));
+            }
+            if let (Some(fleet), Some((group, is_approved))) = (fleet, turn) {
+                fleet.take_turn(&group, is_approved).await?;
             }
             if let Some(inspection) = inspection {
                 tokio::time::timeout(SNAPSHOT_TIME, inspection).await.ok();
@@ -128,6 +137,66 @@ impl Dispatch<'_> {
             shared.metrics.acted(&order, &result);
             shared.send(Message::Input(Input::Ended(order, result)));
         });
+    }
+
+    /// The group whose lease it needs, and whether policy has had a person approve it for want of the fleet.
+    /// A process that is gone is down already.
+    fn turn_to_take(&self, order: &Order) -> Option<(String, bool)> {
+        let findings = self.control.findings();
+        let is_gone = findings
+            .outages
+            .iter()
+            .any(|it| it.culprit() == order.target && it.evidence.condition.is_gone());
+        let group = findings
+            .fleet
+            .groups
+            .get(&order.target)
+            .filter(|_| order.action.is_disruptive() && !is_gone)?;
+        Some((
+            self.inventory
+                .service(&order.target)?
+                .replica_group
+                .clone()?,
+            group.is_cut_off,
+        ))
+    }
+
+    /// Replicas share their cures, whatever their names.
+    fn in_fleet(&self, service: &str) -> Option<(Arc<Fleet>, String)> {
+        let service = self.inventory.service(service)?;
+        Some((
+            self.shared.fleet.clone()?,
+            service
+                .replica_group
+                .clone()
+                .unwrap_or(service.name.clone()),
+        ))
+    }
+
+    fn share_cure(&self, incident: &Incident) -> Option<()> {
+        let (fleet, name) = self.in_fleet(&incident.root_cause)?;
+        let remedy = incident
+            .remedies()
+            .find(|it| it.outcome == ActionOutcome::Succeeded && !incident.load_fell)?;
+        let cure = Cure {
+            host: self.control.rules().host.clone(),
+            incident: incident.id,
+            cause: incident.cause.kind,
+            action: remedy.action,
+        };
+        tokio::spawn(async move { fleet.remember(&name, &cure).await });
+        Some(())
+    }
+
+    fn seek_cure(&self, id: u64, service: &str, cause: CauseKind) -> Option<()> {
+        let ((fleet, name), shared) = (self.in_fleet(service)?, self.shared.clone());
+        tokio::spawn(async move {
+            fleet
+                .recall(&name, cause)
+                .await
+                .map(|cure| shared.send(Message::Input(Input::Cited(id, cure))))
+        });
+        Some(())
     }
 
     fn inspect(&self, service: &str) -> tokio::task::JoinHandle<()> {

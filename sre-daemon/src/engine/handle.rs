@@ -12,6 +12,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::fleet::Fleet;
 use crate::inventory::Inventory;
 use crate::llm::{Errand, Model};
 use crate::logs::Logs;
@@ -38,6 +39,7 @@ pub struct Commons {
     pub store: Arc<Store>,
     pub inbox: Arc<Inbox>,
     pub logs: Arc<Logs>,
+    pub fleet: Option<Arc<Fleet>>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) writer: Writer,
     pub(super) clock: Clock,

@@ -5,6 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use sre_control::{Effect, Input, Refused};
+use sre_model::Findings;
 use sre_store::{Second, Store, Writer, random_token};
 use tokio::sync::watch;
 
@@ -17,6 +18,7 @@ use crate::clock::{Clock, until_millisecond};
 use crate::config::Config;
 use crate::executors::owned::Owned;
 use crate::executors::{Executor, means};
+use crate::fleet::{Fleet, FleetMember};
 use crate::inventory::{Inventory, Providers};
 use crate::logs::{LogInterest, Logs};
 use crate::metrics::Metrics;
@@ -29,6 +31,7 @@ struct Engine {
     providers: Providers,
     inventory: Arc<Inventory>,
     sampler: Sampler,
+    member: Option<FleetMember>,
     decider: Decider,
     wiring: Wiring,
     executor: Arc<Executor>,
@@ -44,6 +47,10 @@ pub fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Daemon>> {
         store,
         inbox: Arc::<Inbox>::default(),
         logs: Logs::start(&config.data_dir)?,
+        fleet: config
+            .fleet
+            .as_ref()
+            .map(|settings| Fleet::join(settings, &config)),
         metrics: Arc::new(Metrics::new()),
         clock: Clock::start(),
         messages,
@@ -74,6 +81,7 @@ impl Engine {
             wiring: Wiring::start(&inventory, &poll_mark, &shared)?,
             past: Arc::new(view::past(&decider.control)),
             executor: Arc::default(),
+            member: shared.fleet.clone().map(FleetMember::new),
             // Differs from run to run, so that a dashboard that reconnects reloads.
             incidents_version: now.wall.as_millisecond().unsigned_abs(),
             shared,
@@ -198,7 +206,12 @@ impl Engine {
         let Decider { monitor, control } = &mut self.decider;
         let (now, at) = (clock.now(), clock.uptime());
         let interval = at.saturating_sub(self.sampler.tick.at);
-        let (traffic, received) = (self.sampler.probe.take(), inbox.take());
+        let (mut traffic, received) = (self.sampler.probe.take(), inbox.take());
+        let fleet = self
+            .member
+            .as_mut()
+            .map(|it| it.listen(&mut traffic, &self.inventory))
+            .unwrap_or_default();
         metrics.count(&traffic, &self.inventory);
         let news = self.sampler.sample(
             &self.inventory,
@@ -216,7 +229,10 @@ impl Engine {
         (flags.filter(|it| tick.services.contains_key(&it.service)))
             .for_each(|it| monitor.flag(it));
         let observation = monitor.observe(tick);
-        let findings = monitor.findings(tick, &observation.events);
+        let findings = Findings {
+            fleet,
+            ..monitor.findings(tick, &observation.events)
+        };
         let polls = received.polls.into_iter().map(|polled| polled.event);
         writer.second(Second {
             time: now.wall,
@@ -235,13 +251,18 @@ impl Engine {
         for input in inputs.chain([Input::Tick(findings)]) {
             self.step(input).ok();
         }
-        self.shared.logs.keep_for(
-            self.decider
-                .control
-                .open_incidents()
-                .map(LogInterest::from)
-                .collect(),
-        );
+        let control = &self.decider.control;
+        self.shared
+            .logs
+            .keep_for(control.open_incidents().map(LogInterest::from).collect());
+        if let Some(member) = &self.member {
+            member.announce(
+                control.announcements(now),
+                control.open_incidents(),
+                &self.sampler.tick,
+                &self.inventory,
+            );
+        }
     }
 
     /// Stores what has come since the last tick, and decides nothing.
@@ -260,9 +281,20 @@ impl Engine {
         old.require_trusted()?;
         let new = Config::load(&old.path)?;
         anyhow::ensure!(
-            (&new.data_dir, new.listen, &new.probe, &new.store)
-                == (&old.data_dir, old.listen, &old.probe, &old.store),
-            "data_dir, listen, [probe] and [store] change only with a restart"
+            (
+                &new.data_dir,
+                new.listen,
+                &new.probe,
+                &new.store,
+                &new.fleet
+            ) == (
+                &old.data_dir,
+                old.listen,
+                &old.probe,
+                &old.store,
+                &old.fleet
+            ),
+            "data_dir, listen, [probe], [store] and [fleet] change only with a restart"
         );
         let inventory = self.providers.survey(Arc::new(new));
         self.take_up(inventory)
@@ -343,6 +375,7 @@ impl Engine {
             store_error: self.shared.writer.error(),
             store_damage: self.shared.store.damage(),
             failing_receivers: self.wiring.notifier.failing(),
+            fleet: self.shared.fleet.as_ref().map(|it| it.status()),
             host: sampler.tick.host,
             services: view::services(&self.inventory, sampler, control, now),
             open_incidents: control.open_incidents().cloned().collect(),

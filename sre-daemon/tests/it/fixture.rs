@@ -338,7 +338,7 @@ impl Mock {
         let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
             let body = serde_json::from_slice(&body).unwrap_or_default();
             seen.lock().unwrap().push(Call {
-                path: uri.path().into(),
+                path: uri.to_string(),
                 headers,
                 body,
             });

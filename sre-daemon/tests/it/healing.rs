@@ -7,8 +7,7 @@ use shop::{Fault, Mode, Options, Programs, SERVICES, Stack};
 
 use crate::fixture::{actions, checkout, until};
 
-/// Several unoptimised shops at once would starve each other of CPU.
-static ONE_SHOP: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+use crate::site::MACHINE;
 
 /// A third of the demo's traffic, since the tests' build is not optimised.
 async fn shop(options: Options) -> Stack {
@@ -62,7 +61,7 @@ fn restarts(stack: &Stack) -> [usize; 4] {
 
 #[tokio::test]
 async fn a_fault_behind_a_green_health_check_is_healed_and_then_remembered() {
-    let _alone = ONE_SHOP.lock().await;
+    let _alone = MACHINE.lock().await;
     let mut stack = shop(Options::default()).await;
     assert_eq!(
         service(&stack, "orders-1").await["calls"],
@@ -127,7 +126,7 @@ async fn a_fault_behind_a_green_health_check_is_healed_and_then_remembered() {
 
 #[tokio::test]
 async fn a_fault_that_no_restart_cures_gets_exactly_one_even_across_sigkill() {
-    let _alone = ONE_SHOP.lock().await;
+    let _alone = MACHINE.lock().await;
     let mut stack = shop(with("[policy]\nverify = '3s'\ncooldown = '1s'")).await;
     stack
         .inject("inventory", Fault::persistent(Mode::Errors))
@@ -174,7 +173,7 @@ async fn a_fault_that_no_restart_cures_gets_exactly_one_even_across_sigkill() {
 
 #[tokio::test]
 async fn a_bad_replica_is_drained_restarted_and_given_its_traffic_back() {
-    let _alone = ONE_SHOP.lock().await;
+    let _alone = MACHINE.lock().await;
     let stack = shop(Options::default()).await;
     stack.inject("orders-2", Mode::Hang).await.unwrap();
     let incident = closed(&stack, "orders-2").await;
@@ -196,7 +195,7 @@ async fn a_bad_replica_is_drained_restarted_and_given_its_traffic_back() {
 
 #[tokio::test]
 async fn the_loop_heals_whatever_a_real_small_model_says() {
-    let _alone = ONE_SHOP.lock().await;
+    let _alone = MACHINE.lock().await;
     let ollama = Some(checkout().join("target/tools/ollama"));
     let stack = shop(Options {
         ollama,

@@ -1,9 +1,14 @@
 //! The daemon as its users meet it. One binary, since each one costs a link.
 
+mod agents;
 mod api;
+mod balancers;
+mod causes;
+mod discovery;
 mod fixture;
 mod fleet;
 mod healing;
+mod hosts;
 mod init;
 mod model;
 mod neighbours;
@@ -11,4 +16,5 @@ mod nginx;
 mod operating;
 mod reference;
 mod scores;
+mod site;
 mod store;

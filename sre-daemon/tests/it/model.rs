@@ -8,12 +8,12 @@ use sre_daemon::llm::prompt::{self, Prompt};
 use sre_daemon::llm::{Choices, Model};
 use sre_model::{Consultation, Incident, Suspect};
 
-use crate::fixture::{Daemon, Mock, Patient, SECRET, TOKEN, actions, reply, until};
+use crate::fixture::{Daemon, Mock, Patient, SECRET, TOKEN, actions, reply, serve, until};
 
-const ANSWER: &str =
+pub const ANSWER: &str =
     r#"{"root_cause": "web", "action": "restart", "confidence": 0.9, "reasoning": "it fails"}"#;
 
-fn says(content: impl Into<Value>) -> Option<Response> {
+pub fn says(content: impl Into<Value>) -> Option<Response> {
     reply(Json(
         json!({"choices": [{"message": {"content": content.into()}}]}),
     ))
@@ -98,6 +98,34 @@ async fn every_failure_ends_in_one_call_with_its_reason() {
                 Json(json!({"error": {"message": "no schemas"}})),
             )),
             "no schemas",
+        ),
+        (
+            "",
+            reply((
+                StatusCode::BAD_REQUEST,
+                Json(json!([{"error": {"code": 400, "message": "API key not valid"}}])),
+            )),
+            "API key not valid",
+        ),
+        (
+            "",
+            reply((
+                StatusCode::NOT_FOUND,
+                Json(json!({"error": "model 'm' not found"})),
+            )),
+            "'m' not found",
+        ),
+        (
+            "",
+            reply((StatusCode::NOT_FOUND, "404 page not found")),
+            "page not found",
+        ),
+        (
+            "",
+            reply(Json(
+                json!({"error": {"code": 502, "message": "the provider failed"}}),
+            )),
+            "the provider failed",
         ),
         ("", says(Value::Null), "no content"),
         ("", reply("<html>"), "no content"),
@@ -193,5 +221,39 @@ async fn the_daemon_asks_records_and_keeps_the_key_to_itself() {
             .sql("SELECT agreed, followed FROM model_agreement")
             .await,
         json!([{"agreed": true, "followed": true}])
+    );
+}
+
+#[tokio::test]
+async fn check_makes_a_real_call_and_says_what_to_set() {
+    let refusal = json!({"error": {"message": format!("Incorrect API key provided: {}***{}.", &SECRET[..6], &SECRET[15..])}});
+    let slow = async || {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        says(ANSWER.replace("web", "db")).unwrap()
+    };
+    let (mock, slow) = (
+        Mock::start([reply((StatusCode::UNAUTHORIZED, Json(refusal)))]).await,
+        serve(axum::Router::new().fallback(slow)).await,
+    );
+    let mut said = String::new();
+    for url in [
+        format!("{}/deployments/d?api-version=1", mock.address),
+        slow.to_string(),
+    ] {
+        let mut daemon = Daemon::prepare(&format!(
+            "[llm]\nbase_url = 'http://{url}'\nmodel = 'm'\napi_key_env = 'KEY'\ndeadline = '100ms'"
+        ));
+        daemon.environment.push(("KEY", SECRET.into()));
+        said += str::from_utf8(&daemon.cli(&["check"]).await.stdout).unwrap();
+    }
+    assert!(
+        said.contains("401 Unauthorized: Incorrect API key provided: [key];")
+            && said.contains("set llm.deadline = "),
+        "{said}"
+    );
+    let call = mock.calls().remove(0);
+    assert_eq!(
+        (&*call.path, call.headers["api-key"].to_str().unwrap()),
+        ("/deployments/d/chat/completions?api-version=1", SECRET)
     );
 }

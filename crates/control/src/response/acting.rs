@@ -56,18 +56,16 @@ impl Response {
             _ => return None,
         }
         let mut plan = self.planner(limits, turns, facts).next();
-        // What someone has asked for never holds up what is proven and needs no approval.
-        if let Some(asked) = self
+        // No proposal holds up what is proven and needs no approval.
+        if matches!(&plan, Plan::Act(order, _) if self.mode_of(order, limits, facts) == Some(Mode::Auto))
+        {
+            self.withdraw_proposal();
+        } else if let Some(asked) = self
             .incident
             .proposal()
             .filter(|it| it.proof == Some(Proof::Asked))
         {
-            match &plan {
-                Plan::Act(order, _) if self.mode_of(order, limits, facts) == Some(Mode::Auto) => {
-                    self.withdraw_proposal()
-                }
-                _ => plan = self.planner(limits, turns, facts).on_request(asked),
-            }
+            plan = self.planner(limits, turns, facts).on_request(asked);
         }
         if let Phase::Proposed(proposal) = &mut self.phase {
             match (proposal.review(&mut self.incident, &plan, facts), &plan) {
@@ -117,9 +115,18 @@ impl Response {
         let touched = [&self.incident.root_cause, &order.target].into_iter();
         let modes =
             touched.filter_map(|name| Some(facts.rules.services.get(name)?.mode_of(order.action)));
-        modes
-            .chain(limits.holds.distrusted.then_some(Mode::Approve))
-            .min()
+        let is_gone = facts
+            .outage_of(&order.target)
+            .is_some_and(|it| it.evidence.condition.is_gone());
+        let is_cut_off = facts
+            .findings
+            .fleet
+            .groups
+            .get(&order.target)
+            .is_some_and(|it| it.is_cut_off);
+        let needs_person =
+            limits.holds.distrusted || is_cut_off && order.action.is_disruptive() && !is_gone;
+        modes.chain(needs_person.then_some(Mode::Approve)).min()
     }
 
     fn write_down(&mut self, order: &Order, outcome: ActionOutcome, proof: Proof, facts: &Facts) {

@@ -58,9 +58,8 @@ impl Diagnosis {
         facts: &Facts,
     ) {
         (incident.root_cause, incident.after_deploy) = (outage.culprit().into(), false);
-        incident.root_cause_host = facts.host_of(outage.culprit());
         (incident.patterns, incident.doubted_seconds) = Default::default();
-        record::describe(incident, outage);
+        record::describe(incident, outage, facts);
         let text = format!(
             "The evidence now names {}: {}",
             incident.root_cause, incident.cause.summary
@@ -92,10 +91,10 @@ impl Diagnosis {
             let lasted = evidence.lasted.min(self.undoubted(facts.now)).as_secs_f64();
             incident.doubted_seconds = Some(lasted.max(incident.doubted_seconds.unwrap_or(0.0)));
         }
-        if evidence.fresh || evidence.harm == Harm::Warning {
+        if evidence.fresh || evidence.harm == Harm::Warning || evidence.remote.is_some() {
             self.recall(incident, outage, memory, facts);
             if incident.remedies().all(|it| !it.action.is_disruptive()) {
-                record::describe(incident, outage);
+                record::describe(incident, outage, facts);
             }
         }
     }

@@ -154,7 +154,10 @@ impl Response {
         let name = self.incident.root_cause.clone();
         record::count_impact(&mut self.incident, facts);
         self.load.observe(&self.incident, facts);
-        if !self.incident.announced && !limits.holds.is_silenced(&name, facts.rules, facts.now) {
+        if !self.incident.announced
+            && facts.is_ours_to_tell(&self.incident)
+            && !limits.holds.is_silenced(&name, facts.rules, facts.now)
+        {
             self.incident.announced = true;
             self.news.push(Occasion::Opened);
         }

@@ -133,6 +133,11 @@ impl Mitigations {
         (self.in_force().filter(|it| it.target == gateway)).find_map(|it| it.rate)
     }
 
+    pub fn serves(&self, service: &str, facts: &Facts) -> bool {
+        (facts.is_healthy(service) || facts.is(service, |it| it.errors < it.requests))
+            && !self.has(Action::TrafficShift, service)
+    }
+
     /// Whether other replicas can take this one's traffic.
     pub fn has_healthy_replica(&self, service: &str, facts: &Facts) -> bool {
         let replicas = facts.rules.replicas_of(service).iter();

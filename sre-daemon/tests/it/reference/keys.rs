@@ -10,7 +10,11 @@ use syn::{Attribute, Expr, Field, GenericArgument, Item, ItemStruct, Lit, LitStr
 use super::{code, codes, keep, table};
 use crate::fixture::checkout;
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 11] = [
+    "sre-daemon/src/config/fleet.rs",
+    "sre-daemon/src/config/model.rs",
+    "sre-daemon/src/config/protocol.rs",
+    "sre-daemon/src/config/remedies.rs",
     "sre-daemon/src/config/mod.rs",
     "sre-daemon/src/config/detect.rs",
     "sre-daemon/src/config/service.rs",

@@ -38,6 +38,11 @@ const PUBLIC: &[(&str, &str)] = &[
     ("model_agreement", "question to the model"),
     ("k_history", "change of `k`"),
     ("deploys", "deploy"),
+    ("changes", "change to a service"),
+    (
+        "change_effects(since, until)",
+        "change, with the five minutes on either side",
+    ),
 ];
 
 #[test]

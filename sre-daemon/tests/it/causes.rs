@@ -1,0 +1,246 @@
+//! Real faults, the causes that they are given, and the remedies that fit those.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::fixture::{TOKEN, actions, checkout, free_address, until};
+use crate::site::{Load, MACHINE, MARIADB_CLIENT, Site, listening, mariadb, postgres, restart};
+
+const BRIEF: &str = "[policy]\npatience = '3s'\nverify = '3s'\n";
+
+fn runbook(name: &str) -> String {
+    checkout()
+        .join("packaging/runbooks")
+        .join(name)
+        .display()
+        .to_string()
+}
+
+fn summary(incident: &Value) -> &str {
+    incident["cause"]["summary"].as_str().unwrap()
+}
+
+#[tokio::test]
+async fn a_bad_change_is_named_with_its_log_line_and_rolled_back_in_place_of_a_restart() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, address) = (Site::new(), free_address());
+    site.write("app.release", "good");
+    let (app, _load) = (site.app("app", address, None).await, Load::on(address, 20));
+    let rollback = "watch_files = ['app.release']\nrollback = { command = ['sh', '-c', 'echo -n good >app.release'] }\nmodes = { rollback = 'approve' }";
+    site.watch(&format!("{BRIEF}{app}{}{rollback}", restart("app")))
+        .await;
+    site.settle("app").await;
+    site.write("app.release", "bad");
+
+    let waiting = site
+        .incident("app", |it| {
+            it["state"] == "awaiting_approval" && !it["logs"].is_null()
+        })
+        .await;
+    assert_eq!(waiting["cause"]["kind"], "bad_change");
+    assert!(
+        summary(&waiting).ends_with("app.release changed"),
+        "{waiting}"
+    );
+    assert_eq!(
+        waiting["logs"][0]["pattern"],
+        "ERROR request <*> failed: unexpected end in app.conf on line 12"
+    );
+    assert_eq!(
+        waiting["actions"][0]["preview"]["command"],
+        "sh -c \"echo -n good >app.release\""
+    );
+    site.daemon
+        .says(&["approve", "1", "--action", "rollback"])
+        .await;
+    assert_eq!(
+        actions(&site.resolved("app").await),
+        ["rollback app succeeded"]
+    );
+    assert_eq!(site.restarts(), "");
+
+    let changes = site.daemon.get("/services/app/changes").await;
+    let first = changes.as_array().unwrap().last().unwrap();
+    assert!(
+        first["error_rate_before"].as_f64() < Some(0.1)
+            && first["error_rate_after"].as_f64() > Some(0.3),
+        "{changes}"
+    );
+    let report = site.daemon.says(&["report"]).await;
+    assert!(
+        report.contains("bad_change") && report.contains("rollback (succeeded)"),
+        "{report}"
+    );
+    site.daemon.stop().await;
+    assert_eq!(site.daemon.says(&["report"]).await, report);
+}
+
+#[tokio::test]
+async fn a_restart_of_the_same_is_no_change_and_a_new_script_is_one() {
+    let (mut site, address) = (Site::new(), free_address());
+    let app = site.app("app", address, None).await;
+    site.watch(&app).await;
+    for (deploys, script) in [(1, "true"), (2, "echo >>app.py")] {
+        site.service("app", |it| it["limits"][0].is_object()).await;
+        assert!(site.sh(&format!("{script}; ./control restart app")));
+        let sql = format!("SELECT count(*) >= {deploys} AS seen FROM deploys");
+        until("the new process", async || {
+            (site.daemon.sql(&sql).await[0]["seen"] == true).then_some(())
+        })
+        .await;
+    }
+    let what = format!("{} changed", site.path("app.py").display());
+    assert_eq!(
+        site.daemon.sql("SELECT what FROM changes").await,
+        json!([{"what": what}])
+    );
+}
+
+#[tokio::test]
+async fn a_service_out_of_descriptors_is_said_to_be_and_restarted() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, address) = (Site::new(), free_address());
+    let (app, _load) = (site.app("app", address, None).await, Load::on(address, 20));
+    assert!(site.sh("prlimit --pid $(cat app.pid) --nofile=64"));
+    site.watch(&format!("{BRIEF}{app}{}", restart("app"))).await;
+    site.settle("app").await;
+    site.write("app.leak", "");
+    let incident = site.resolved("app").await;
+    assert!(
+        incident["cause"]["kind"] == "descriptors"
+            && summary(&incident).ends_with("of 64 descriptors open"),
+        "{incident}"
+    );
+    assert_eq!(actions(&incident), ["restart app succeeded"]);
+    let most = site
+        .daemon
+        .sql("SELECT max(value) AS share FROM signals WHERE signal = 'descriptors_used'")
+        .await;
+    assert!(most[0]["share"].as_f64() >= Some(0.95));
+}
+
+#[tokio::test]
+async fn a_full_disk_gets_its_runbooks_in_turn_and_one_that_did_nothing_is_undone() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, address) = (Site::new(), free_address());
+    site.write("app.writes", "");
+    fs::create_dir(site.path("disk")).unwrap();
+    site.run("app", &format!("exec unshare --mount sh -c 'mount -t tmpfs -o size=64m none disk && exec python3 app.py app {address}'"));
+    listening(address).await;
+    let (disk, _load) = (
+        format!("/proc/{}/cwd/disk", site.read("app.pid").trim()),
+        Load::on(address, 20),
+    );
+    let runbooks = format!(
+        "[[service.runbook]]\nname = 'idle'\nwhen = ['disk_full']\ncommand = ['sh', '-c', 'cat >given']\nundo = ['touch', 'undone']
+         [[service.runbook]]\nname = 'trim'\nwhen = ['disk_full']\ncommand = ['{}', '{disk}', '*.gz']",
+        runbook("free-disk")
+    );
+    site.watch(&format!(
+        "{BRIEF}[[service]]\nname = 'app'\naddress = '{address}'\n{}{runbooks}",
+        restart("app")
+    ))
+    .await;
+    site.settle("app").await;
+    assert!(site.sh(&format!("! cat /dev/zero 2>/dev/null >{disk}/old.gz")));
+
+    let incident = site.resolved("app").await;
+    assert!(
+        summary(&incident).contains("/disk, where 67 of 67 MB are used"),
+        "{incident}"
+    );
+    assert_eq!(
+        actions(&incident),
+        ["runbook app failed", "runbook app succeeded"]
+    );
+    assert_eq!(
+        serde_json::from_str::<Value>(&site.read("given")).unwrap()["cause"]["kind"],
+        "disk_full"
+    );
+    assert!(site.path("undone").exists() && site.restarts().is_empty());
+}
+
+#[tokio::test]
+async fn with_no_remedy_that_fits_it_names_the_line_to_add_and_a_person_can_propose_another() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, address) = (Site::new(), free_address());
+    site.write("app.release", "good");
+    let (app, _load) = (site.app("app", address, None).await, Load::on(address, 20));
+    site.watch(&format!(
+        "{BRIEF}{app}{}watch_files = ['app.release']",
+        restart("app")
+    ))
+    .await;
+    site.settle("app").await;
+    site.write("app.release", "bad");
+    let held = site
+        .incident("app", |it| it["suggestion"].is_string())
+        .await;
+    assert!(
+        held["suggestion"]
+            .as_str()
+            .unwrap()
+            .contains("rollback = { command")
+    );
+    let (status, _) = site
+        .daemon
+        .post(
+            "/incidents/1/propose",
+            TOKEN,
+            &json!({"action": "rollback"}),
+        )
+        .await;
+    assert_eq!(status, 409);
+    assert_eq!(
+        site.daemon.says(&["propose", "1", "restart"]).await,
+        "Incident 1. Awaiting approval to restart app.\n"
+    );
+    assert_eq!(site.restarts(), "");
+    site.daemon.says(&["approve", "1"]).await;
+    until("the restart", async || {
+        (site.restarts() == "app").then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_example_runbooks_end_an_idle_transaction_only_when_it_blocks_another() {
+    let _alone = MACHINE.lock().await;
+    let site = Site::new();
+    mariadb(&site, "--skip-networking").await;
+    let options = postgres(&site, free_address()).await;
+    let databases = [
+        (
+            "mariadb",
+            format!("mariadb {MARIADB_CLIENT} shop"),
+            format!("{} {MARIADB_CLIENT}", runbook("end-mariadb-blocker")),
+        ),
+        (
+            "postgres",
+            format!("psql {options}"),
+            format!("{} {options}", runbook("end-postgres-blocker")),
+        ),
+    ];
+    for (name, client, _) in &databases {
+        site.run(
+            &format!("{name}-holder"),
+            &format!(
+                "(echo 'BEGIN; UPDATE t SET n = 2; \\! touch {name}.held'; sleep 600) | {client}"
+            ),
+        );
+    }
+    for (name, client, end) in &databases {
+        site.until_sh(&format!("test -e {name}.held")).await;
+        assert!(!site.sh(end));
+        site.run(
+            &format!("{name}-waiter"),
+            &format!("echo 'UPDATE t SET n = 3' | {client} && touch {name}.done"),
+        );
+    }
+    for (name, _, end) in &databases {
+        // InnoDB's tables of locks are renewed only after a pause.
+        site.until_sh(&format!("sleep 0.3; {end}")).await;
+        site.until_sh(&format!("test -e {name}.done")).await;
+    }
+}
