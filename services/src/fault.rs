@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 const MAX_LATENCY_SECONDS: f64 = 60.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum Mode {
     /// Requests are slow. `/health` stays green.
     Latency,
@@ -20,9 +20,14 @@ pub enum Mode {
     Hang,
     /// The process exits.
     Crash,
+    /// A new release fails every request, however often it is restarted.
+    BadRelease,
+    /// An old archive fills its spool, which every request needs.
+    FullDisk,
 }
 
 impl Mode {
+    /// Those that a restart cures.
     pub const ALL: [Self; 5] = [
         Self::Latency,
         Self::Errors,

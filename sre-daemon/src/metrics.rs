@@ -176,7 +176,7 @@ impl Metrics {
         let result = match result {
             Ok(()) if order.undo => "undone",
             Ok(()) => "done",
-            Err(Failure::Declined(_)) => "declined",
+            Err(Failure::Declined(_) | Failure::OutOfTurn(_)) => "declined",
             Err(Failure::Failed(_)) => "failed",
         };
         let key = labels([

@@ -82,6 +82,12 @@ pub struct Gameday {
     /// Inject nothing for this long, and count the incidents
     #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
     calm: Option<u32>,
+    /// Compare a model's diagnoses with the evidence's, installing Ollama and SmolLM2 if they are missing
+    #[arg(long, conflicts_with_all = ["learning", "real", "calm"])]
+    llm: bool,
+    /// Settings to lay over the daemon's configuration, such as another [llm]
+    #[arg(long, value_name = "TOML", requires = "llm")]
+    extra_toml: Option<String>,
     /// Orders a second; capacities follow it
     #[arg(long, default_value_t = 100)]
     rate: u32,
@@ -131,6 +137,10 @@ impl Gameday {
         });
         shop.args(self.calm.map(|minutes| format!("--calm={minutes}")));
         shop.args(self.learning.then_some("--learning"));
+        shop.args(self.extra_toml.map(|text| format!("--extra-toml={text}")));
+        if self.llm {
+            shop.arg("--ollama").arg(model::install()?);
+        }
         shop.args(self.only.map(|text| format!("--only={text}")));
         hand_over(shop)
     }

@@ -246,7 +246,8 @@ impl Coordinator {
         match self.running.remove(&order.target) {
             Some(Some(id)) => {
                 limits.mitigations.attempt_ended(order, &result);
-                if order.action.is_disruptive() && matches!(result, Err(Failure::Declined(_))) {
+                if order.action.is_disruptive() && result.as_ref().is_err_and(Failure::did_nothing)
+                {
                     limits.starts.refund(&order.target);
                 }
                 if let Some(response) = self.incidents.open.get_mut(&id) {

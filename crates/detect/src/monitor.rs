@@ -104,7 +104,12 @@ impl Monitor {
         for (name, watch) in &mut self.services {
             let own = tick.services.get(name).unwrap_or(&nothing);
             let sample = match inbound.get(name.as_str()) {
-                Some(calls) if !own.is_active() => Cow::Owned(as_callers_saw(own, calls)),
+                // Callers whose calls are not read could show its fault, and never its recovery.
+                Some(calls)
+                    if !own.is_active() && !(own.unread && calls.iter().all(|it| it.unread)) =>
+                {
+                    Cow::Owned(as_callers_saw(own, calls))
+                }
                 _ => Cow::Borrowed(own),
             };
             let around = Surroundings {

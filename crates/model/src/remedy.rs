@@ -150,7 +150,15 @@ impl std::fmt::Display for Order {
 pub enum Failure {
     /// The last check said no, and nothing was done.
     Declined(String),
+    /// This replica group's turn is another host's, and nothing was done.
+    OutOfTurn(String),
     Failed(String),
+}
+
+impl Failure {
+    pub fn did_nothing(&self) -> bool {
+        !matches!(self, Self::Failed(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]

@@ -43,6 +43,8 @@ pub struct Sample {
     pub poll: Option<Poll>,
     /// Its health URL passed or, where that can't tell, it answered a request well.
     pub up: bool,
+    /// Its requests are not read, so its queue is all that can be judged.
+    pub unread: bool,
     /// The daemon keeps traffic from it.
     pub drained: bool,
     pub role: Role,

@@ -18,3 +18,5 @@ describe() {
 admin=(--host=127.0.0.1 --username=postgres)
 sql() { psql "${admin[@]}" --no-psqlrc --no-align --tuples-only --command="$1"; }
 pooler() { PGPASSWORD=admin psql "${admin[@]}" --no-psqlrc --port=6432 --command="$1" pgbouncer; }
+
+roll_back() { cp previous/app.py etc/; signal HUP gunicorn; }

@@ -12,3 +12,11 @@ describe() {
 
 admin=(--no-defaults --host=127.0.0.1 --user=root)
 sql() { mariadb "${admin[@]}" --execute="$1" "${2-wordpress}"; }
+
+# shellcheck disable=SC2154
+roll_back() {
+  case $name in
+    nginx) cp previous/nginx.conf etc/; signal HUP nginx ;;
+    php-fpm) find www/wp-content/mu-plugins -type f ! -name plugin.php -delete ;;
+  esac
+}

@@ -2,6 +2,7 @@
 
 mod cases;
 mod learning;
+mod model;
 mod real;
 mod report;
 mod trial;
@@ -40,6 +41,12 @@ pub struct Settings {
     /// Inject nothing for this long, and count the incidents
     #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
     calm: Option<u32>,
+    /// The folder that `cargo xtask setup --llm` made. Compares that model's diagnoses with the evidence's
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["learning", "real", "calm"])]
+    ollama: Option<PathBuf>,
+    /// Settings to lay over the daemon's configuration, such as another `[llm]`
+    #[arg(long, value_name = "TOML", default_value = "", requires = "ollama")]
+    extra_toml: String,
     /// Orders a second; capacities follow it
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(10..=150))]
     rate: u32,
@@ -65,6 +72,18 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
     let day = async {
         if let Some(minutes) = settings.calm {
             no_fault(programs, &base, minutes, keep).await
+        } else if settings.ollama.is_some() {
+            let extra_toml = format!("learning.enabled = false\n{}", settings.extra_toml);
+            model::compare(
+                programs,
+                Options {
+                    ollama: settings.ollama.clone(),
+                    extra_toml,
+                    ..base.clone()
+                },
+                only,
+            )
+            .await
         } else if settings.learning {
             learning::compare(programs, &base, keep).await
         } else {

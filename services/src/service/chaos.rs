@@ -18,6 +18,7 @@ use serde_json::json;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
+use super::files::Files;
 use super::{SECRET_VARIABLE, failure};
 use crate::{Fault, Mode};
 
@@ -28,13 +29,15 @@ const CRASH_DELAY: Duration = Duration::from_millis(50);
 pub(super) struct Chaos {
     fault: watch::Sender<Option<Fault>>,
     file: PathBuf,
+    pub(super) files: Files,
 }
 
 impl Chaos {
-    pub(super) fn restore(file: PathBuf) -> Result<Arc<Self>> {
+    pub(super) fn restore(file: PathBuf, files: Files) -> Result<Arc<Self>> {
         let chaos = Self {
             fault: watch::Sender::new(None),
             file,
+            files,
         };
         if chaos.file.exists() {
             let fault = Fault::parse(&fs::read(&chaos.file)?);
@@ -77,7 +80,11 @@ impl Chaos {
     }
 
     fn begin(&self, fault: Option<Fault>) {
-        self.fault.send_replace(fault);
+        if fault.is_none() {
+            self.files.mend();
+        }
+        self.fault
+            .send_replace(fault.filter(|fault| !self.files.spoil(fault.mode)));
         if fault.is_some_and(|fault| fault.mode == Mode::Crash) {
             tokio::spawn(async {
                 tokio::time::sleep(CRASH_DELAY).await;

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod chaos;
+pub(crate) mod files;
 mod metrics;
 mod redis;
 mod roles;
@@ -78,7 +79,7 @@ pub async fn serve(settings: Settings, business: Router) -> Result<()> {
         .and_then(|mut starts| starts.write_all(format!("{}\n", std::process::id()).as_bytes()))
         .with_context(|| format!("cannot write in {}", state.display()))?;
 
-    let chaos = Chaos::restore(state.join(FAULT_FILE))?;
+    let chaos = Chaos::restore(state.join(FAULT_FILE), files::Files::open(&state)?)?;
     let service = Arc::new(Service {
         chaos: Arc::clone(&chaos),
         capacity: Capacity::per_second(capacity),
@@ -121,6 +122,10 @@ async fn work(service: &Service, request: Request, next: Next) -> Response {
         return failure(StatusCode::SERVICE_UNAVAILABLE, "overloaded");
     };
     tokio::time::sleep_until(done.into()).await;
+    if let Err(error) = service.chaos.files.spool_request() {
+        eprintln!("ERROR cannot serve the request: {error}");
+        return failure(StatusCode::INTERNAL_SERVER_ERROR, "internal error");
+    }
     match fault {
         Some(fault) if fault.mode == Mode::Latency => {
             let spread = fault.latency_max - fault.latency_min;

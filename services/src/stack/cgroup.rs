@@ -85,6 +85,9 @@ pub fn reap(folder: &Path) -> Result<()> {
         );
         sleep(Duration::from_millis(10));
     }
+    for spool in super::spools(folder).filter(|spool| spool.exists()) {
+        Command::new("umount").arg("--lazy").arg(spool).status()?;
+    }
     fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))
 }
 

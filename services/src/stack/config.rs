@@ -9,6 +9,7 @@ use super::ports::Addresses;
 use super::{Options, REDIS};
 use crate::SERVICES;
 use crate::service::SECRET_VARIABLE;
+use crate::service::files::{OLD_ARCHIVE, RELEASE_FILE};
 
 pub(super) const USER: &str = "nobody";
 
@@ -93,7 +94,18 @@ fn service(name: &str, options: &Options, folder: &Path, addresses: &Addresses) 
             checks = [{ path = "/checkout", required = ["order_id"], bad_values = { status = ["degraded"] } }]
         };
     }
+    let [release, archive] = [RELEASE_FILE, OLD_ARCHIVE].map(|file| {
+        folder
+            .join("shop")
+            .join(name)
+            .join(file)
+            .display()
+            .to_string()
+    });
     service.extend(toml! {
+        watch_files = [(release.as_str())]
+        rollback = { command = ["rm", release] }
+        runbook = [{ name = "trim-spool", when = ["disk_full"], command = ["rm", archive] }]
         name = name
         address = (addresses.of(name).to_string())
         health = "/health"

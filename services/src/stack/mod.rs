@@ -30,6 +30,7 @@ pub use self::redis::REDIS;
 use crate::SERVICES;
 use crate::http::Client;
 use crate::service::SECRET_VARIABLE;
+use crate::service::files::{SPOOL, SPOOL_BYTES};
 
 const START_DEADLINE: Duration = Duration::from_secs(60);
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
@@ -112,6 +113,7 @@ impl Stack {
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir()?;
         install(programs, folder.path())?;
         let cgroup = Cgroup::create(&programs.shop, folder.path())?;
+        mount_spools(folder.path())?;
         let (token, secret) = (random_secret()?, random_secret()?);
         let client = Client::new(REQUEST_DEADLINE);
         let mut stack = Self {
@@ -345,6 +347,25 @@ fn install(programs: &Programs, folder: &Path) -> Result<()> {
         chown(state, Some(user.uid.as_raw()), None).context("running the shop needs root")?;
     }
     Ok(())
+}
+
+/// The cgroup's reaper takes them off again.
+fn mount_spools(folder: &Path) -> Result<()> {
+    let options = format!("size={SPOOL_BYTES},mode=700,uid={}", shop_user()?.uid);
+    spools(folder).try_for_each(|spool| {
+        fs::create_dir(&spool)?;
+        succeed(
+            Command::new("mount")
+                .args(["-t", "tmpfs", "-o", &options, "tmpfs"])
+                .arg(spool),
+        )
+    })
+}
+
+fn spools(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    SERVICES
+        .into_iter()
+        .map(|name| folder.join("shop").join(name).join(SPOOL))
 }
 
 fn shop_user() -> Result<User> {

@@ -16,6 +16,7 @@ use crate::outbound;
 
 /// A fault that opens no incident within this time no longer holds up the next.
 const NOTICED_WITHIN: Duration = Duration::from_secs(30);
+/// Those that any service can have, and so those that are chosen at random.
 const MODES: [FaultMode; 5] = [
     FaultMode::Latency,
     FaultMode::Errors,

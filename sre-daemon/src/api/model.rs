@@ -108,6 +108,8 @@ pub enum FaultMode {
     Degraded,
     Hang,
     Crash,
+    BadRelease,
+    FullDisk,
 }
 
 #[derive(Serialize, ToSchema)]

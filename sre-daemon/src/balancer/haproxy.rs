@@ -16,10 +16,13 @@ const LIMIT: &str = "proc.sre_limit";
 /// The bit of `srv_admin_state` that `state drain` sets. The others are maintenance.
 const DRAINED: u32 = 0x08;
 
+/// Before version 2.7, variables are experimental.
 async fn ask(socket: &Path, command: &str) -> anyhow::Result<String> {
     let exchange = async {
         let mut stream = UnixStream::connect(socket).await?;
-        stream.write_all(format!("{command}\n").as_bytes()).await?;
+        stream
+            .write_all(format!("experimental-mode on; {command}\n").as_bytes())
+            .await?;
         let mut reply = String::new();
         stream
             .take(MAX_REPLY_BYTES)

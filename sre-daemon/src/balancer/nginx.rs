@@ -1,6 +1,7 @@
 //! An included file of nginx's. A line that the daemon has changed keeps its original in a comment.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
 
 use anyhow::{Context, ensure};
 
@@ -103,7 +104,9 @@ pub async fn steer(settings: &Nginx, steering: &Steering, config: &Config) -> an
         // On a full disk, writing in place would leave half a file.
         let new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
         fs::write(&new, text)?;
-        fs::set_permissions(&new, file.metadata()?.permissions())?;
+        let old = file.metadata()?;
+        fs::set_permissions(&new, old.permissions())?;
+        chown(&new, Some(old.uid()), Some(old.gid()))?;
         anyhow::Ok(drop(new.persist(&file)?))
     };
     write(&edit(&before, steering))?;

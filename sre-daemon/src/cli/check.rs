@@ -9,6 +9,7 @@ use anyhow::{Context, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 use sre_model::{Action, Consultation};
 
+use crate::balancer;
 use crate::config::{self, Config, Llm, Restart, Service};
 use crate::executors::owned::user_named;
 use crate::inventory::Providers;
@@ -64,6 +65,32 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
                 .transpose()
                 .map(|result| (format!("{} restart", service.name), result)),
         );
+        let runbooks = service
+            .runbooks
+            .iter()
+            .flat_map(|it| it.undo.iter().chain([&it.command]));
+        let commands = service
+            .reload
+            .iter()
+            .chain(service.rollback.iter().map(|it| &it.command))
+            .chain(&service.health_command);
+        findings.extend(commands.chain(runbooks).map(|words| {
+            (
+                format!("{} command", service.name),
+                find(&words[0], config.folder()),
+            )
+        }));
+        if let Some(balancer) = &service.balancer {
+            let layout = balancer::layout(balancer, config).await;
+            let fact = layout.map(|it| {
+                format!(
+                    "{} servers, and {} limit",
+                    it.servers.len(),
+                    if it.can_limit { "a" } else { "no" }
+                )
+            });
+            findings.push((format!("{} balancer", service.name), fact));
+        }
         if let Some(url) = service
             .health
             .as_ref()
@@ -139,15 +166,21 @@ fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> 
         _ => return Ok(None),
     };
     let folder = config.folder().join(folder.unwrap_or(Path::new("")));
-    let Ok(found) = which::which_in(program, std::env::var_os("PATH"), folder) else {
-        bail!("{program} can't be found or run; install it, or give its full path");
-    };
+    let found = find(program, &folder)?;
     let caveat = if service.allows(Action::Restart) {
         ""
     } else {
         ", unused until `actions` lists \"restart\""
     };
-    Ok(Some(format!("by {}{caveat}", found.display())))
+    Ok(Some(format!("by {found}{caveat}")))
+}
+
+fn find(program: &str, folder: &Path) -> anyhow::Result<String> {
+    let found = which::which_in(program, std::env::var_os("PATH"), folder).ok();
+    let found = found.with_context(|| {
+        format!("{program} can't be found or run; install it, or give its full path")
+    })?;
+    Ok(found.display().to_string())
 }
 
 async fn health(url: &str, service: &Service, config: &Config) -> anyhow::Result<String> {

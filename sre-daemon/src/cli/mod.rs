@@ -17,9 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::config::Config;
-
-const DEFAULT_CONFIG: &str = "/etc/sre-daemon/config.toml";
+use crate::config::{Config, DEFAULT_CONFIG};
 
 /// Watches services through eBPF, finds the root cause of trouble and heals it.
 #[derive(Parser)]

@@ -63,7 +63,10 @@ pub async fn stop_owned(config: &Config) -> anyhow::Result<()> {
 fn prepare(format: LogFormat) -> anyhow::Result<()> {
     let filter = EnvFilter::builder()
         .with_default_directive(tracing::Level::INFO.into())
-        .from_env()?;
+        .from_env()?
+        // They would log each try to connect and each request.
+        .add_directive("async_nats=off".parse()?)
+        .add_directive("rmcp=warn".parse()?);
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, anyhow, ensure};
 use toml::de::{DeTable, DeValue};
 
-use super::Config;
 use super::validate::{self, Problem};
+use super::{Config, DEFAULT_CONFIG, SYSTEM_DATA_DIR};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -52,6 +52,13 @@ impl Config {
         config.path = path.into();
         let folder = config.folder().to_owned();
         config.data_dir = folder.join(&config.data_dir);
+        // A first configuration file keeps the history from before it.
+        if path == Path::new(DEFAULT_CONFIG)
+            && config.data_dir == folder.join(Self::default().data_dir)
+            && !config.data_dir.exists()
+        {
+            config.data_dir = SYSTEM_DATA_DIR.into();
+        }
         config.store.archive_dir = config.store.archive_dir.map(|dir| folder.join(dir));
         Ok(config)
     }

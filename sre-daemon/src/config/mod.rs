@@ -26,6 +26,7 @@ pub use remedies::{Balancer, Gateway, Nginx, Restart, Rollback, Run, Runbook, Sh
 pub use service::{Chaos, Check, Content, Pool, Scrape, Service, reachable};
 pub use validate::MAX_SERVICES;
 
+pub const DEFAULT_CONFIG: &str = "/etc/sre-daemon/config.toml";
 pub const SYSTEM_DATA_DIR: &str = "/var/lib/sre-daemon";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,7 +35,8 @@ pub struct Config {
     /// The file that this was read from.
     #[serde(skip)]
     pub path: PathBuf,
-    /// Holds the database, the token and the logs of owned processes.
+    /// Holds the database, the token and the logs of owned processes. For the default configuration file,
+    /// `/var/lib/sre-daemon` stands in for a `data` that doesn't exist.
     pub data_dir: PathBuf,
     /// The address of the API and the dashboard.
     pub listen: SocketAddr,

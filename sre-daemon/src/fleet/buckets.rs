@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use async_nats::jetstream::kv::{self, CreateErrorKind};
+use async_nats::jetstream::stream;
 use async_nats::{Client, jetstream};
 use sre_model::{CauseKind, Cure, Failure, name_of};
 
@@ -32,17 +33,25 @@ impl Buckets {
         let mut context = jetstream::new(client.clone());
         context.set_timeout(DEADLINE);
         let bucket = async |name: &str, max_age| {
-            let settings = kv::Config {
-                bucket: name.into(),
-                max_age,
-                num_replicas: replicas,
-                max_value_size: 1024,
-                ..kv::Config::default()
-            };
-            match context.get_key_value(name).await {
-                Ok(bucket) => Ok(bucket),
-                Err(_) => context.create_key_value(settings).await,
+            if let Ok(bucket) = context.get_key_value(name).await {
+                return anyhow::Ok(bucket);
             }
+            // A bucket is a stream. The library's own way to make one fails on NATS 2.9, which Debian has.
+            let stream = stream::Config {
+                name: format!("KV_{name}"),
+                subjects: vec![format!("$KV.{name}.>")],
+                max_messages_per_subject: 1,
+                max_message_size: 1024,
+                max_age,
+                duplicate_window: LEASE,
+                num_replicas: replicas,
+                allow_rollup: true,
+                deny_delete: true,
+                discard: stream::DiscardPolicy::New,
+                ..stream::Config::default()
+            };
+            context.create_stream(stream).await?;
+            Ok(context.get_key_value(name).await?)
         };
         Ok(Self {
             leases: bucket("sre-leases", LEASE).await?,
@@ -80,7 +89,7 @@ impl Fleet {
             Ok(revision) => locked(&self.held).insert(key.into(), (revision, Instant::now())),
             Err(error) if error.kind() == CreateErrorKind::AlreadyExists => return Ok(false),
             Err(error) => return Err(error.into()),
-        }
+        };
         Ok(true)
     }
 
@@ -89,9 +98,7 @@ impl Fleet {
     pub async fn take_turn(&self, group: &str, is_approved: bool) -> Result<(), Failure> {
         match self.claim(&restart_key(group)).await {
             Ok(true) => Ok(()),
-            Ok(false) => Err(Failure::Declined(format!(
-                "another host is restarting a replica of {group}"
-            ))),
+            Ok(false) => Err(Failure::OutOfTurn(group.into())),
             Err(_) if is_approved => Ok(()),
             Err(error) => Err(Failure::Declined(format!(
                 "the lease for {group} can't be taken: {error:#}"
@@ -145,7 +152,7 @@ impl Fleet {
             };
             match renewed {
                 Ok(Some(revision)) => {
-                    drop(locked(&self.held).insert(key, (revision, Instant::now())))
+                    locked(&self.held).extend([(key, (revision, Instant::now()))])
                 }
                 Err(error) if at.elapsed() < LEASE - HEARTBEAT - DEADLINE => return Err(error),
                 _ => locked(&self.held).retain(|held, _| *held != key),
@@ -180,6 +187,7 @@ impl Fleet {
 pub async fn keep(fleet: Arc<Fleet>, client: Client, replicas: usize) {
     let (mut orphaned_since, mut tried) = (BTreeMap::new(), None::<Instant>);
     loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
         let mut needed = fleet.adopt(&mut orphaned_since).await;
         needed.extend(
             locked(&fleet.acting_in)
@@ -212,12 +220,11 @@ pub async fn keep(fleet: Arc<Fleet>, client: Client, replicas: usize) {
             .await
             .err()
             .map(|error| format!("{error:#}").trim().to_owned());
-        match &trouble {
-            Some(trouble) if was_well => tracing::warn!("going on alone: {trouble}"),
-            None if !was_well => tracing::info!("in touch with the fleet"),
-            _ => {}
+        if std::mem::replace(&mut locked(&fleet.board).trouble, trouble.clone()) != trouble {
+            match trouble {
+                Some(trouble) => tracing::warn!("going on alone: {trouble}"),
+                None => tracing::info!("in touch with the fleet"),
+            }
         }
-        locked(&fleet.board).trouble = trouble;
-        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }

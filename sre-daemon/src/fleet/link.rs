@@ -66,7 +66,7 @@ pub async fn exchange(fleet: Arc<Fleet>, client: Client) {
     let mut listening: HashMap<Topic, JoinSet<()>> = HashMap::new();
     let mut published: HashMap<Topic, (Instant, Vec<Listing>)> = HashMap::new();
     loop {
-        tokio::time::timeout(TURN, fleet.has_news.notified())
+        tokio::time::timeout(TURN / 2, fleet.has_news.notified())
             .await
             .ok();
         let is_connected = client.connection_state() == State::Connected;

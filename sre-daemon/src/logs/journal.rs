@@ -1,5 +1,6 @@
 //! One `journalctl` that follows all the services' units.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -15,9 +16,26 @@ pub struct JournalEntry {
     #[serde(rename = "_SYSTEMD_UNIT")]
     pub unit: String,
     #[serde(rename = "MESSAGE")]
-    pub message: String,
+    message: EntryText,
     #[serde(rename = "PRIORITY")]
     pub priority: Option<String>,
+}
+
+/// One with a colour code, or that is not UTF-8, comes as bytes.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum EntryText {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl JournalEntry {
+    pub fn text(&self) -> Cow<'_, str> {
+        match &self.message {
+            EntryText::Text(text) => text.into(),
+            EntryText::Bytes(bytes) => String::from_utf8_lossy(bytes),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -28,7 +46,11 @@ pub struct Journal {
 
 impl Journal {
     pub fn follow(&mut self, units: BTreeSet<String>) {
-        if units == self.units {
+        let was_killed = self.running.as_mut().is_some_and(|it| {
+            it.0.try_wait()
+                .is_ok_and(|status| status.is_some_and(|it| it.code().is_none()))
+        });
+        if units == self.units && !was_killed {
             return;
         }
         if let Some((mut child, _)) = self.running.take() {
@@ -49,6 +71,7 @@ impl Journal {
             .args([
                 "--follow",
                 "--since=now",
+                "--all",
                 "--output=json",
                 "--output-fields=MESSAGE,PRIORITY,_SYSTEMD_UNIT",
             ])

@@ -128,9 +128,9 @@ fn read_journal(
             let level = match entry.priority.as_deref() {
                 Some("0" | "1" | "2" | "3") => LogLevel::Error,
                 Some("4") => LogLevel::Warning,
-                _ => words::level(&entry.message),
+                _ => words::level(&entry.text()),
             };
-            it.take(&entry.message, level, book, now);
+            it.take(&entry.text(), level, book, now);
         }
     }
     journal.follow(services.into_keys().collect());

@@ -20,6 +20,7 @@ const ERRORS: [&str; 11] = [
     "exception",
     "traceback",
 ];
+const SECRETS: [&str; 4] = ["password", "bearer", "token", "secret"];
 const CALM: [&str; 8] = [
     "info", "notice", "note", "debug", "trace", "log", "get", "post",
 ];
@@ -50,17 +51,30 @@ pub fn masked(line: &str) -> Vec<String> {
         .filter(|it| !it.is_empty())
         .take(MAX_WORDS)
         .map(|word| {
-            let previous =
-                std::mem::replace(&mut previous, word).trim_matches(|it: char| !it.is_alphabetic());
             let is_place = |word: &str| {
                 word.trim_end_matches([',', '.', ':'])
                     .parse::<u32>()
                     .is_ok()
             };
-            let is_secret = ["password", "bearer", "token", "secret"]
-                .iter()
-                .any(|it| previous.eq_ignore_ascii_case(it));
+            let named = word.trim_matches(|it: char| !it.is_alphabetic());
+            // A sign between a name and its value keeps the name in force.
+            let previous = if word.contains(char::is_alphanumeric) {
+                std::mem::replace(&mut previous, named)
+            } else {
+                previous
+            };
+            let is_secret = SECRETS.iter().any(|it| previous.eq_ignore_ascii_case(it));
+            let in_json = || {
+                SECRETS
+                    .iter()
+                    .find_map(|key| word.split_once(&format!("{key}\":")).map(|it| (it.0, key)))
+            };
             match word.split_once('=') {
+                _ if word.contains("\":\"")
+                    && let Some((start, key)) = in_json() =>
+                {
+                    format!("{}{key}\":{MASK}", without_numbers(start))
+                }
                 Some((key, _)) => format!("{}={MASK}", without_numbers(key)),
                 None if previous == "line" && is_place(word) => word.into(),
                 None if word.contains('@') || is_secret => MASK.into(),
@@ -123,6 +137,11 @@ mod tests {
             (
                 "\"GET /error?id=9f3a\" 200 \u{1b}",
                 "\"GET /error?id=<*> <*>",
+                LogLevel::Info,
+            ),
+            (
+                r#"token = hush {"password":"hush"}"#,
+                r#"token =<*> <*> {"password":<*>"#,
                 LogLevel::Info,
             ),
         ] {

@@ -84,12 +84,6 @@ impl Merger {
         let mut samples: BTreeMap<_, _> = services.map(|it| (it.name.clone(), blank(it))).collect();
         let mut tallies = add_passive(&mut samples, traffic);
         let probed: BTreeSet<_> = tallies.keys().copied().collect();
-        let unread: BTreeSet<_> = traffic
-            .services
-            .iter()
-            .filter(|it| it.unread)
-            .map(|it| &*it.service)
-            .collect();
 
         let mut ingested: HashMap<&str, Vec<&Event>> = HashMap::new();
         for event in received
@@ -197,7 +191,7 @@ impl Merger {
             let recent = self.recent.entry(service.name.clone()).or_default();
             let is_counted = probed.contains(&*service.name)
                 || self.ever_ingested.contains(&service.name)
-                || service.polled_paths().next().is_some() && !unread.contains(&*service.name);
+                || service.polled_paths().next().is_some() && !sample.unread;
             recent.push_front((interval, is_counted.then(|| tally.unwrap_or_default())));
             recent.truncate(SHOWN_TICKS);
         }
@@ -251,7 +245,7 @@ fn add_passive<'a>(
         };
         sample.waiting = Some(load.waiting + load.unanswered_syns);
         sample.oldest_wait_ms = load.oldest_wait_ms;
-        sample.own_ms = load.own_ms;
+        (sample.own_ms, sample.unread) = (load.own_ms, load.unread);
         let clients = load.clients.iter().filter(|client| client.requests > 0);
         sample.clients = clients
             .map(|it| (it.address.map(|ip| ip.to_string()), client_figures(it)))

@@ -16,7 +16,7 @@ use super::presence::Presence;
 use super::probe::Probe;
 use super::processes::Family;
 use super::sight::Sight;
-use crate::config::Service;
+use crate::config::{Balancer, Service};
 use crate::inventory::Inventory;
 use crate::logs::{LogSource, Logs};
 
@@ -244,7 +244,9 @@ impl Sampled {
             || sample.poll > Some(Poll::Healthy)
             || is_absent
             || self.family.is_stopped;
-        let reloaded = self.family.read(closely, shared, sample) && !started;
+        // The daemon reloads this one itself, to steer it.
+        let is_steered = matches!(service.balancer, Some(Balancer::Nginx(_)));
+        let reloaded = self.family.read(closely, shared, sample) && !started && !is_steered;
         self.presence.is_used |= service.address.is_none() && self.family.age() >= LONGEST_JOB;
         load.into_iter()
             .for_each(|load| self.sight.update(service, load));
@@ -257,7 +259,7 @@ impl Sampled {
             .max(presence.filter(|&poll| !is_asked || poll > Poll::Healthy));
         let is_there = self.presence.present == Some(true) && presence <= Some(Poll::Healthy);
         // Where no reply can be seen, one that keeps its queue empty is all that there is to go by.
-        let is_unread = service.address.is_none() || load.is_some_and(|it| it.unread);
+        let is_unread = service.address.is_none() || sample.unread;
         if is_unread && !is_asked && is_there && !sample.is_active() {
             (sample.up, sample.poll) = (true, sample.poll.or(Some(Poll::Healthy)));
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::fixture::{TOKEN, actions, checkout, free_address, until};
 use crate::site::{Load, MACHINE, MARIADB_CLIENT, Site, listening, mariadb, postgres, restart};
 
-const BRIEF: &str = "[policy]\npatience = '3s'\nverify = '3s'\n";
+const BRIEF: &str = "[policy]\npatience = '3s'\nverify = '3s'\ngrace = '8s'\n";
 
 fn runbook(name: &str) -> String {
     checkout()

@@ -233,3 +233,22 @@ async fn the_loop_heals_whatever_a_real_small_model_says() {
         [0; 3]
     );
 }
+
+#[tokio::test]
+async fn a_bad_release_and_a_full_disk_get_their_own_remedies_and_no_restart() {
+    let _alone = MACHINE.lock().await;
+    let stack = shop(with("[policy]\npatience = '3s'")).await;
+    for (service, mode, cause, action) in [
+        ("inventory", Mode::BadRelease, "bad_change", "rollback"),
+        ("notification", Mode::FullDisk, "disk_full", "runbook"),
+    ] {
+        stack.inject(service, mode).await.unwrap();
+        let incident = closed(&stack, service).await;
+        assert_eq!(
+            (&incident["cause"]["kind"], actions(&incident)),
+            (&json!(cause), vec![format!("{action} {service} succeeded")]),
+            "{incident}"
+        );
+    }
+    assert_eq!(restarts(&stack), [0; 4]);
+}

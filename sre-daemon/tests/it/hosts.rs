@@ -35,7 +35,7 @@ async fn join(site: &mut Site, host: &str, nats: SocketAddr, tables: &str) {
         "[fleet]\nnats = 'nats://{nats}'\nhost = '{host}'\npassword_env = 'PASSWORD'\ndashboard = 'https://{host}.test'"
     );
     site.watch(&format!(
-        "{fleet}\n[policy]\npatience = '5s'\nverify = '4s'\n{tables}"
+        "{fleet}\n[policy]\npatience = '5s'\nverify = '4s'\ngrace = '8s'\n{tables}"
     ))
     .await;
     in_touch(site, true).await;

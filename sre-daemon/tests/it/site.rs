@@ -186,6 +186,10 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
+        if std::thread::panicking() && self.daemon.process.is_some() {
+            self.daemon.command(&["status"]).status().ok();
+            self.sh("tail -n 5 *.log");
+        }
         self.daemon.process = None;
         let end = "cd $(cat cgroup) && echo 1 >cgroup.kill && until grep -q 'populated 0' cgroup.events; do sleep 0.05; done";
         self.sh(&format!(

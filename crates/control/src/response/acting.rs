@@ -235,7 +235,7 @@ impl Response {
         facts: &Facts,
     ) {
         let now = facts.now;
-        if !matches!(result, Err(Failure::Declined(_))) {
+        if !result.as_ref().is_err_and(Failure::did_nothing) {
             self.holding = Holding::default();
         }
         match result {
@@ -252,6 +252,12 @@ impl Response {
                 self.phase = verification.map_or(Phase::Deciding, Phase::Verifying);
             }
             Err(Failure::Failed(why)) => self.fail(why, false, limits, facts),
+            Err(Failure::OutOfTurn(group)) => {
+                let reason = Reason::Turn(format!("another host's replica of {group}"));
+                self.incident.conclude(ActionOutcome::Skipped, None);
+                self.hold(&reason, facts);
+                self.phase = Phase::Resting(now.steady + AFTER_DECLINE / 5);
+            }
             Err(Failure::Declined(why)) => {
                 self.incident
                     .conclude(ActionOutcome::Skipped, Some(why.clone()));

@@ -77,9 +77,17 @@ fn suggestion(incident: &Incident, facts: &Facts) -> Option<String> {
         }
         _ if incident.hold != Some(Hold::Curable) && !is_leak => None,
         _ if service.commands.contains_key(&Action::Restart) => {
-            Some(r#"actions = ["restart"]"#.into())
+            let all = service
+                .remedies
+                .iter()
+                .chain([&Action::Restart])
+                .map(|it| it.name());
+            Some(format!("actions = {:?}", Vec::from_iter(all)))
         }
         _ => Some(r#"restart = { systemd = "UNIT" }"#.into()),
     };
-    Some(format!("[[service]]\nname = \"{name}\"\n{}", line?))
+    Some(format!(
+        "# In the [[service]] with name = \"{name}\":\n{}",
+        line?
+    ))
 }

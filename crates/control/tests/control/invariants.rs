@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use sre_control::{Command, Control, Effect, Input, Rules, Saved};
+use sre_control::{Command, Control, Effect, Input, Rules, RunbookRule, Saved};
 use sre_model::{
-    Action, ActionOutcome, Alibi, Breadth, Busy, Case, Condition, Evidence, Failure, Findings,
-    Harm, Health, Incident, Mode, Order, Outage, OutageId, ProcessState, Proof, Seen, Suspect,
-    Symptom,
+    Action, ActionOutcome, Alibi, Breadth, Busy, Case, CauseKind, Condition, Evidence, Failure,
+    Findings, Harm, Health, Incident, Mode, Order, Outage, OutageId, ProcessState, Proof, Seen,
+    Suspect, Symptom,
 };
 
 use crate::simulation::{replicas, rules, time};
@@ -30,6 +30,14 @@ fn all_rules() -> Rules {
     change("asked", Mode::Approve, false);
     change("watched", Mode::Observe, false);
     change("gateway", Mode::Auto, true);
+    let db = rules.services.get_mut("db").unwrap();
+    db.remedies.extend([Action::Rollback, Action::Runbook]);
+    db.runbooks.push(RunbookRule {
+        name: "cool".into(),
+        when: vec![CauseKind::CpuSaturated],
+        command: String::new(),
+        has_undo: true,
+    });
     (
         rules.policy.restarts_per_hour,
         rules.policy.host_restarts_per_hour,
@@ -99,6 +107,8 @@ struct Trial {
     failed_at: BTreeMap<String, u64>,
     deployed_at: BTreeMap<String, u64>,
     silenced_until: BTreeMap<String, u64>,
+    /// The services that have changed since they were last rolled back.
+    changed: BTreeSet<String>,
     approved: BTreeSet<u64>,
     paused: bool,
     proofs: Vec<Proof>,
@@ -127,6 +137,7 @@ impl Trial {
             failed_at: BTreeMap::new(),
             deployed_at: BTreeMap::new(),
             silenced_until: BTreeMap::new(),
+            changed: BTreeSet::new(),
             approved: BTreeSet::new(),
             paused: false,
             proofs: Vec::new(),
@@ -159,6 +170,7 @@ impl Trial {
                 },
                 up: trouble.is_none() || !is_gone && one_in(&mut self.random, 2),
                 harmed: trouble.is_some(),
+                hurt_for: trouble.as_ref().map(|it| it.lasted),
                 requests: if is_gone { 0.0 } else { 20.0 },
                 usual_rate: Some(20.0),
                 calls: SERVICES
@@ -193,6 +205,7 @@ impl Trial {
             0 => self.crash(),
             1 => {
                 self.deployed_at.insert(service.clone(), self.second);
+                self.changed.insert(service.clone());
                 self.step(Input::Command(Command::Deployed(service)));
             }
             2 => {
@@ -216,6 +229,13 @@ impl Trial {
             }
             40..43 => self.step(Input::Command(Command::Reject(id, Seen::default()))),
             43..53 => self.step(Input::Command(Command::Retry(id))),
+            53..55 => {
+                let action = self
+                    .random
+                    .choice([Action::Restart, Action::Rollback])
+                    .unwrap();
+                self.step(Input::Command(Command::Propose(id, action, None)));
+            }
             _ if !self.running.is_empty() && one_in(&mut self.random, 2) => self.end_an_order(),
             _ => {}
         }
@@ -326,7 +346,27 @@ impl Trial {
         );
         assert!(name != "watched" && !self.is_silenced(&name));
         assert!(name != "asked" || self.approved.contains(&incident.id));
+        assert!(
+            order.action != Action::Rollback || self.changed.remove(&name),
+            "back and forth"
+        );
+        assert!(
+            order.runbook.is_none() || incident.remedies().filter(|it| it.is(order)).count() == 1
+        );
+        if proof == Proof::Asked {
+            assert!(self.approved.contains(&incident.id));
+            self.restarts
+                .extend((order.action == Action::Restart).then_some((self.second, name)));
+            return self.proofs.push(proof);
+        }
         let evidence = self.troubles.get(&*name).expect("it is in trouble");
+        if proof == Proof::Fits {
+            assert!(
+                self.has_findings && evidence.harm == Harm::Users,
+                "{evidence:?}"
+            );
+            return self.proofs.push(proof);
+        }
         assert!(
             self.has_findings && evidence.fresh && evidence.alibi.is_none(),
             "{evidence:?}"
@@ -390,6 +430,8 @@ fn the_daemon_never() {
         Proof::Reversible,
         Proof::Precedent,
         Proof::Lasted,
+        Proof::Fits,
+        Proof::Asked,
     ] {
         assert!(proofs.contains(&proof), "no trial came to {proof:?}");
     }

@@ -53,7 +53,7 @@ impl Served {
         let (settings, answered) = (context.settings, sample.figures.weight());
         // A source that stops counting the queue still proves recovery by answering.
         let waiting = f64::from((sample.waiting).or(self.waiting.track.failing.then_some(0))?);
-        if waiting == 0.0 && answered == 0.0 && !self.waiting.track.suspected {
+        if waiting == 0.0 && answered == 0.0 && !sample.unread && !self.waiting.track.suspected {
             return None;
         }
         let usual = self.waiting.level(settings);
@@ -64,7 +64,7 @@ impl Served {
         let oldest_ms = (sample.oldest_wait_ms.filter(|_| waiting >= many)).unwrap_or(0.0);
         let reading = Reading {
             value: waiting,
-            requests: answered,
+            requests: answered.max(sample.unread.into()),
             span: context.step.interval,
             breach: (oldest_ms > settings.max_p95_ms).then_some(many),
             fading: false,

@@ -9,6 +9,7 @@ use super::{QueryError, refuse};
 const TABLE_FUNCTIONS: &[&str] = &[
     "latency_percentiles",
     "route_latency",
+    "change_effects",
     "range",
     "generate_series",
     "unnest",

@@ -41,6 +41,11 @@ pub(super) struct Event {
     pub(super) name: String,
     /// Without one, the event is harmless and lasts as long as `run`.
     pub(super) fault: Option<Defect>,
+    /// The kinds of cause that are right for it.
+    #[serde(default)]
+    pub(super) causes: Vec<String>,
+    /// The action that the configuration has for it, where no restart cures it.
+    pub(super) remedy: Option<String>,
     /// Bash, with the functions of `common.sh`. It fails if it did not have its effect.
     pub(super) run: String,
     /// Runs at the end, once whatever `run` left in the background has been ended.

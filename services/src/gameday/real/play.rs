@@ -57,7 +57,11 @@ impl Stage<'_> {
             _ if (event.hurts || event.fault.is_some()) && played.requests.0 == 0 => {
                 Some("no client noticed it".into())
             }
-            _ if event.fault.is_some() && well && !(restarted && curable.is_some()) => {
+            _ if event.fault.is_some()
+                && well
+                && !(restarted && curable.is_some())
+                && !played.had_its_remedy() =>
+            {
                 Some("the fault did not last".into())
             }
             _ => None,
@@ -74,7 +78,8 @@ impl Stage<'_> {
         let restarts = self.watchers.restarts("daemon");
         let cure = played.event.cured_by_restarting();
         let Some(restart) = restarts.iter().find(|r| Some(&*r.service) == cure) else {
-            return age(played.began) >= HOLD;
+            let may_heal = played.event.remedy.is_some() && !self.visitors.served_for(WELL);
+            return age(played.began) >= if may_heal { HOLD + RECOVERY } else { HOLD };
         };
         let since = age(restart.at);
         since >= RECOVERY || (since >= WELL && self.visitors.served_for(WELL))

@@ -29,7 +29,12 @@ impl Sandbox {
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir()?;
         let cgroup = Cgroup::create(shop, folder.path())?;
         let folder = folder.keep();
-        for (from, to) in [("bin", "bin"), (stack, "etc"), ("monitrc", "monitrc")] {
+        for (from, to) in [
+            ("bin", "bin"),
+            (stack, "etc"),
+            ("monitrc", "monitrc"),
+            ("../../packaging/runbooks", "runbooks"),
+        ] {
             let from = Path::new(FILES).join(from);
             succeed(Command::new("cp").arg("-R").arg(from).arg(folder.join(to)))?;
         }

@@ -55,6 +55,59 @@ impl Played {
         services.len()
     }
 
+    /// Each rollback or runbook that was run, with its incident's kind of cause.
+    fn other_remedies(incidents: &[Value]) -> impl Iterator<Item = (&str, &str)> {
+        incidents.iter().flat_map(|incident| {
+            let attempts = incident["actions"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|it| it["outcome"] != "skipped");
+            let actions = attempts
+                .filter_map(|it| it["action"].as_str())
+                .filter(|it| ["rollback", "runbook"].contains(it));
+            actions.map(|action| {
+                (
+                    action,
+                    incident["cause"]["kind"].as_str().unwrap_or_default(),
+                )
+            })
+        })
+    }
+
+    pub(super) fn had_its_remedy(&self) -> bool {
+        Self::other_remedies(&self.meanwhile)
+            .any(|(action, _)| Some(action) == self.event.remedy.as_deref())
+    }
+
+    fn misfits(&self) -> usize {
+        Self::other_remedies(&self.deeds.incidents)
+            .filter(|(_, cause)| !self.event.causes.iter().any(|it| it == cause))
+            .count()
+    }
+
+    /// Of a fault: that of its own service's incident, or else of the first.
+    fn cause(&self) -> Option<&str> {
+        let service = &self.event.fault.as_ref()?.service;
+        let incident = self
+            .meanwhile
+            .iter()
+            .find(|it| it["root_cause"] == **service)
+            .or(self.meanwhile.first());
+        Some(
+            incident
+                .and_then(|it| it["cause"]["kind"].as_str())
+                .unwrap_or("unknown"),
+        )
+    }
+
+    fn has_right_cause(&self) -> bool {
+        self.event
+            .causes
+            .iter()
+            .any(|it| Some(&**it) == self.cause())
+    }
+
     fn healed_by_daemon(&self) -> bool {
         self.healed.is_some() && self.event.cured_by_restarting().is_some()
     }
@@ -178,7 +231,30 @@ pub(super) fn conclude(planned: &[Event], cases: &[Played], ordinary: &[Played])
         let text = format!("{ran} of {} cases took place", planned.len());
         targets.push((ran == planned.len(), text));
     }
+    let misfits = sum(Played::misfits);
+    targets.push((
+        misfits == 0,
+        format!("{misfits} rollbacks and runbooks that did not fit the cause (none)"),
+    ));
     println!();
+    let faults = Vec::from_iter(cases.iter().filter(|it| it.event.fault.is_some()));
+    let right = faults.iter().filter(|it| it.has_right_cause()).count();
+    let wrong = faults
+        .iter()
+        .filter(|it| !it.has_right_cause() && it.cause() != Some("unknown"))
+        .count();
+    let mut healings = Vec::from_iter(
+        faults
+            .iter()
+            .filter_map(|it| it.healed?.duration_since(it.began).ok()),
+    );
+    healings.sort();
+    println!(
+        "Of {} faults, {right} got the right kind of cause and {wrong} a wrong one. {} were healed with no person, in a median of {}.",
+        faults.len(),
+        healings.len(),
+        seconds(healings.get(healings.len() / 2).copied())
+    );
     judge(&targets)
 }
 
