@@ -12,6 +12,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
+use crate::hosts::{self, Programme};
 use crate::stack::prepare_to_keep;
 use crate::watch::{WARM_UP, calm, incidents_after};
 use crate::{Mode, Options, Ports, Programs, SERVICES, Stack, wait_until};
@@ -39,6 +40,9 @@ pub struct Settings {
     history_only: bool,
     #[arg(long, default_value = "auto")]
     mode: String,
+    /// Spread the shop over this many hosts, joined by NATS
+    #[arg(long, value_parser = ["3"], conflicts_with_all = ["keep", "ollama"])]
+    hosts: Option<String>,
     /// Listen on free ports instead of 7070 and 8000 to 8007
     #[arg(long)]
     free_ports: bool,
@@ -55,6 +59,11 @@ pub struct Settings {
 
 /// SIGUSR1 restarts the daemon alone.
 pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
+    if settings.hosts.is_some() {
+        let calm =
+            (settings.break_every > 0).then(|| Duration::from_secs(settings.break_every.into()));
+        return hosts::run(programs, &Programme::Demo(calm), settings.free_ports);
+    }
     settings.keep.as_deref().map(prepare_to_keep).transpose()?;
     let options = Options {
         ports: if settings.free_ports {

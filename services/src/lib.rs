@@ -9,6 +9,7 @@
 pub mod demo;
 pub mod fault;
 pub mod gameday;
+mod hosts;
 pub mod http;
 pub mod service;
 pub mod stack;

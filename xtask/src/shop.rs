@@ -58,6 +58,9 @@ pub struct Demo {
     /// Whether the daemon only watches, asks first, or acts
     #[arg(long, default_value = "auto", value_parser = ["observe", "approve", "auto"])]
     mode: String,
+    /// Spread the shop over this many hosts, joined by NATS
+    #[arg(long, value_parser = ["3"], conflicts_with_all = ["llm", "history", "mode", "extra_toml", "keep"])]
+    hosts: Option<String>,
     /// Listen on free ports instead of 7070 and 8000 to 8007
     #[arg(long)]
     free_ports: bool,
@@ -88,6 +91,9 @@ pub struct Gameday {
     /// Settings to lay over the daemon's configuration, such as another [llm]
     #[arg(long, value_name = "TOML", requires = "llm")]
     extra_toml: Option<String>,
+    /// Spread the shop over this many hosts, joined by NATS
+    #[arg(long, value_parser = ["3"], conflicts_with_all = ["learning", "real", "only", "calm", "llm", "rate", "keep"])]
+    hosts: Option<String>,
     /// Orders a second; capacities follow it
     #[arg(long, default_value_t = 100)]
     rate: u32,
@@ -109,6 +115,7 @@ impl Demo {
     pub fn run(self) -> Result<()> {
         let ollama = self.llm.then(model::install).transpose()?;
         let mut shop = self.common.shop("demo")?;
+        shop.args(over_hosts(self.hosts)?);
         shop.arg(format!("--break-every={}", self.break_every));
         shop.arg(format!("--history={}", self.history));
         shop.arg(format!("--mode={}", self.mode));
@@ -130,6 +137,7 @@ impl Gameday {
             setup::debian_packages(&[("redis-server", "redis-server")])?;
         }
         let mut shop = self.common.shop("gameday")?;
+        shop.args(over_hosts(self.hosts)?);
         shop.arg(if self.real {
             "--real".into()
         } else {
@@ -144,6 +152,13 @@ impl Gameday {
         shop.args(self.only.map(|text| format!("--only={text}")));
         hand_over(shop)
     }
+}
+
+fn over_hosts(hosts: Option<String>) -> Result<Option<String>> {
+    if hosts.is_some() {
+        setup::debian_packages(&[("iproute2", "ip"), ("nats-server", "nats-server")])?;
+    }
+    Ok(hosts.map(|count| format!("--hosts={count}")))
 }
 
 impl Common {

@@ -31,6 +31,8 @@ pub struct TcpSocket {
     pub inode: u64,
     /// For a listener: the kernel drops further SYNs.
     pub queue_full: bool,
+    /// For a listener: connections that it has yet to accept.
+    pub queued: u32,
     pub v6_only: bool,
 }
 
@@ -175,6 +177,7 @@ fn describe(response: &InetResponse) -> TcpSocket {
         inode: header.inode.into(),
         // A listener reports its queue's length and its backlog in these two.
         queue_full: header.recv_queue > header.send_queue,
+        queued: header.recv_queue,
         v6_only: response.nlas.contains(&Nla::SkV6Only(true)),
     }
 }

@@ -24,6 +24,7 @@ pub struct RouteBook {
     last_quick_ns: u64,
     /// Its latest request was MySQL's, so a connection that it has not greeted is waiting.
     pub greets: bool,
+    names_statements: bool,
 }
 
 impl RouteBook {
@@ -39,6 +40,7 @@ impl RouteBook {
             habits: HashMap::default(),
             last_quick_ns: 0,
             greets: false,
+            names_statements: target.is_some_and(|it| it.statements),
         }
     }
 
@@ -87,7 +89,14 @@ impl RouteBook {
             }
         }
         // A blocking command's wait is meant. So is a stream's, but not the wait for its head.
-        (route, meant || exchange.lasting && exchange.status == 0)
+        let meant = meant || exchange.lasting && exchange.status == 0;
+        // Statements share one habit, or a wait for a lock would pass for a rare route's long poll.
+        match exchange.spoken {
+            Spoken::Postgres | Spoken::Mysql if self.names_statements => {
+                (self.routes.statement(exchange.path), meant)
+            }
+            _ => (route, meant),
+        }
     }
 
     pub fn is_meant_to_wait(&self, request: &Waiting<'_>, now_ns: u64) -> bool {

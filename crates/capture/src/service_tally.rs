@@ -149,6 +149,7 @@ impl ServiceTally {
             pids,
             clients: self.clients.take(),
             listening,
+            accept_queue: site.queued,
         }
     }
 

@@ -29,4 +29,6 @@ pub struct Target {
     /// Routes whose requests are meant to wait.
     pub long_poll_routes: Vec<String>,
     pub max_routes: usize,
+    /// Whether an SQL statement is a route.
+    pub statements: bool,
 }

@@ -158,6 +158,10 @@ impl Survey {
         let changed = adopted.filter(|&changed| changed).count() > 0;
         for (Watched { site, .. }, found) in self.watched.iter_mut().zip(&found) {
             let mut own = found.tcp.iter().filter(|s| site.inodes.contains(&s.inode));
+            site.queued = own
+                .clone()
+                .map(|socket| socket.queued)
+                .reduce(u32::saturating_add);
             site.queue_full = own.any(|socket| socket.queue_full);
             site.listening = found.on_first;
         }

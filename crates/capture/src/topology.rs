@@ -30,6 +30,7 @@ pub struct Site {
     pub inodes: Vec<u64>,
     pub listening: Option<bool>,
     pub queue_full: bool,
+    pub queued: Option<u32>,
 }
 
 impl Site {

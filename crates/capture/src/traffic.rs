@@ -69,6 +69,8 @@ pub struct ServiceLoad {
     /// Whole requests whose reply has not begun or has stalled, apart from streams and long polls.
     pub waiting: u32,
     pub unanswered_syns: u32,
+    /// TCP connections that it has yet to accept.
+    pub accept_queue: Option<u32>,
     /// The age of the oldest of both.
     pub oldest_wait_ms: Option<f64>,
     /// Mean time per request that was not spent waiting on a call. None if it has unread calls.

@@ -85,6 +85,7 @@ impl Watched {
             inodes: Vec::new(),
             listening: None,
             queue_full: false,
+            queued: None,
         };
         Self {
             site,

@@ -82,6 +82,7 @@ fn by_its_shortage(evidence: &Evidence) -> Option<CauseKind> {
         Resource::Descriptors => CauseKind::Descriptors,
         Resource::Threads => CauseKind::PoolExhausted,
         Resource::Memory => CauseKind::MemoryLeak,
+        Resource::Certificate => CauseKind::Certificate,
     })
 }
 

@@ -1,19 +1,10 @@
-//! What other hosts' words mean here, and what this host says of its own services.
+//! What other hosts' words mean here.
 
-use std::time::Duration;
-
-use sre_model::{
-    ActionOutcome, Announcement, Findings, FleetCall, Incident, Order, OwnedIncident, State,
-    Suspect, between,
-};
+use sre_model::{Announcement, Findings, Order, Suspect};
 
 use crate::cause;
-use crate::coordinator::Coordinator;
 use crate::facts::Facts;
 use crate::reason::Reason;
-
-/// Callers recover a little after their callee, and must not take that for trouble of their own.
-const LINGERS: Duration = Duration::from_secs(15);
 
 /// Where the culprit is another host's, takes that host's word for what lies behind it.
 pub fn explain(findings: &mut Findings, own_host: &str) {
@@ -75,80 +66,4 @@ pub fn against_restart(order: &Order, facts: &Facts) -> Option<Reason> {
         .iter()
         .find(|it| it.acting)
         .map(|it| Reason::Turn(named(it))))
-}
-
-impl Coordinator {
-    pub fn announcements(&self, facts: &Facts) -> Vec<Announcement> {
-        let is_given_up = |id| self.saved.surrenders.iter().any(|it| it.incident == id);
-        let still_matters = |it: &&Incident| {
-            is_given_up(it.id)
-                || it
-                    .closed_at
-                    .is_some_and(|at| between(at, facts.now.wall) < LINGERS)
-        };
-        let open = self.incidents.open.values().map(|it| &it.incident);
-        let mut involved = std::collections::BTreeMap::new();
-        for incident in self
-            .incidents
-            .closed
-            .values()
-            .filter(still_matters)
-            .chain(open)
-        {
-            involved.extend(
-                incident
-                    .affected
-                    .iter()
-                    .chain([&incident.root_cause])
-                    .map(|name| (name, incident)),
-            );
-        }
-        let announcements = facts.rules.services.keys().map(|name| {
-            let incident = involved.get(name).copied();
-            let own = incident.filter(|it| it.root_cause == *name && it.state != State::Resolved);
-            let restarts = || {
-                own.into_iter()
-                    .flat_map(Incident::remedies)
-                    .filter(|it| it.action.is_disruptive())
-            };
-            Announcement {
-                host: facts.rules.host.clone(),
-                service: name.clone(),
-                health: facts
-                    .condition(name)
-                    .map(|it| it.health)
-                    .unwrap_or_default(),
-                serving: self.saved.limits.mitigations.serves(name, facts),
-                acting: restarts().any(|it| {
-                    matches!(
-                        it.outcome,
-                        ActionOutcome::Running | ActionOutcome::Verifying
-                    )
-                }),
-                failed: restarts()
-                    .filter(|it| it.ineffective)
-                    .map(|it| it.action)
-                    .collect(),
-                incident: incident.map(|it| {
-                    it.owner.clone().unwrap_or_else(|| OwnedIncident {
-                        host: facts.rules.host.clone(),
-                        id: it.id,
-                        root_cause: it.root_cause.clone(),
-                        cause: it.cause.clone(),
-                        is_open: it.closed_at.is_none() || is_given_up(it.id),
-                        url: None,
-                    })
-                }),
-                calls: (facts.condition(name).iter().flat_map(|it| &it.calls))
-                    .map(|callee| FleetCall {
-                        callee: callee.clone(),
-                        host: None,
-                        mean_ms: None,
-                    })
-                    .collect(),
-                mean_ms: None,
-            }
-        });
-        announcements.collect()
-    }
 }

@@ -4,6 +4,7 @@
 //! That rests on `proof`, on what is `saved` across incidents, and on the `memory` of earlier ones.
 //! Every sentence comes from `words` and `postmortem`.
 
+mod announce;
 mod cause;
 mod control;
 mod coordinator;

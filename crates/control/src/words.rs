@@ -164,7 +164,8 @@ pub fn cause(kind: CauseKind, outage: &Outage) -> String {
             CauseKind::DiskFull
             | CauseKind::Descriptors
             | CauseKind::MemoryLeak
-            | CauseKind::PoolExhausted,
+            | CauseKind::PoolExhausted
+            | CauseKind::Certificate,
             ..,
         ) if let Some(shortage) = shortage => {
             format!("{name} {shortage}")

@@ -106,7 +106,7 @@ impl Monitor {
             let sample = match inbound.get(name.as_str()) {
                 // Callers whose calls are not read could show its fault, and never its recovery.
                 Some(calls)
-                    if !own.is_active() && !(own.unread && calls.iter().all(|it| it.unread)) =>
+                    if !(own.is_active() || own.unread && calls.iter().all(|it| it.unread)) =>
                 {
                     Cow::Owned(as_callers_saw(own, calls))
                 }

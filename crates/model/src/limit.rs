@@ -14,6 +14,7 @@ pub enum Resource {
     Descriptors,
     Threads,
     Memory,
+    Certificate,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -21,7 +22,7 @@ pub struct Limit {
     pub resource: Resource,
     /// The mount point, for a disk and its inodes.
     pub place: Option<String>,
-    /// In MB for memory and a disk.
+    /// In MB for memory and a disk, and in days for a certificate.
     pub used: f64,
     pub limit: f64,
     /// Changes when the processes that use it are replaced.
@@ -40,7 +41,7 @@ pub struct Shortage {
 
 impl Limit {
     pub fn share(&self) -> f64 {
-        self.used / self.limit.max(1.0)
+        self.used / self.limit.max(f64::EPSILON)
     }
 
     /// Counts come and go between two looks, so nearly all is all. The kernel kills for memory.
@@ -49,6 +50,7 @@ impl Limit {
             Resource::Disk | Resource::Inodes => self.share() >= FULL_DISK,
             Resource::Descriptors | Resource::Threads => self.share() >= 0.95,
             Resource::Memory => false,
+            Resource::Certificate => self.used >= self.limit,
         }
     }
 }
@@ -72,6 +74,13 @@ impl fmt::Display for Shortage {
             Resource::Descriptors => write!(out, "has {used:.0} of {limit:.0} descriptors open"),
             Resource::Threads => write!(out, "has {used:.0} of {limit:.0} threads"),
             Resource::Memory => write!(out, "uses {used:.0} of {limit:.0} MB of memory"),
+            Resource::Certificate => {
+                let left = roughly((limit - used).abs() * 86_400.0);
+                return match used < limit {
+                    true => write!(out, "serves a certificate that expires in {left}"),
+                    false => write!(out, "serves a certificate that expired {left} ago"),
+                };
+            }
         }?;
         match self.seconds_left {
             Some(left) => write!(

@@ -66,6 +66,8 @@ signals! {
     DiskIo:      "disk_io",     "disk I/O a second", Megabytes,    High, 10.0,  Mean,    Evidence;
     DiskUsed:    "disk_used",   "fullest disk",      Share,        High, 0.05,  Worst,   Evidence;
     InodesUsed:  "inodes_used", "inodes used",       Share,        High, 0.05,  Worst,   Evidence;
+    AcceptQueue: "accept_queue", "accept queue",     Count,        High, 5.0,   Worst,   Evidence;
+    CertificateDays: "certificate_days", "days left of its certificate", Count, Low, 30.0, Worst, Evidence;
     LogErrors:   "log_errors",  "logged errors a second",     Count,        High, 3.0,   Mean,    Evidence;
     LogWarnings: "log_warnings", "logged warnings a second",  Count,        High, 10.0,  Mean,    Evidence;
     LogLines:    "log_lines",   "logged lines a second",      Count,        High, 100.0, Mean,    Evidence;

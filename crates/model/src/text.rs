@@ -10,3 +10,11 @@ pub fn name_of(variant: &impl serde::Serialize) -> String {
 pub fn clipped(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
+
+/// A route with its method, which a statement has in it already.
+pub fn route_label(method: &str, route: &str) -> String {
+    match route.starts_with(char::is_alphabetic) {
+        true => route.into(),
+        false => format!("{method} {route}").trim_end().into(),
+    }
+}

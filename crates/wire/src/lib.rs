@@ -27,6 +27,7 @@ mod request;
 mod routes;
 mod segment;
 mod sql;
+mod statement;
 mod turns;
 
 pub use connection::Connection;

@@ -4,7 +4,7 @@ mod cases;
 mod learning;
 mod model;
 mod real;
-mod report;
+pub(crate) mod report;
 mod trial;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use clap::Args;
 use self::cases::{Case, Round};
 use self::report::{judge, median, median_recovery, seconds};
 use self::trial::Trial;
+use crate::hosts::{self, Programme};
 use crate::stack::{REDIS, prepare_to_keep};
 use crate::traffic::Counts;
 use crate::watch::{Incident, WARM_UP};
@@ -47,6 +48,9 @@ pub struct Settings {
     /// Settings to lay over the daemon's configuration, such as another `[llm]`
     #[arg(long, value_name = "TOML", default_value = "", requires = "ollama")]
     extra_toml: String,
+    /// Spread the shop over this many hosts, joined by NATS
+    #[arg(long, value_parser = ["3"], conflicts_with_all = ["learning", "real", "only", "calm", "ollama", "keep"])]
+    hosts: Option<String>,
     /// Orders a second; capacities follow it
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(10..=150))]
     rate: u32,
@@ -56,6 +60,9 @@ pub struct Settings {
 }
 
 pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
+    if settings.hosts.is_some() {
+        return hosts::run(programs, &Programme::Gameday, true);
+    }
     let keep = settings.keep.as_deref();
     keep.map(prepare_to_keep).transpose()?;
     let only = settings.only.as_deref().unwrap_or("");

@@ -89,7 +89,7 @@ pub(super) fn median_recovery<'a>(trials: impl IntoIterator<Item = &'a Trial>) -
 }
 
 /// Prints each target, and fails if any was missed.
-pub(super) fn judge(targets: &[(bool, String)]) -> Result<()> {
+pub(crate) fn judge(targets: &[(bool, String)]) -> Result<()> {
     for (met, text) in targets {
         println!("{:<6}  {text}", if *met { "met" } else { "MISSED" });
     }

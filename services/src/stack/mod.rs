@@ -318,7 +318,7 @@ pub async fn wait_until<T>(
 }
 
 /// Lays out a stack's folder, with copies of the programs that any user may run.
-fn install(programs: &Programs, folder: &Path) -> Result<()> {
+pub(crate) fn install(programs: &Programs, folder: &Path) -> Result<()> {
     let make = |name: &str| {
         fs::create_dir_all(folder.join(name))?;
         fs::set_permissions(folder.join(name), Permissions::from_mode(0o755))
@@ -350,7 +350,7 @@ fn install(programs: &Programs, folder: &Path) -> Result<()> {
 }
 
 /// The cgroup's reaper takes them off again.
-fn mount_spools(folder: &Path) -> Result<()> {
+pub(crate) fn mount_spools(folder: &Path) -> Result<()> {
     let options = format!("size={SPOOL_BYTES},mode=700,uid={}", shop_user()?.uid);
     spools(folder).try_for_each(|spool| {
         fs::create_dir(&spool)?;
@@ -382,7 +382,7 @@ pub(crate) fn succeed(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-fn random_secret() -> Result<String> {
+pub(crate) fn random_secret() -> Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
     Ok(hex::encode(bytes))

@@ -107,7 +107,8 @@ pub async fn steer(settings: &Nginx, steering: &Steering, config: &Config) -> an
         let old = file.metadata()?;
         fs::set_permissions(&new, old.permissions())?;
         chown(&new, Some(old.uid()), Some(old.gid()))?;
-        anyhow::Ok(drop(new.persist(&file)?))
+        new.persist(&file)?;
+        anyhow::Ok(())
     };
     write(&edit(&before, steering))?;
     for (given, usual) in [

@@ -11,7 +11,7 @@ use super::report::figure;
 use crate::config::Config;
 use crate::fleet::FleetHost;
 use crate::status::{Overview, ServiceStatus};
-use sre_model::{Figures, name_of};
+use sre_model::{Figures, name_of, route_label};
 use sre_store::RouteFigures;
 use sre_store::output::{printable, table};
 
@@ -200,7 +200,7 @@ fn route_row(route: &RouteFigures) -> Vec<String> {
         histogram: None,
     };
     row(
-        format!("  {} {}", route.method, route.route),
+        format!("  {:.80}", route_label(&route.method, &route.route)),
         String::new(),
         figures,
     )

@@ -186,6 +186,8 @@ pub struct ProbeSettings {
     pub required: bool,
     /// The cgroup v2 directory whose sockets are watched. The default is the root.
     pub cgroup: Option<PathBuf>,
+    /// Makes each SQL statement, without its values, a route. Otherwise only its verb is kept.
+    pub statements: bool,
 }
 
 impl Default for ProbeSettings {
@@ -194,6 +196,7 @@ impl Default for ProbeSettings {
             enabled: true,
             required: false,
             cgroup: None,
+            statements: true,
         }
     }
 }

@@ -106,3 +106,64 @@ impl Journal {
             .flat_map(|it| it.1.try_iter().take(MAX_ENTRIES))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use nix::sched::{CloneFlags, unshare};
+
+    use super::*;
+
+    /// A real journald, in mounts that only this thread and its children see.
+    #[test]
+    fn a_units_entries_are_read_whatever_bytes_they_hold() {
+        let sh = |script: &str| {
+            assert!(
+                Command::new("sh")
+                    .args(["-c", script])
+                    .status()
+                    .unwrap()
+                    .success(),
+                "{script}"
+            )
+        };
+        unshare(CloneFlags::CLONE_NEWNS).unwrap();
+        sh("mount --make-rprivate / && mount -t tmpfs none /run && mount -t tmpfs none /var/log && mkdir -p /run/systemd/journal &&
+            mount -t tmpfs none /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup &&
+            systemd-id128 new >/run/id && mount --bind /run/id /etc/machine-id &&
+            printf '[Journal]\nReadKMsg=no\nAudit=\n' >/run/conf && mount --bind /run/conf /etc/systemd/journald.conf");
+        let mut journald = Command::new("/lib/systemd/systemd-journald")
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let (mut journal, unit) = (
+            Journal::default(),
+            format!("sre-test-{:x}.service", fastrand::u64(..)),
+        );
+        sh(&format!(
+            "mkdir /sys/fs/cgroup/{unit} && until echo ready | systemd-cat && journalctl --sync; do sleep 0.1; done"
+        ));
+        journal.follow([unit.clone()].into());
+        let began = Instant::now();
+        let entry = std::iter::repeat_with(|| {
+            sh("echo another | systemd-cat");
+            sh(&format!(
+                "echo $$ >/sys/fs/cgroup/{unit}/cgroup.procs && systemd-cat -p err sh -c 'printf \"\\033[31mred\\n\"; sleep 0.2'"
+            ));
+            journal.entries().next()
+        });
+        let entry = entry
+            .take_while(|_| began.elapsed() < Duration::from_mins(1))
+            .flatten()
+            .next();
+        journal.follow(BTreeSet::new());
+        journald.kill().and_then(|()| journald.wait()).unwrap();
+        sh(&format!("rmdir /sys/fs/cgroup/{unit}"));
+        let entry = entry.unwrap();
+        assert_eq!(
+            (&entry.unit, &*entry.text(), entry.priority.as_deref()),
+            (&unit, "\u{1b}[31mred", Some("3"))
+        );
+    }
+}

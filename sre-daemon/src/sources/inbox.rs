@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use sre_model::{Event, Figures, Poll, Trigger};
 
+use super::certificate::Validity;
 use crate::locked;
 
 pub const REMEMBERED_IDS: usize = 200_000;
@@ -15,6 +16,7 @@ const MAX_EVENTS_PER_TICK: usize = 50_000;
 pub struct Received {
     pub polls: Vec<Polled>,
     pub ingested: Vec<Event>,
+    pub certificates: BTreeMap<String, Validity>,
     pub scraped: BTreeMap<String, Figures>,
     /// By rule, the rows of its latest run.
     pub rules: BTreeMap<String, Vec<Trigger>>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sre_capture::{ClientTraffic, RouteTraffic, Traffic};
-use sre_model::{Call, Event, Figures, Latency, Poll, Sample, between};
+use sre_model::{Call, Event, Figures, Latency, Poll, Sample, between, route_label};
 use sre_wire::{Outcome, Spoken};
 
 use super::inbox::{PollKind, Received};
@@ -275,10 +275,9 @@ fn add_passive<'a>(
         let Some(sample) = samples.get_mut(service) else {
             continue;
         };
-        sample.routes.insert(
-            format!("{method} {route}").trim_end().into(),
-            tally.figures(),
-        );
+        sample
+            .routes
+            .insert(route_label(method, route), tally.figures());
         tallies.entry(service).or_default().merge(&tally);
     }
     for edge in &traffic.edges {

@@ -1,5 +1,6 @@
 //! The sources of figures: the probe, polls, processes, scrapes and ingested events.
 
+mod certificate;
 mod counters;
 mod event;
 mod exposition;

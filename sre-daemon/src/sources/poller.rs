@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use nix::errno::Errno;
 use reqwest::Client;
 use reqwest::header::RETRY_AFTER;
+use reqwest::tls::TlsInfo;
 use serde_json::Value;
 use sre_model::{Event, Poll};
 use tokio::time::{Instant, Interval};
 
 use super::Inbox;
+use super::certificate::Validity;
 use super::event::POLLER;
 use super::inbox::{PollKind, Polled};
 use super::ping::Ping;
@@ -47,6 +49,7 @@ struct PollReply {
     intended: bool,
     result: Poll,
     detail: Option<String>,
+    certificate: Option<Validity>,
 }
 
 impl PollReply {
@@ -60,6 +63,7 @@ impl PollReply {
         Self {
             status,
             intended: false,
+            certificate: None,
             result,
             detail,
         }
@@ -132,6 +136,7 @@ impl Poller {
                 } else {
                     received.warnings.remove(&key);
                 }
+                received.certificates.extend(reading.certificate.map(|it| (self.service.clone(), it)));
                 received.polls.push(Polled {
                     event,
                     result: reading.result,
@@ -183,10 +188,15 @@ impl Poller {
         };
         let status = response.status();
         let intended = response.headers().contains_key(RETRY_AFTER);
+        let certificate = response
+            .extensions()
+            .get::<TlsInfo>()
+            .and_then(|it| Validity::of(it.peer_certificate()?));
         let reading = |result, detail| {
             Ok(PollReply {
                 status: status.as_u16(),
                 intended,
+                certificate,
                 result,
                 detail,
             })

@@ -40,6 +40,7 @@ fn client(
     outbound::at_socket(outbound::direct(), socket)
         // A new connection each time tests that the service still accepts them.
         .pool_max_idle_per_host(0)
+        .tls_info(true)
         .timeout(config.poll.timeout)
         .default_headers(mark.clone())
         .danger_accept_invalid_certs(is_local)

@@ -35,6 +35,7 @@ fn targets(inventory: &Inventory) -> Vec<Target> {
             routes: service.routes.clone(),
             long_poll_routes: service.long_poll_routes.clone(),
             max_routes: service.max_routes,
+            statements: inventory.config.probe.statements,
         })
     });
     targets.collect()

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use sre_capture::{ServiceLoad, Traffic};
 use sre_model::{CauseKind, Now, Poll, Resource, Sample, Signal, Tick};
 
+use super::certificate::Validity;
 use super::files::WatchedFiles;
 use super::host::HostReader;
 use super::inbox::{Inbox, Received};
@@ -51,6 +52,7 @@ pub struct Sampled {
     pub sight: Sight,
     presence: Presence,
     was_in_doubt: bool,
+    certificate: Option<Validity>,
 }
 
 pub struct Sampler {
@@ -115,6 +117,22 @@ impl Sampler {
                 .extend(logged.remove(name).into_iter().flatten());
             let sampled = self.services.entry(name.clone()).or_default();
             let own = sampled.observe(service, loads.get(name).copied(), stance, &shared, sample);
+            sampled.certificate = received
+                .certificates
+                .get(name)
+                .copied()
+                .or(sampled.certificate);
+            // A service's limits come all in one sample.
+            if let Some(validity) = sampled
+                .certificate
+                .filter(|_| !sample.limits.is_empty() || sampled.family.master().is_none())
+            {
+                validity.add_to(sample, now.wall);
+            }
+            if sample.processes.is_some_and(|it| !it.alive) {
+                sampled.readings.clear();
+            }
+            sampled.readings.extend(&sample.readings);
             sampled.warn(service, warnings.get(name).copied(), stance);
             is_doubt_new |= !std::mem::replace(&mut sampled.was_in_doubt, stance.in_doubt)
                 && stance.in_doubt
@@ -248,6 +266,13 @@ impl Sampled {
         let is_steered = matches!(service.balancer, Some(Balancer::Nginx(_)));
         let reloaded = self.family.read(closely, shared, sample) && !started && !is_steered;
         self.presence.is_used |= service.address.is_none() && self.family.age() >= LONGEST_JOB;
+        // Stored only as often as the processes are read.
+        let queue = load
+            .and_then(|it| it.accept_queue)
+            .filter(|_| !sample.limits.is_empty());
+        sample
+            .readings
+            .extend(queue.map(|count| (Signal::AcceptQueue, count.into())));
         load.into_iter()
             .for_each(|load| self.sight.update(service, load));
 
@@ -267,10 +292,6 @@ impl Sampled {
         if stance.launching {
             sample.poll = sample.poll.filter(|&poll| poll <= Poll::Healthy);
         }
-        if sample.processes.is_some_and(|it| !it.alive) {
-            self.readings.clear();
-        }
-        self.readings.extend(&sample.readings);
         self.last_up = sample.up.then(Instant::now).or(self.last_up);
         let news = [
             changed.map(News::Changed),

@@ -244,3 +244,67 @@ async fn the_example_runbooks_end_an_idle_transaction_only_when_it_blocks_anothe
         site.until_sh(&format!("test -e {name}.done")).await;
     }
 }
+
+#[tokio::test]
+async fn an_expired_certificate_is_named_and_its_runbook_renews_it() {
+    let (mut site, address) = (Site::new(), free_address());
+    let issue = |days: i32| {
+        format!(
+            "openssl req -new -key key.pem -subj /CN=shop | openssl x509 -req -key key.pem -days {days} -out cert.pem"
+        )
+    };
+    assert!(site.sh(&format!(
+        "openssl ecparam -genkey -name prime256v1 -out key.pem && {}",
+        issue(0)
+    )));
+    let server = format!(
+        "listen {address} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem; return 200;"
+    );
+    site.write("nginx.conf", &format!("daemon off; pid nginx.pid; events {{}} http {{ access_log off; server {{ {server} }} }}"));
+    site.run("nginx", "exec nginx -p $HERE -c nginx.conf -e stderr");
+    listening(address).await;
+    let renew = format!(
+        "runbook = [{{ name = 'renew', when = ['certificate'], command = ['sh', '-c', '{}; kill -HUP $(cat nginx.pid)'] }}]",
+        issue(90)
+    );
+    site.watch(&format!("{BRIEF}[[service]]\nname = 'web'\nprotocol = 'https'\naddress = '{address}'\nhealth = '/'\n{renew}")).await;
+    let incident = site.resolved("web").await;
+    assert!(
+        summary(&incident).starts_with("web serves a certificate that expired"),
+        "{incident}"
+    );
+    assert_eq!(actions(&incident), ["runbook web succeeded"]);
+    let days = site
+        .daemon
+        .sql("SELECT round(max(value)) AS days FROM signals WHERE signal = 'certificate_days'")
+        .await;
+    assert_eq!(days, json!([{"days": 90.0}]));
+}
+
+#[tokio::test]
+async fn queries_are_routes_without_their_values() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, [my, pg]) = (Site::new(), [free_address(), free_address()]);
+    mariadb(
+        &site,
+        &format!("--bind-address=127.0.0.1 --port={}", my.port()),
+    )
+    .await;
+    let psql = postgres(&site, pg).await;
+    site.watch("").await;
+    for name in ["mariadb", "postgres"] {
+        site.service(name, |it| it["limits"][0].is_object()).await;
+    }
+    site.write(
+        "query.sql",
+        "\\set n random(1, 99)\nSELECT n FROM t WHERE n = :n AND 'hush' <> '';",
+    );
+    site.write("query.php", &format!("<?php $db = new mysqli('127.0.0.1', 'root', '', 'shop', {}); $db->execute_query(\"DELETE FROM t WHERE n IN (?, 7, 'hush')\", [8]);", my.port()));
+    assert!(site.sh(&format!("for mode in simple prepared; do pgbench {psql} -n -t 5 -M $mode -f query.sql >/dev/null; done; php query.php")));
+    let expected = json!([{"route": "DELETE FROM t WHERE n IN (?)", "n": 1}, {"route": "SELECT n FROM t WHERE n = ? AND ? <> ?", "n": 10}]);
+    let sql = "SELECT route, sum(count) AS n FROM requests WHERE route <> '' GROUP BY 1 ORDER BY 1";
+    until("both statements", async || {
+        (site.daemon.sql(sql).await == expected).then_some(())
+    })
+    .await;
+}

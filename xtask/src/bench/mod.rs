@@ -6,6 +6,7 @@
 mod load;
 mod observer;
 mod parts;
+mod resting;
 mod rig;
 
 use std::env;
@@ -43,6 +44,12 @@ pub struct Bench {
     /// Instead, follow the daemon's memory under connection churn
     #[arg(long, group = "part")]
     soak: bool,
+    /// Instead, measure the daemon with no traffic
+    #[arg(long, group = "part")]
+    rest: bool,
+    /// Leave `kernel.bpf_stats_enabled` alone, and so the kernel programs untimed
+    #[arg(long)]
+    no_bpf_time: bool,
     /// The length of one run [default: 10, or 600 for the soak]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     seconds: Option<u64>,
@@ -62,13 +69,14 @@ impl Bench {
         let Some(daemon) = &self.inside else {
             return self.prepare();
         };
-        let rig = rig::Rig::new(daemon)?;
+        let rig = rig::Rig::new(daemon, !self.no_bpf_time)?;
         let seconds = self.seconds.unwrap_or(if self.soak { 600 } else { 10 });
         match self {
             Self {
                 protocols: true, ..
             } => parts::protocols(&rig, seconds),
             Self { scale: true, .. } => parts::scale(&rig, seconds),
+            Self { rest: true, .. } => resting::run(&rig, seconds),
             Self { soak: true, .. } => parts::soak(&rig, seconds),
             _ => parts::against_httpry(&rig, seconds, self.rounds),
         }

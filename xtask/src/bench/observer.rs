@@ -15,8 +15,6 @@ const API: &str = "127.0.0.1:7070";
 const BPF_STATISTICS: &str = "/proc/sys/kernel/bpf_stats_enabled";
 /// Long enough for the daemon to publish and store its last interval.
 const SETTLE: Duration = Duration::from_secs(2);
-/// `/proc` counts CPU time in hundredths of a second on every architecture.
-const TICK_US: f64 = 10_000.0;
 
 #[derive(Clone, Copy)]
 pub enum Observer<'a> {
@@ -55,7 +53,17 @@ impl<'a> Observer<'a> {
     pub fn start(self, rig: &'a Rig) -> Result<Observing<'a>> {
         let process = match self {
             Self::Bare => None,
-            Self::Daemon(services) => Some(start_daemon(rig, services)?),
+            Self::Daemon(services) => {
+                let table = |(port, protocol): &(u16, &str)| {
+                    format!(
+                        "[[service]]\nname = 'port{port}'\naddress = '127.0.0.1:{port}'\nprotocol = '{protocol}'\n"
+                    )
+                };
+                Some(start_daemon(
+                    rig,
+                    &String::from_iter(services.iter().map(table)),
+                )?)
+            }
             Self::Httpry => {
                 let mut httpry = rig.command("httpry -q -i lo -o httpry.log");
                 httpry.arg(format!("tcp port {HTTP}"));
@@ -75,17 +83,11 @@ impl<'a> Observer<'a> {
     }
 }
 
-fn start_daemon(rig: &Rig, services: &[(u16, &str)]) -> Result<Running> {
-    let mut configuration = format!(
-        "data_dir = 'data'\nlisten = '{API}'\nmode = 'observe'\n\
-         [probe]\nrequired = true\ncgroup = '{}'\n",
+pub fn start_daemon(rig: &Rig, tables: &str) -> Result<Running> {
+    let configuration = format!(
+        "data_dir = 'data'\nlisten = '{API}'\nmode = 'observe'\n[discover]\n[probe]\nrequired = true\ncgroup = '{}'\n{tables}",
         rig.cgroup.display()
     );
-    for (port, protocol) in services {
-        configuration += &format!(
-            "[[service]]\nname = 'port{port}'\naddress = '127.0.0.1:{port}'\nprotocol = '{protocol}'\n"
-        );
-    }
     rig.write("bench.toml", &configuration)?;
     rig.command("rm -rf data").run()?;
     let log = rig.folder.path().join("daemon.log");
@@ -133,16 +135,9 @@ impl Observing<'_> {
     /// Of the servers, of the observer's process, and of its kernel programs.
     fn cpu_us(&self) -> Result<[f64; 3]> {
         let server = self.rig.server_cpu_us()?;
-        let Some(Running(process)) = &self.process else {
+        let Some(running @ Running(process)) = &self.process else {
             return Ok([server, 0.0, 0.0]);
         };
-        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
-        let fields = stat
-            .rsplit(')')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace();
-        let ticks: Result<f64, _> = fields.skip(11).take(2).map(str::parse::<f64>).sum();
         let files = fs::read_dir(format!("/proc/{}/fdinfo", process.id()))?;
         let infos = files
             .flatten()
@@ -150,7 +145,7 @@ impl Observing<'_> {
         let bpf_ns: f64 = infos
             .filter_map(|info| number_after(&info, "run_time_ns:").ok())
             .sum();
-        Ok([server, ticks? * TICK_US, bpf_ns / 1e3])
+        Ok([server, running.cpu_us()?, bpf_ns / 1e3])
     }
 
     pub fn memory_mb(&self, field: &str) -> Result<f64> {
@@ -198,10 +193,13 @@ pub struct BpfStatistics {
 }
 
 impl BpfStatistics {
-    pub fn enable() -> Result<Self> {
+    pub fn enable(rig: &Rig) -> Result<Option<Self>> {
+        if !rig.times_bpf {
+            return Ok(None);
+        }
         let before = fs::read_to_string(BPF_STATISTICS)?;
         fs::write(BPF_STATISTICS, "1")?;
-        Ok(Self { before })
+        Ok(Some(Self { before }))
     }
 }
 

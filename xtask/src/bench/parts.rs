@@ -73,7 +73,7 @@ pub fn against_httpry(rig: &Rig, seconds: u64, rounds: u64) -> Result<()> {
         Ok(rows)
     };
 
-    let statistics = BpfStatistics::enable()?;
+    let statistics = BpfStatistics::enable(rig)?;
     let mut rows = Vec::from(alternate(&|| load::steady(rig, &[http1(HTTP)], seconds))?);
     let unwatched = daemon.measure(rig, || load::steady(rig, &[http1(HTTP + 1)], seconds))?;
     rows.push(("sre-daemon, unwatched port".to_owned(), vec![unwatched]));
@@ -81,8 +81,13 @@ pub fn against_httpry(rig: &Rig, seconds: u64, rounds: u64) -> Result<()> {
     print_table(&format!("At {RATE} requests a second"), CPU_COLUMNS, &rows);
     let [bare, ours, theirs] = [0, 1, 2].map(|at| &rows[at].1);
     println!(
-        "\nThe daemon uses {:.0}% of httpry's CPU. It changes p99 by {:+.0} µs, and httpry by {:+.0} µs.",
+        "\nThe daemon uses {:.0}% of httpry's CPU{}. It changes p99 by {:+.0} µs, and httpry by {:+.0} µs.",
         100.0 * median(ours, TOTAL) / median(theirs, TOTAL),
+        if rig.times_bpf {
+            ""
+        } else {
+            ", without its kernel programs"
+        },
         median(ours, P99) - median(bare, P99),
         median(theirs, P99) - median(bare, P99),
     );
@@ -102,7 +107,7 @@ pub fn against_httpry(rig: &Rig, seconds: u64, rounds: u64) -> Result<()> {
 
 pub fn protocols(rig: &Rig, seconds: u64) -> Result<()> {
     let _servers = (rig.nginx()?, rig.redis()?, rig.postgres()?);
-    let _statistics = BpfStatistics::enable()?;
+    let _statistics = BpfStatistics::enable(rig)?;
     let mut rows: Vec<Row> = Vec::new();
     for (name, port, protocol) in [
         ("HTTP/1", HTTP, "http"),
@@ -133,7 +138,7 @@ pub fn protocols(rig: &Rig, seconds: u64) -> Result<()> {
 
 pub fn scale(rig: &Rig, seconds: u64) -> Result<()> {
     let _nginx = rig.nginx()?;
-    let _statistics = BpfStatistics::enable()?;
+    let _statistics = BpfStatistics::enable(rig)?;
     let mut rows: Vec<Row> = Vec::new();
     for count in [1, 10, MAX_SERVICES] {
         let label = format!("{count} × 100 connections");

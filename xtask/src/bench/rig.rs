@@ -22,15 +22,18 @@ pub const HTTP2: u16 = 8201;
 pub const HTTPS: u16 = 8202;
 pub const REDIS: u16 = 8203;
 pub const POSTGRES: u16 = 8204;
+/// `/proc` counts CPU time in hundredths of a second on every architecture.
+const TICK_US: f64 = 10_000.0;
 
 pub struct Rig {
     pub daemon: PathBuf,
     pub cgroup: PathBuf,
     pub folder: TempDir,
+    pub times_bpf: bool,
 }
 
 impl Rig {
-    pub fn new(daemon: &Path) -> Result<Self> {
+    pub fn new(daemon: &Path, times_bpf: bool) -> Result<Self> {
         command("ip").args(["link", "set", "lo", "up"]).run()?;
         let mount = command("findmnt")
             .args(["-nfo", "TARGET", "-t", "cgroup2"])
@@ -39,6 +42,7 @@ impl Rig {
             daemon: daemon.to_owned(),
             cgroup: Path::new(&mount).join(format!("sre-bench-{}", std::process::id())),
             folder: TempDir::new()?,
+            times_bpf,
         };
         fs::create_dir(&rig.cgroup)?;
         fs::set_permissions(&rig.folder, fs::Permissions::from_mode(0o755))?;
@@ -57,7 +61,7 @@ impl Rig {
         Ok(fs::write(self.folder.path().join(name), content)?)
     }
 
-    fn serve(&self, line: &str, port: u16) -> Result<Running> {
+    pub fn serve(&self, line: &str, port: u16) -> Result<Running> {
         let mut shell = self.command("sh -c");
         shell.arg(format!("echo $$ > \"$0\"/cgroup.procs && exec {line}"));
         let server = Running(shell.arg(&self.cgroup).stdout(Stdio::null()).spawn()?);
@@ -127,6 +131,19 @@ impl Drop for Rig {
 
 /// Stopped by SIGTERM when dropped.
 pub struct Running(pub Child);
+
+impl Running {
+    pub fn cpu_us(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
+        let fields = stat
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace();
+        let ticks: Result<f64, _> = fields.skip(11).take(2).map(str::parse::<f64>).sum();
+        Ok(ticks? * TICK_US)
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {

@@ -43,6 +43,7 @@ fn watch(cgroup: &str, address: &str) -> Result<(), Box<dyn Error>> {
             routes: Vec::new(),
             long_poll_routes: Vec::new(),
             max_routes: 100,
+            statements: false,
         }],
     })?;
     println!("ready");

@@ -20,6 +20,7 @@ pub fn target(name: &str, address: impl Into<Address>) -> Target {
         routes: Vec::new(),
         long_poll_routes: Vec::new(),
         max_routes: 100,
+        statements: false,
     }
 }
 

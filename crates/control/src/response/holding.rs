@@ -66,7 +66,8 @@ fn suggestion(incident: &Incident, facts: &Facts) -> Option<String> {
         | CauseKind::LockWait
         | CauseKind::SlowQuery
         | CauseKind::CpuSaturated
-        | CauseKind::Overload => Some(format!(
+        | CauseKind::Overload
+        | CauseKind::Certificate => Some(format!(
             r#"runbook = [{{ name = "NAME", when = ["{}"], command = ["PROGRAM"] }}]"#,
             name_of(&cause)
         )),

@@ -5,3 +5,4 @@ mod learning;
 mod policy;
 mod proof;
 mod simulation;
+mod supply;

@@ -19,6 +19,9 @@ const WIDTHS: [Duration; 3] = [
 ];
 /// It looks ahead this many times as far as it has looked back.
 const FORESIGHT: f64 = 4.0;
+/// Certificates are renewed by two thirds of their life. One that is past this share has been missed.
+const OVERDUE: f64 = 0.85;
+const NOTICE: Duration = Duration::from_hours(14 * 24);
 const CREST_LASTS: Duration = Duration::from_hours(24);
 
 #[derive(Debug, Default)]
@@ -112,7 +115,11 @@ impl Usage {
         let left = floors
             .filter_map(|it| seconds_left(it, limit, stands))
             .reduce(f64::min);
-        let left = left.filter(|_| is_above_crest);
+        let left = match limit.resource {
+            Resource::Certificate => Some((limit.limit - limit.used) * 86_400.0)
+                .filter(|&left| limit.share() > OVERDUE && left < NOTICE.as_secs_f64()),
+            _ => left.filter(|_| is_above_crest),
+        };
         self.foreseen_at = left.and(self.foreseen_at.or(Some(limit.used)));
         let is_short = limit.is_reached() || left.is_some();
         self.accepted = self.accepted.filter(|_| is_short);

@@ -1,4 +1,4 @@
-//! The protocol of MySQL and MariaDB. Only a statement's verb is kept, never its text.
+//! The protocol of MySQL and MariaDB. A statement is kept without its values.
 
 mod errors;
 mod session;
@@ -16,8 +16,8 @@ use session::{EXECUTE, PING, PREPARE, QUERY, Session, Stop, statement_in};
 const HEADER_LEN: usize = 4;
 /// A packet of this length goes on in the next.
 const FULL: usize = 0xff_ffff;
-/// By direction: a verb behind a short comment, and the status of an OK packet.
-const KEPT: [usize; 2] = [256, 24];
+/// By direction: the start of a statement, and the status of an OK packet.
+const KEPT: [usize; 2] = [1024, 24];
 
 pub struct Packet<'a> {
     pub len: usize,

@@ -1,6 +1,6 @@
 //! Pairs commands with their replies, without the capabilities that a midway join has missed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use super::errors::judge_error;
 use super::{FULL, Packet};
@@ -9,7 +9,7 @@ use crate::frames::little_endian;
 use crate::ledger::Ledger;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
-use crate::sql::verb_of;
+use crate::statement::{Dialect, Statement};
 use crate::{Outcome, SECOND_NS, Spoken};
 
 const MAX_STATEMENTS: usize = 512;
@@ -69,8 +69,8 @@ pub enum Due {
     Columns,
     Rows,
     AnyPacket,
-    /// The id of a statement with this verb.
-    Prepared(&'static str),
+    /// The id of a statement.
+    Prepared,
     Definitions(u32),
 }
 
@@ -92,7 +92,9 @@ pub struct Session {
     compressed: bool,
     /// Older peers follow a statement's definitions with an EOF, numbered so.
     spare_eof: Option<u8>,
-    statements: HashMap<u32, &'static str>,
+    statements: HashMap<u32, Statement>,
+    /// Those whose ids are yet to come, oldest first.
+    preparing: VecDeque<Statement>,
 }
 
 /// MySQL 8 puts a count of attributes before the text.
@@ -149,7 +151,7 @@ impl Session {
             }
             Phase::Commands => return self.command(packet, report),
         }
-        self.ask(LOGIN, Due::Result, packet, report)
+        self.ask(&Statement::of_verb(LOGIN), Due::Result, packet, report)
     }
 
     fn command(&mut self, packet: &Packet<'_>, report: &mut Report) -> Result<(), Stop> {
@@ -167,14 +169,32 @@ impl Session {
                 self.end(End::Forced(Outcome::Unknown), report);
                 return Err(Stop::Feed);
             }
-            QUERY => (verb_of(statement_in(rest)), Due::Result),
+            QUERY => {
+                return self.ask(
+                    &Statement::read(statement_in(rest), Dialect::Mysql),
+                    Due::Result,
+                    packet,
+                    report,
+                );
+            }
             PREPARE => {
-                self.statements.insert(LATEST_STATEMENT, verb_of(rest));
-                ("PREPARE", Due::Prepared(verb_of(rest)))
+                let statement = Statement::read(rest, Dialect::Mysql);
+                self.statements.insert(LATEST_STATEMENT, statement.clone());
+                // What is left belongs to requests that failed or were lost.
+                if self.ledger.is_empty() || self.preparing.len() >= MAX_STATEMENTS {
+                    self.preparing.clear();
+                }
+                self.preparing.push_back(statement);
+                ("PREPARE", Due::Prepared)
             }
             EXECUTE | BULK_EXECUTE => {
-                let verb = self.statements.get(&statement).copied();
-                (verb.unwrap_or("EXECUTE"), Due::Result)
+                let known = self.statements.get(&statement).cloned();
+                return self.ask(
+                    &known.unwrap_or(Statement::of_verb("EXECUTE")),
+                    Due::Result,
+                    packet,
+                    report,
+                );
             }
             CHANGE_USER => {
                 self.phase = Phase::Login;
@@ -189,18 +209,20 @@ impl Session {
             RESET_STATEMENT | RESET_CONNECTION => ("RESET", Due::AnyPacket),
             _ => (OTHER, Due::Result),
         };
-        self.ask(method, due, packet, report)
+        self.ask(&Statement::of_verb(method), due, packet, report)
     }
 
     fn ask(
         &mut self,
-        method: &'static str,
+        statement: &Statement,
         due: Due,
         packet: &Packet<'_>,
         report: &mut Report,
     ) -> Result<(), Stop> {
-        let request = Request::new(method, packet.started_ns);
-        self.ledger.open(request, "", due, report).ok_or(Stop::Lost)
+        let request = Request::new(statement.verb, packet.started_ns);
+        self.ledger
+            .open(request, &statement.template, due, report)
+            .ok_or(Stop::Lost)
     }
 
     pub fn request_ended(&mut self, now_ns: u64) {
@@ -228,6 +250,9 @@ impl Session {
         match (error, self.phase, kind) {
             (Some(PROGRESS), ..) => {}
             (Some(number), ..) => {
+                if entry.note == Due::Prepared {
+                    self.preparing.pop_front();
+                }
                 let (outcome, error) = judge_error(number);
                 self.ledger.answer(Spoken::Mysql, outcome, error, report);
                 self.phase = Phase::Commands;
@@ -278,12 +303,13 @@ impl Session {
             Due::Columns | Due::Rows if is_end => unless_last()?,
             due @ (Due::Columns | Due::Rows) => Some(due),
             Due::AnyPacket => None,
-            Due::Prepared(verb) => {
+            Due::Prepared => {
                 if self.statements.len() >= MAX_STATEMENTS {
                     self.statements.clear();
                 }
+                let id = little_endian(packet.start, 1, 4)?;
                 self.statements
-                    .insert(little_endian(packet.start, 1, 4)?, verb);
+                    .extend(self.preparing.pop_front().map(|it| (id, it)));
                 let count = little_endian(packet.start, 5, 2)? + little_endian(packet.start, 7, 2)?;
                 Some(Due::Definitions(count))
             }

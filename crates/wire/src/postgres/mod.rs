@@ -1,4 +1,4 @@
-//! The Postgres protocol, version 3. Only a statement's verb is kept, never its text.
+//! The Postgres protocol, version 3. A statement is kept without its values.
 
 mod session;
 mod words;
@@ -16,8 +16,8 @@ const HEADER_LEN: usize = 5;
 const STARTUP_HEADER_LEN: usize = 8;
 const MAX_STARTUP: u32 = 10_000;
 const MAX_MESSAGE: u32 = 1 << 30;
-/// Enough for two names, or a name and a verb behind a short comment.
-const KEPT: usize = 256;
+/// Enough for two names, or a name and the start of a statement.
+const KEPT: usize = 1024;
 
 const CANCEL_REQUEST: u32 = 80_877_102;
 const TLS_REQUEST: u32 = 80_877_103;

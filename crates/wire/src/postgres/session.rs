@@ -9,6 +9,7 @@ use crate::ledger::Ledger;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
 use crate::sql::verb_of;
+use crate::statement::{Dialect, Statement};
 use crate::{Outcome, Spoken};
 
 const MAX_STATEMENTS: usize = 512;
@@ -27,10 +28,10 @@ pub struct Note {
 #[derive(Default)]
 pub struct Session {
     pub ledger: Ledger<Note>,
-    /// The verb of each prepared statement, by the hash of its name.
-    statements: HashMap<u64, &'static str>,
-    /// The verb of the statement that was bound last.
-    bound: Option<&'static str>,
+    /// Each prepared statement, by the hash of its name.
+    statements: HashMap<u64, Statement>,
+    /// The name's hash of the statement that was bound last.
+    bound: Option<u64>,
     /// When the first message of the next request began.
     started_ns: Option<u64>,
     /// After an error, the server passes over everything up to the next Sync.
@@ -53,7 +54,7 @@ impl Session {
             silent: true,
             ..Note::default()
         };
-        self.open("CONNECT", note, report)
+        self.open(&Statement::of_verb("CONNECT"), note, report)
     }
 
     /// None if too many requests are open.
@@ -72,32 +73,37 @@ impl Session {
             ..Note::default()
         };
         match kind {
-            b'Q' => self.open(verb_of(body), synced, report)?,
-            b'F' => self.open("CALL", synced, report)?,
+            b'Q' => self.open(&Statement::read(body, Dialect::Postgres), synced, report)?,
+            b'F' => self.open(&Statement::of_verb("CALL"), synced, report)?,
             b'P' => {
                 if self.statements.len() == MAX_STATEMENTS {
                     self.statements.clear();
                 }
                 let name = self.statements.hasher().hash_one(string(&mut body));
-                self.statements.insert(name, verb_of(body));
+                self.statements
+                    .insert(name, Statement::read(body, Dialect::Postgres));
             }
             b'B' => {
                 let _portal = string(&mut body);
                 let name = self.statements.hasher().hash_one(string(&mut body));
-                self.bound = self.statements.get(&name).copied();
+                self.bound = Some(name);
             }
             b'E' => {
                 let note = Note {
                     extended: true,
                     ..Note::default()
                 };
-                self.open(self.bound.unwrap_or(OTHER), note, report)?;
+                let bound = self
+                    .bound
+                    .and_then(|name| self.statements.get(&name))
+                    .cloned();
+                self.open(&bound.unwrap_or(Statement::of_verb(OTHER)), note, report)?;
                 self.pass_over_skipped(report);
             }
             b'S' => match self.ledger.newest().filter(|entry| !entry.note.synced) {
                 Some(entry) => (entry.note.synced, self.started_ns) = (true, None),
                 None => self.open(
-                    "PREPARE",
+                    &Statement::of_verb("PREPARE"),
                     Note {
                         silent: true,
                         ..synced
@@ -155,12 +161,15 @@ impl Session {
         }
     }
 
-    fn open(&mut self, verb: &'static str, note: Note, report: &mut Report) -> Option<()> {
+    fn open(&mut self, statement: &Statement, note: Note, report: &mut Report) -> Option<()> {
         let request = Request {
             received_ns: Some(report.now_ns),
-            ..Request::new(verb, self.started_ns.take().unwrap_or(report.now_ns))
+            ..Request::new(
+                statement.verb,
+                self.started_ns.take().unwrap_or(report.now_ns),
+            )
         };
-        self.ledger.open(request, "", note, report)
+        self.ledger.open(request, &statement.template, note, report)
     }
 
     /// A Parse that was only flushed has failed, unless the server is ending an idle session.
@@ -170,7 +179,11 @@ impl Session {
             error: Some(error),
             ..Note::default()
         };
-        if !is_fatal(body) && self.open("PREPARE", note, report).is_some() {
+        if !is_fatal(body)
+            && self
+                .open(&Statement::of_verb("PREPARE"), note, report)
+                .is_some()
+        {
             self.server_began(b'E', report.now_ns);
             self.finish(None, report);
             self.skipping = true;

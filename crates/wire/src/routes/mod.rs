@@ -6,6 +6,7 @@
 
 mod identifier;
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use identifier::is_identifier;
@@ -54,6 +55,7 @@ pub struct Routes {
     learned: usize,
     /// Routes that were first seen missing. They are outside the tree and its budget.
     missing: Vec<(Vec<Box<str>>, RouteId)>,
+    statements: HashMap<Box<str>, RouteId>,
     max_routes: usize,
     /// Words that were turned away, by hash. Empty until one is.
     candidates: Vec<Candidate>,
@@ -123,6 +125,7 @@ impl Routes {
             nodes: vec![Node::default()],
             learned: 0,
             missing: Vec::new(),
+            statements: HashMap::new(),
             max_routes,
             candidates: Vec::new(),
             hasher: RandomState::new(),
@@ -136,6 +139,28 @@ impl Routes {
             None if self.learned < self.max_routes => self.learn(path),
             None => self.lookup(path),
         }
+    }
+
+    /// The route of an SQL statement. The last half of the room is for those that keep returning.
+    pub fn statement(&mut self, template: &str) -> RouteId {
+        if let Some(route) = self
+            .statements
+            .get(template)
+            .copied()
+            .or(template.is_empty().then_some(RouteId::NONE))
+        {
+            return route;
+        }
+        let count = self.statements.len();
+        if count >= self.max_routes
+            || count >= self.max_routes.div_ceil(2) && !self.keeps_returning(0, template)
+        {
+            return RouteId::OTHER;
+        }
+        let route = RouteId(self.names.len() as u32);
+        self.names.push(template.into());
+        self.statements.insert(template.into(), route);
+        route
     }
 
     /// The route of a path that the service does not have, as after a 404. Only the first few
@@ -178,7 +203,7 @@ impl Routes {
 
     fn find(&self, path: &str, through_names: bool) -> Option<RouteId> {
         if !path.starts_with('/') {
-            return Some([RouteId::OTHER, RouteId::NONE][usize::from(path.is_empty())]);
+            return Some([RouteId::OTHER, RouteId::NONE][usize::from(path != "*")]);
         }
         let mut configured = self.configured.iter();
         if let Some((_, route)) = configured.find(|(patterns, _)| is_match(patterns, path)) {

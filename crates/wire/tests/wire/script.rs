@@ -35,6 +35,15 @@ fn keep(seen: &mut Vec<Exchange<'static>>) -> impl FnMut(Exchange<'_>) {
     }
 }
 
+/// Statements have tests of their own.
+fn route(path: &str) -> &str {
+    if path.starts_with(char::is_alphabetic) {
+        ""
+    } else {
+        path
+    }
+}
+
 impl Wire {
     pub fn around(connection: Connection) -> Self {
         Self {
@@ -156,7 +165,7 @@ impl Wire {
     pub fn waiting(&self) -> Vec<String> {
         let waiting = self.connection.waiting();
         waiting
-            .map(|w| format!("{} {}", w.method, w.path).trim().to_owned())
+            .map(|w| format!("{} {}", w.method, route(w.path)).trim().to_owned())
             .collect()
     }
 
@@ -170,7 +179,7 @@ impl Wire {
             let status = exchange.status.to_string();
             let words = [
                 exchange.method,
-                exchange.path,
+                route(exchange.path),
                 status.trim_start_matches('0'),
                 &format!("{:?}", exchange.outcome),
                 exchange.error,
