@@ -68,6 +68,11 @@ impl<'a> Facts<'a> {
         self.is(service, |it| it.health == Health::Healthy)
     }
 
+    /// Some requests, at least, are answered well.
+    pub fn answers(&self, service: &str) -> bool {
+        self.is_healthy(service) || self.is(service, |it| it.errors < it.requests)
+    }
+
     /// It is to blame for an outage, or fails in another's.
     pub fn is_in_trouble(&self, service: &str) -> bool {
         self.outage_of(service).is_some() || self.is(service, |it| it.health == Health::Failing)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sre_model::{
-    Action, ActionOutcome, Attempt, CauseKind, Disruption, Evidence, Harm, Incident, Order,
+    Action, ActionOutcome, Attempt, CauseKind, Disruption, Evidence, Harm, Incident, Nearness, Order,
     ProcessState, Proof,
 };
 
@@ -18,8 +18,6 @@ use crate::{cause, fleet};
 
 /// However often a pattern has passed by itself, it gets no more than this many times the patience.
 const MOST_PATIENCE: u32 = 6;
-/// A planned restart waits for a quiet moment until this is left.
-const LAST_MOMENT: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
@@ -267,7 +265,7 @@ impl Planner<'_> {
         let is_quiet = self.facts.is(name, |it| {
             it.usual_rate.is_none_or(|usual| it.requests <= usual / 2.0)
         });
-        let can_wait = shortage.seconds_left > Some(LAST_MOMENT.as_secs_f64());
+        let can_wait = shortage.nearness() == Nearness::Foreseen;
         Some(if self.steady < patience {
             Err(Reason::Young(patience))
         } else if can_wait && !is_quiet && order.action.is_disruptive() {
@@ -359,7 +357,8 @@ impl Planner<'_> {
                     .map(serves)
                     .chain(peers.iter().map(|it| it.serving)),
             );
-            let is_last = !others.is_empty() && serves(name) && !others.contains(&true);
+            // On trial it carries traffic, though no other replica may count on it.
+let is_last = !others.is_empty() && facts.answers(name) && !self.limits.mitigations.is_drained(name) && !others.contains(&true);
             is_last.then_some(Reason::LastReplica)
         }
     }

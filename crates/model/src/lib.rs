@@ -29,7 +29,7 @@ pub use fleet::*;
 pub use incident::*;
 pub use inspection::*;
 pub use latency::{Latency, STANDARD_BOUNDS_MS};
-pub use limit::{FULL_DISK, Limit, Resource, Shortage};
+pub use limit::{FULL_DISK, Limit, Nearness, Resource, Shortage};
 pub use remedy::*;
 pub use report::*;
 pub use series::*;

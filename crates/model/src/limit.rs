@@ -39,6 +39,24 @@ pub struct Shortage {
     pub seconds_left: Option<f64>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nearness {
+    Foreseen,
+    /// Within five minutes.
+    Imminent,
+    Reached,
+}
+
+impl Shortage {
+    pub fn nearness(&self) -> Nearness {
+        match self.seconds_left {
+            Some(300.0..) => Nearness::Foreseen,
+            Some(_) => Nearness::Imminent,
+            None => Nearness::Reached,
+        }
+    }
+}
+
 impl Limit {
     pub fn share(&self) -> f64 {
         self.used / self.limit.max(f64::EPSILON)

@@ -134,7 +134,7 @@ impl Mitigations {
     }
 
     pub fn serves(&self, service: &str, facts: &Facts) -> bool {
-        (facts.is_healthy(service) || facts.is(service, |it| it.errors < it.requests))
+        facts.answers(service)
             && !self.has(Action::TrafficShift, service)
     }
 

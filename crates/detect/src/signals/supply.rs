@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use sre_model::{Limit, Resource, Shortage, Signal, name_of};
+use sre_model::{Limit, Nearness, Resource, Shortage, Signal, name_of};
 
 use super::Context;
 use super::track::{Judgement, Track};
@@ -42,8 +42,8 @@ struct Usage {
     crest: Option<(TickTime, f64)>,
     /// How much was used when it was last foreseen to run out.
     foreseen_at: Option<f64>,
-    /// People have been told for long enough, of a limit that was reached or only foreseen.
-    accepted: Option<bool>,
+    /// People have been told for long enough, of a shortage this near.
+    accepted: Option<Nearness>,
 }
 
 impl Supply {
@@ -67,7 +67,7 @@ impl Supply {
         self.shortage = shortages.min_by(|a, b| left(a).total_cmp(&left(b)));
         let is_news = |it: &&Shortage| {
             let usage = &self.histories[&(it.limit.resource, it.limit.place.clone())];
-            usage.accepted < Some(it.seconds_left.is_none())
+            usage.accepted < Some(it.nearness())
         };
         let judgement = self
             .shortage
@@ -90,15 +90,12 @@ impl Supply {
 
     /// It is not told again until it is worse, or has been over.
     pub fn accept(&mut self) {
-        if let Some(Shortage {
-            limit,
-            seconds_left,
-        }) = &self.shortage
+        if let Some(shortage @ Shortage { limit, .. }) = &self.shortage
             && let Some(usage) = self
                 .histories
                 .get_mut(&(limit.resource, limit.place.clone()))
         {
-            usage.accepted = Some(seconds_left.is_none());
+            usage.accepted = Some(shortage.nearness());
         }
         self.track.clear();
     }
