@@ -25,7 +25,7 @@ test("off loopback nothing is shown without the token, and a link to a page surv
   await page.goto(`${daemon.origin}/#/incidents`);
   await page.getByLabel("Token", { exact: true }).fill("wrong");
   await button(page, "Use this token").click();
-  await expect(page.getByRole("alert")).toContainText("refused that token");
+  await expect(page.getByRole("alert")).toContainText("Wrong token");
   await page.getByLabel("Token", { exact: true }).fill(token);
   await button(page, "Use this token").click();
   await expect(page.getByText("No incident so far")).toBeVisible();

@@ -54,6 +54,8 @@ test("a write without the right token asks for it", async ({ page, shop }) => {
   await button(page.getByRole("alert"), "Sign in").click();
   await page.getByLabel("Token").fill(` ${shop.token} `);
   await page.keyboard.press("Enter");
+  await expect(button(page, "Sign out")).toBeVisible();
+  await expect(page.getByRole("alert")).toBeHidden();
   await button(page, "Pause actions").click();
   await expect(page.getByText("Actions are paused")).toBeVisible();
   await button(page, "Resume actions").click();
@@ -80,6 +82,7 @@ test("Break It opens an incident, which resolves once its action is approved", a
   ).toContainText("1. inventory");
   await expect(panel(page, "Model")).toContainText(/Not followed.*It blamed gateway/);
   await expect(panel(page, "Model").getByRole("blockquote")).toHaveText(MARKUP);
+  await expect(button(page, "Approve: restart inventory")).toBeEnabled();
   await button(page, "Approve: restart inventory").press("Enter");
   await expect(page.getByRole("list", { name: "Stages" })).toContainText(
     /Detected.*Diagnosed by evidence.*Acted.*Verified.*Resolved/,
@@ -136,7 +139,7 @@ test("a service's page has charts over a range, and sortable routes", async ({ p
     targetPosition: { x: width - 2, y: 40 },
     steps: 4,
   });
-  await expect(page).toHaveURL(/gateway\?from=\d+&to=\d+$/);
+  await expect(page).toHaveURL(/gateway\?from=\d+&to=\d+&sort-routes=Requests$/);
 });
 
 test("every SQL example runs, a result downloads, and a write is refused", async ({ page }) => {
@@ -185,7 +188,7 @@ test("a repeat is recognised, its action can be rejected, and its verdict correc
 }) => {
   await breakInventory(page);
   await page.getByRole("link", { name: "Incidents" }).click();
-  await page.getByLabel("State").selectOption("Open");
+  await page.getByLabel("State").selectOption("open");
   await expect(page.getByRole("link", { name: /^#1 / })).toBeHidden();
   await page.getByRole("link", { name: /^#2 / }).click();
   await expect(panel(page, "Similar cases")).toContainText("#1 inventory");

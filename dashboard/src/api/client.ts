@@ -22,7 +22,8 @@ export const api = createClient<paths>();
 api.use({
   onRequest({ request }) {
     const { token } = useSession.getState();
-    if (token) request.headers.set("Authorization", `Bearer ${token}`);
+    if (token && !request.headers.has("Authorization"))
+      request.headers.set("Authorization", `Bearer ${token}`);
   },
 });
 
@@ -35,4 +36,11 @@ export async function bodyOf<T>(
   const reason = typeof error === "object" && error && "error" in error ? String(error.error) : null;
   // A proxy in between answers in its own way.
   throw new Refused(response.status, reason ?? `HTTP ${response.status} ${response.statusText}`);
+}
+
+/** Reads may need no token, so this asks for an empty silence. The daemon checks the token before it refuses that. */
+export async function isAccepted(token: string): Promise<boolean> {
+  const headers = { Authorization: `Bearer ${token}` };
+  const { response } = await api.POST("/silences", { body: { seconds: 0 }, headers });
+  return response.status !== 401;
 }

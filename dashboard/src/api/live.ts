@@ -11,6 +11,7 @@ const STALE_AFTER_MS = 4000;
 /** A connection that died without a word, as across a laptop's sleep, is dropped after this. */
 const SILENCE_LIMIT_MS = 10_000;
 const RETRY_MS = 1000;
+const HIDDEN_READ_MS = 5000;
 const TREND_SECONDS = 60;
 
 export type Connection = "connecting" | "live" | "stale" | "unauthorised";
@@ -30,6 +31,13 @@ export const useLive = create<Live>(() => ({ connection: "connecting", trends: n
 /** For pages, which the shell shows only once an overview has arrived. */
 export function useOverview<T>(pick: (overview: Overview) => T): T {
   return useLive((live) => pick(live.overview as Overview));
+}
+
+/** Open incidents, and unresolved ones whose fault is still there. */
+export function useActiveCount(): number {
+  return useLive(({ overview }) =>
+    overview ? overview.open_incidents.length + overview.still_broken.length : 0,
+  );
 }
 
 /** Unix seconds by the daemon's clock, which need not agree with the browser's. */
@@ -54,7 +62,7 @@ function receive(overview: Overview): void {
   const unbroken = before.connection === "live";
   const trends = new Map(
     overview.services.map(({ name, figures }) => {
-      const earlier = (unbroken && before.trends.get(name)) || [];
+      const earlier = (unbroken && !document.hidden && before.trends.get(name)) || [];
       return [name, [...earlier, figures.p95_ms].slice(-TREND_SECONDS)];
     }),
   );
@@ -85,21 +93,30 @@ async function readStream(stop: AbortSignal): Promise<void> {
     );
 }
 
-async function keepReading(stop: AbortSignal): Promise<void> {
+/** Keeps the title of a hidden tab true, and holds no connection. */
+async function readOnce(stop: AbortSignal): Promise<"read"> {
+  const signal = AbortSignal.any([stop, AbortSignal.timeout(SILENCE_LIMIT_MS)]);
+  receive(await bodyOf(api.GET("/overview", { signal })));
+  // The browser may put off the next read for a minute.
+  if (document.hidden) clearTimeout(staleTimer);
+  return "read";
+}
+
+async function keepReading(read: (stop: AbortSignal) => Promise<unknown>, stop: AbortSignal): Promise<void> {
   while (!stop.aborted) {
-    const failure = await readStream(stop).catch((error: unknown) => error);
+    const failure = await read(stop).catch((error: unknown) => error);
     if (isRefusal(failure, 401)) {
       useLive.setState({ connection: "unauthorised", overview: undefined });
       queryClient.clear();
       return;
     }
-    if (failure !== stop.reason || failure === undefined) {
+    if (failure !== "read" && (failure !== stop.reason || failure === undefined)) {
       useLive.setState({
         connection: "stale",
         refusal: failure instanceof Refused ? failure.message : undefined,
       });
     }
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    await new Promise((resolve) => setTimeout(resolve, document.hidden ? HIDDEN_READ_MS : RETRY_MS));
   }
 }
 
@@ -108,8 +125,9 @@ export function followEvents(): void {
   const restart = (): void => {
     reading.abort();
     reading = new AbortController();
+    if (!document.hidden) expectNews();
     // A browser allows six connections to a host, so hidden tabs would starve the one in use.
-    if (!document.hidden) void keepReading(reading.signal);
+    void keepReading(document.hidden ? readOnce : readStream, reading.signal);
   };
   document.addEventListener("visibilitychange", restart);
   useSession.subscribe((now, before) => {
@@ -117,6 +135,5 @@ export function followEvents(): void {
     if (useLive.getState().connection === "unauthorised") useLive.setState({ connection: "connecting" });
     restart();
   });
-  expectNews();
   restart();
 }

@@ -14,7 +14,16 @@ export interface Bounds {
 
 export function boundsOf(span: Span): Bounds {
   const now = Math.floor(daemonNow());
-  return "last" in span ? { from: now - span.last, to: now } : { from: span.from, to: span.to ?? now };
+  return "last" in span
+    ? { from: Math.max(now - span.last, 0), to: now }
+    : { from: span.from, to: span.to ?? now };
+}
+
+/** Why nothing can be shown for it. */
+export function flawOf(span: Span): string | undefined {
+  const { from, to } = boundsOf(span);
+  if (from > daemonNow()) return "This range lies in the future.";
+  return from >= to ? "The end must come after the start." : undefined;
 }
 
 /** A long span changes little, and costs the daemon more. */

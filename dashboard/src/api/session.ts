@@ -10,6 +10,16 @@ export function setToken(token: string | null): void {
   useSession.setState({ token });
 }
 
+export const useSignIn = create(() => ({ open: false }));
+
+export function openSignIn(): void {
+  useSignIn.setState({ open: true });
+}
+
+export function closeSignIn(): void {
+  useSignIn.setState({ open: false });
+}
+
 /** Whether a header can carry it. */
 export function isToken(text: string): boolean {
   return /^[ -~]+$/.test(text);

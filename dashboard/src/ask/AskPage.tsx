@@ -1,7 +1,7 @@
-import { useMutation } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 
 import { api, bodyOf } from "../api/client";
+import { useRequest } from "../api/request";
 import { Problem } from "../ui/feedback";
 import { Page, Panel } from "../ui/layout";
 import { SqlConsole } from "./SqlConsole";
@@ -23,9 +23,7 @@ export function AskPage(): ReactNode {
 
 function QuestionBox(): ReactNode {
   const [text, setText] = useState("");
-  const asking = useMutation({
-    mutationFn: (question: string) => bodyOf(api.POST("/query", { body: { question } })),
-  });
+  const asking = useRequest((question: string) => bodyOf(api.POST("/query", { body: { question } })));
   const ask = (question: string): void => {
     setText(question);
     asking.mutate(question);

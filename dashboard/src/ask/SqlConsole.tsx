@@ -1,17 +1,17 @@
-import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { create } from "zustand";
 import { createJSONStorage, persist } from "zustand/middleware";
 
-import { api, bodyOf } from "../api/client";
 import type { SqlFormat } from "../api/types";
 import { count, millis } from "../format";
 import { Problem } from "../ui/feedback";
 import { Empty, Panel } from "../ui/layout";
 import { type Column, Table } from "../ui/Table";
 import { EXAMPLES } from "./examples";
+import { download, type Result, type Row, run, useRun } from "./run";
 
-type Row = Record<string, unknown>;
+/** A longer value is folded, so that each row is one line high. */
+const FOLDED_PAST = 100;
 
 const FORMATS: Record<SqlFormat, string> = { csv: "CSV", json: "JSON", arrow: "Arrow" };
 
@@ -23,38 +23,14 @@ const useDraft = create<{ sql: string }>()(
   }),
 );
 
-/** Keeps the digits of an integer that a double would round. */
-function exactly(_key: string, value: unknown, context?: { source?: string }): unknown {
-  return typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER
-    ? (context?.source ?? value)
-    : value;
-}
-
-async function run(sql: string): Promise<{ rows: Row[]; ms: number }> {
-  const began = performance.now();
-  const text = await bodyOf(api.POST("/sql", { body: { sql, format: "json" }, parseAs: "text" }));
-  return { ms: performance.now() - began, rows: JSON.parse(text as string, exactly) as Row[] };
-}
-
-/** The daemon writes the file, so that CSV has its guard against spreadsheet formulas. */
-async function download(body: { sql: string; format: SqlFormat }): Promise<void> {
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(await bodyOf(api.POST("/sql", { body, parseAs: "blob" })));
-  link.download = `query.${body.format}`;
-  link.click();
-  URL.revokeObjectURL(link.href);
-}
-
 export function SqlConsole(): ReactNode {
   const sql = useDraft((draft) => draft.sql);
-  const running = useMutation({ mutationFn: run, gcTime: 0 });
-  const saving = useMutation({ mutationFn: download });
-  const busy = running.isPending || saving.isPending;
+  const { running, result, error } = useRun();
+  const busy = running !== undefined;
   const blocked = busy || !sql.trim();
   const start = (text: string): void => {
     useDraft.setState({ sql: text });
-    saving.reset();
-    running.mutate(text);
+    run(text);
   };
   return (
     <Panel title="SQL" aside={<span className="muted">One read-only SELECT, in DuckDB&apos;s dialect</span>}>
@@ -81,11 +57,12 @@ export function SqlConsole(): ReactNode {
           <button className="primary" disabled={blocked} onClick={() => start(sql)}>
             Run
           </button>
+          {running && <button onClick={() => running.abort()}>Cancel</button>}
           <span className="muted" role="status">
             {busy
               ? "Running…"
-              : running.data
-                ? `${count(running.data.rows.length, "row")} in ${millis(running.data.ms)}`
+              : result
+                ? `${count(result.rows.length, "row")} in ${millis(result.ms)}`
                 : "or press Ctrl+Enter"}
           </span>
         </div>
@@ -95,33 +72,43 @@ export function SqlConsole(): ReactNode {
             <button
               key={format}
               aria-label={`Download ${name}`}
-              disabled={blocked}
-              onClick={() => saving.mutate({ sql, format: format as SqlFormat })}
+              disabled={busy || !result}
+              onClick={() => {
+                if (result) download(result, format as SqlFormat);
+              }}
             >
               {name}
             </button>
           ))}
         </div>
       </div>
-      <Problem error={saving.error ?? running.error} />
-      {running.data && <Result rows={running.data.rows} />}
+      <Problem error={error ?? null} />
+      {result && <ResultTable {...result} />}
     </Panel>
   );
 }
 
 function cellOf(value: unknown): ReactNode {
   if (value == null) return <i className="muted">null</i>;
-  return typeof value === "string" ? value : JSON.stringify(value);
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  if (text.length <= FOLDED_PAST && !text.includes("\n")) return text;
+  return (
+    <details>
+      <summary>{text.slice(0, 40)}…</summary>
+      <pre className="scroll" tabIndex={0}>
+        {text}
+      </pre>
+    </details>
+  );
 }
 
-function Result({ rows }: { rows: Row[] }): ReactNode {
-  if (!rows[0]) return <Empty>The query ran, and no row matched.</Empty>;
+function ResultTable({ names, rows }: Result): ReactNode {
+  if (rows.length === 0) return <Empty>The query ran, and no row matched.</Empty>;
   const sample = rows.slice(0, 100);
-  const columns = Object.keys(rows[0]).map((title): Column<Row> => ({
+  const columns = names.map((title): Column<Row> => ({
     title,
     cell: (row) => cellOf(row[title]),
     numeric: sample.some((row) => typeof row[title] === "number"),
-    prose: sample.some((row) => JSON.stringify(row[title] ?? null).length > 48),
   }));
   return <Table label="Result" columns={columns} rows={rows} pageSize={50} />;
 }

@@ -138,8 +138,30 @@ export function optionsOf(look: Look, width: number, content: () => Content): uP
     bands: look.lines.flatMap(({ band, colour }, index): uPlot.Band[] =>
       band ? [{ series: [index + 1, index + 2], fill: faded(colour, 16) }] : [],
     ),
-    hooks: { drawAxes: [(plot) => drawMarks(plot, content())], setSelect: [zoom] },
+    hooks: {
+      drawAxes: [(plot) => drawMarks(plot, content())],
+      setSelect: [zoom],
+      ready: content().onZoom ? [selectByTouch] : [],
+    },
   };
+}
+
+/** uPlot follows only a mouse. A finger that moves up or down still scrolls the page. */
+function selectByTouch(plot: uPlot): void {
+  const { over } = plot;
+  const xOf = ({ clientX }: PointerEvent): number =>
+    Math.min(Math.max(clientX - over.getBoundingClientRect().left, 0), over.clientWidth);
+  let start = 0;
+  over.style.touchAction = "pan-y pinch-zoom";
+  for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"] as const) {
+    over.addEventListener(type, (event) => {
+      if (event.pointerType !== "touch") return;
+      if (type === "pointerdown") start = xOf(event);
+      const width = type === "pointercancel" ? 0 : Math.abs(xOf(event) - start);
+      const left = Math.min(start, xOf(event));
+      plot.setSelect({ left, width, top: 0, height: over.clientHeight }, type === "pointerup");
+    });
+  }
 }
 
 function powersOfTen(_plot: uPlot, _axis: number, min: number, max: number): number[] {

@@ -1,19 +1,14 @@
-import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
 import { api, bodyOf } from "../api/client";
 import { useOverview } from "../api/live";
-import { Problem } from "../ui/feedback";
+import { Control } from "./Control";
 
 export function PauseButton(): ReactNode {
-  const paused = useOverview((overview) => overview.paused || overview.only_proposes);
-  const toggle = useMutation({ mutationFn: () => bodyOf(api.POST(paused ? "/resume" : "/pause")) });
+  const path = useOverview(({ paused, only_proposes }) => (paused || only_proposes ? "/resume" : "/pause"));
   return (
-    <>
-      <button className="small" onClick={() => toggle.mutate()}>
-        {paused ? "Resume actions" : "Pause actions"}
-      </button>
-      <Problem error={toggle.error} />
-    </>
+    <Control className="small" meaning={path} send={() => bodyOf(api.POST(path))}>
+      {path === "/resume" ? "Resume actions" : "Pause actions"}
+    </Control>
   );
 }

@@ -1,12 +1,12 @@
-import { useMutation } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 
 import { api, bodyOf } from "../api/client";
 import { useOverview } from "../api/live";
-import { Notice, Problem } from "../ui/feedback";
+import { Notice } from "../ui/feedback";
 import { named, Select } from "../ui/layout";
 import { Time } from "../ui/links";
-import { FormButton } from "./FormButton";
+import { Control } from "./Control";
+import { Form, FormButton } from "./FormButton";
 
 const LENGTHS: [string, string][] = [
   ["900", "15 minutes"],
@@ -16,16 +16,23 @@ const LENGTHS: [string, string][] = [
 ];
 
 export function SilenceButton({ service }: { service: string }): ReactNode {
+  return (
+    <FormButton label="Silence…" title="Silence">
+      {(close) => <SilenceForm service={service} onDone={close} />}
+    </FormButton>
+  );
+}
+
+function SilenceForm({ service, onDone }: { service: string; onDone: () => void }): ReactNode {
   const [everything, setEverything] = useState(false);
   const [seconds, setSeconds] = useState("3600");
   const [reason, setReason] = useState("");
   const body = { service: everything ? null : service, seconds: Number(seconds), reason };
   return (
-    <FormButton
-      label="Silence…"
-      title="Silence"
+    <Form
       submitLabel="Start the silence"
       send={() => bodyOf(api.POST("/silences", { body }))}
+      onDone={onDone}
     >
       <p className="muted">
         The daemon neither acts nor notifies during a silence. It still records incidents.
@@ -39,18 +46,17 @@ export function SilenceButton({ service }: { service: string }): ReactNode {
       <Select label="For" value={seconds} options={LENGTHS} onChange={setSeconds} />
       <label className="field">
         Reason
-        <input value={reason} maxLength={200} onChange={(event) => setReason(event.target.value)} />
+        <input value={reason} maxLength={500} onChange={(event) => setReason(event.target.value)} />
       </label>
-    </FormButton>
+    </Form>
   );
 }
 
 /** The silences in force: all of them, or those that cover `service`. */
 export function Silences({ service }: { service?: string }): ReactNode {
   const silences = useOverview((overview) => overview.silences);
-  const end = useMutation({
-    mutationFn: (id: number) => bodyOf(api.DELETE("/silences/{id}", { params: { path: { id } } })),
-  });
+  const end = (id: number) => () => bodyOf(api.DELETE("/silences/{id}", { params: { path: { id } } }));
+  const place = silences.map(({ id }) => id).join();
   return (
     <>
       {silences
@@ -59,12 +65,11 @@ export function Silences({ service }: { service?: string }): ReactNode {
           <Notice key={id} tone="quiet">
             <strong>{covered ?? "Every service"}</strong> is silenced until <Time at={until} />
             {reason && `: ${reason}`}.{" "}
-            <button className="link" onClick={() => end.mutate(id)}>
+            <Control className="link" meaning={place} send={end(id)}>
               End the silence
-            </button>
+            </Control>
           </Notice>
         ))}
-      <Problem error={end.error} />
     </>
   );
 }

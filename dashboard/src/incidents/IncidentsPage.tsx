@@ -4,6 +4,7 @@ import { Link, useSearchParams } from "react-router";
 
 import { useOverview } from "../api/live";
 import { incidentsQuery } from "../api/queries";
+import { useActiveIncidents } from "../overview/roles";
 import { Loaded } from "../ui/feedback";
 import { Empty, named, Page, Panel, Select } from "../ui/layout";
 import { Table } from "../ui/Table";
@@ -14,7 +15,7 @@ const PAGE_SIZE = 25;
 
 const STATE_OPTIONS: [string, string][] = [
   ["", "Any"],
-  ["open", "Open"],
+  ["open", "Open, or still broken"],
   ...Object.entries(STATES).map(([state, { text }]): [string, string] => [state, text]),
 ];
 
@@ -31,6 +32,12 @@ export function IncidentsPage(): ReactNode {
     setParams(Object.fromEntries(next));
   };
 
+  // The header counts these as well, and they need a person most.
+  const stillBroken = useActiveIncidents().filter(
+    ({ closed_at, root_cause }) =>
+      closed_at && state === "open" && cursors.length === 0 && [root_cause, ""].includes(service),
+  );
+
   const feed = useQuery({
     ...incidentsQuery({
       // The one extra tells whether an older page exists.
@@ -45,7 +52,13 @@ export function IncidentsPage(): ReactNode {
   return (
     <Page title="Incidents">
       <Panel
-        title={cursors.length > 0 ? `Page ${cursors.length + 1}` : "Newest first"}
+        title={
+          feed.isPlaceholderData
+            ? "Loading… The rows below are the earlier ones"
+            : cursors.length > 0
+              ? `Page ${cursors.length + 1}`
+              : "Newest first"
+        }
         aside={
           <div className="row fields">
             <Select
@@ -65,7 +78,8 @@ export function IncidentsPage(): ReactNode {
       >
         <Loaded query={feed}>
           {(incidents) => {
-            const rows = incidents.slice(0, PAGE_SIZE);
+            const page = incidents.slice(0, PAGE_SIZE);
+            const rows = [...stillBroken.filter(({ id }) => !page.some((row) => row.id === id)), ...page];
             if (rows.length === 0) return <NoIncidents filtered={params.size > 0} />;
             return (
               <>
@@ -80,7 +94,7 @@ export function IncidentsPage(): ReactNode {
                   <button
                     disabled={incidents.length <= PAGE_SIZE}
                     onClick={() => {
-                      if (!feed.isPlaceholderData) show({ before: [...cursors, String(rows.at(-1)?.id)] });
+                      if (!feed.isPlaceholderData) show({ before: [...cursors, String(page.at(-1)?.id)] });
                     }}
                   >
                     Older

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from "react";
 
-import { daemonNow } from "../api/live";
+import { daemonNow, useOverview } from "../api/live";
 import type { KChange } from "../api/types";
 import { Chart } from "../chart/Chart";
 import type { Content, Look } from "../chart/spec";
@@ -19,21 +19,29 @@ const COLUMNS: Column<KChange>[] = [
   { title: "Reason", cell: ({ reason }) => reason, prose: true },
 ];
 
-/** Begins with the value before the first change, and holds the last until now. */
-function stepsOf(changes: KChange[]): Content {
+/** The configuration changes k too, and no record says when. The line then has a gap. */
+function stepsOf(changes: KChange[], present: number | undefined): Content {
   const [first, last] = [changes[0] as KChange, changes.at(-1) as KChange];
-  const to = Math.max(daemonNow(), unix(last.time));
+  const to = Math.max(daemonNow(), unix(last.time) + 1);
   const from = unix(first.time) - Math.max((to - unix(first.time)) / 10, 10);
-  return {
-    x: [from, ...changes.map(({ time }) => unix(time)), to],
-    y: [[first.old_k, ...changes.map(({ k }) => k), last.k]],
-    bounds: { from, to },
+  const steps: [time: number, k: number | null][] = [[from, first.old_k]];
+  const arrive = (time: number, k: number): void => {
+    const [since, held] = steps.at(-1) as [number, number];
+    if (held !== k) steps.push([since + (time - since) / 20, null], [time - (time - since) / 20, k]);
   };
+  for (const { time, old_k, k } of changes) {
+    arrive(unix(time), old_k);
+    steps.push([unix(time), k]);
+  }
+  arrive(to, present ?? last.k);
+  steps.push([to, present ?? last.k]);
+  return { x: steps.map(([time]) => time), y: [steps.map(([, k]) => k)], bounds: { from, to } };
 }
 
 export function KHistory({ history }: { history: KChange[] }): ReactNode {
   const [chosen, setChosen] = useState<string>();
   const service = history.find((change) => change.service === chosen)?.service ?? history.at(-1)?.service;
+  const present = useOverview(({ services }) => services.find(({ name }) => name === service)?.k);
   if (service === undefined) {
     return (
       <Panel title={TITLE}>
@@ -56,8 +64,9 @@ export function KHistory({ history }: { history: KChange[] }): ReactNode {
     >
       <p className="muted">
         A z-score above k is a bad evaluation. A real fault lowers k, and a false alarm raises it.
+        {present !== undefined && ` It is now ${tenths(present)}.`}
       </p>
-      <Chart label={`k of ${service}`} look={LOOK} content={stepsOf(changes)} />
+      <Chart label={`k of ${service}`} look={LOOK} content={stepsOf(changes, present)} />
       <Table key={service} label="Changes of k" columns={COLUMNS} rows={changes.toReversed()} pageSize={5} />
     </Panel>
   );

@@ -1,9 +1,10 @@
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { create } from "zustand";
 
 import { api, bodyOf } from "../api/client";
 import { incidentsQuery } from "../api/queries";
+import { useRequest } from "../api/request";
 import type { Fault, FaultMode } from "../api/types";
 import { duration } from "../format";
 import { secondsOpen } from "../incidents/summary";
@@ -31,7 +32,7 @@ async function inject(wanted: Fault): Promise<void> {
 export function BreakIt({ services }: { services: string[] }): ReactNode {
   const [service, setService] = useState("");
   const [mode, setMode] = useState<FaultMode | "">("");
-  const breaking = useMutation({ mutationFn: inject });
+  const breaking = useRequest(inject);
   const latest = useInjection((injection) => injection.latest);
   return (
     <Panel title="Break It">

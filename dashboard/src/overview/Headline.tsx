@@ -22,11 +22,12 @@ export function Headline({ services, active }: HeadlineProps): ReactNode {
   const stale = useLive(({ connection }) => connection === "stale");
   const waitsForPerson = ({ state }: Incident): number => Number(state === "awaiting_approval");
   const shown = active.toSorted((a, b) => waitsForPerson(b) - waitsForPerson(a)).slice(0, MOST_INCIDENTS);
+  const place = shown.map(({ id }) => id).join();
   const { text, tone, detail } = calmSummary(services);
   return (
     <section className="stack" aria-label="Right now" aria-live="polite">
       {shown.map((incident) => (
-        <ActiveIncident key={incident.id} incident={incident} />
+        <ActiveIncident key={incident.id} incident={incident} place={place} />
       ))}
       {active.length > shown.length && (
         <Link to="/incidents">{count(active.length - shown.length, "more incident")} in progress</Link>
@@ -82,7 +83,7 @@ function calmSummary(services: ServiceStatus[]): Label & { detail: string } {
   return { tone: "good", text, detail: "No incident is open." };
 }
 
-function ActiveIncident({ incident }: { incident: Incident }): ReactNode {
+function ActiveIncident({ incident, place }: { incident: Incident; place: string }): ReactNode {
   const now = useOverview(({ time }) => time);
   const { id, affected, root_cause, opened_at } = incident;
   const sufferers = affected.filter((name) => name !== root_cause);
@@ -105,7 +106,7 @@ function ActiveIncident({ incident }: { incident: Incident }): ReactNode {
         {sufferers.length > 0 && <p className="muted">Also affected: {names(sufferers)}</p>}
       </div>
       <div className="row">
-        <Decision incident={incident} />
+        <Decision incident={incident} place={place} />
       </div>
     </div>
   );

@@ -7,7 +7,7 @@ import { incidentsQuery } from "../api/queries";
 import { Silences } from "../controls/silences";
 import { BRIEF_COLUMNS } from "../incidents/columns";
 import { Loaded } from "../ui/feedback";
-import { Empty, Panel } from "../ui/layout";
+import { Empty, Panel, TabTitle } from "../ui/layout";
 import { Table } from "../ui/Table";
 import { BreakIt } from "./BreakIt";
 import { Headline } from "./Headline";
@@ -21,7 +21,7 @@ export function OverviewPage(): ReactNode {
   const breakable = services.filter(({ chaos }) => chaos).map(({ name }) => name);
   return (
     <div className="page">
-      <title>Overview · sre-daemon</title>
+      <TabTitle title="Overview" />
       <h1 className="unseen">Overview</h1>
       <Headline services={services} active={active} />
       <Silences />

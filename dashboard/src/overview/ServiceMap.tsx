@@ -1,4 +1,4 @@
-import { type ReactNode, useMemo, useState, useSyncExternalStore } from "react";
+import { type ReactNode, useEffect, useMemo, useRef, useState, useSyncExternalStore } from "react";
 import { Link } from "react-router";
 
 import type { Incident, ServiceStatus } from "../api/types";
@@ -6,14 +6,13 @@ import { millis, percent, rate } from "../format";
 import { Badge, Shape } from "../ui/Badge";
 import { Panel, Select } from "../ui/layout";
 import { servicePath } from "../ui/links";
-import { layOut, type MapLayout, NODE, type Topology } from "./mapLayout";
+import { layOut, type MapLayout, sizeOf, type Topology } from "./mapLayout";
 import { isTroubled, type Role, roleOf, ROLES } from "./roles";
 
 /** A larger map does not fit its panel, so in trouble it narrows to the services concerned. */
 const ROOMY_NODES = 12;
 /** Below this the labels are unreadable, and the map scrolls instead. */
 const SMALLEST_SCALE = 0.66;
-const NAME_LETTERS = 19;
 
 const phone = matchMedia("(max-width: 700px)");
 
@@ -47,6 +46,14 @@ function narrowed(
   return concerned.flatMap((name) => [name, ...(byName.get(name)?.upstreams ?? [])]);
 }
 
+/** Scrolls the map alone. `scrollIntoView` would move the page under the pointer too. */
+function centreOnCulprit(frame: HTMLElement): void {
+  const node = frame.querySelector(".culprit")?.getBoundingClientRect();
+  if (!node) return;
+  const { x, y, width, height } = frame.getBoundingClientRect();
+  frame.scrollBy(node.x - x + (node.width - width) / 2, node.y - y + (node.height - height) / 2);
+}
+
 export function ServiceMap({
   services,
   active,
@@ -72,6 +79,14 @@ export function ServiceMap({
   const apart = [...shown].filter((name) => !linked.has(name));
 
   const map = useLayout({ nodes: [...linked], calls, downward });
+  const frame = useRef<HTMLDivElement>(null);
+  const culprits = map.nodes
+    .filter(({ name }) => role(name) === "culprit")
+    .map(({ name }) => name)
+    .join();
+  useEffect(() => {
+    if (frame.current) centreOnCulprit(frame.current);
+  }, [culprits, map]);
 
   return (
     <Panel
@@ -100,7 +115,7 @@ export function ServiceMap({
       }
     >
       {calls.length > 0 && (
-        <div className="map scroll">
+        <div className="map scroll" ref={frame}>
           <svg
             viewBox={`0 0 ${map.width} ${map.height}`}
             style={{ minWidth: map.width * SMALLEST_SCALE, maxWidth: map.width * 1.2 }}
@@ -181,13 +196,14 @@ function Edge({ edge, hot, upstream }: EdgeProps): ReactNode {
 
 function Node({ name, role, service }: { name: string; role: Role; service?: ServiceStatus }): ReactNode {
   const { text, tone } = ROLES[role];
+  const size = sizeOf(name);
   const limit = service?.limit_per_second;
   const shapes = (
     <g className={`node ${tone} ${role}`}>
       <title>{name}</title>
-      <rect {...NODE} rx={8} />
+      <rect {...size} rx={8} />
       <text className="name" x={11} y={20}>
-        {name.length > NAME_LETTERS ? `${name.slice(0, NAME_LETTERS - 1)}…` : name}
+        {name}
       </text>
       <Shape tone={tone} x={10} y={27} />
       <text className="role" x={26} y={37}>
@@ -195,13 +211,13 @@ function Node({ name, role, service }: { name: string; role: Role; service?: Ser
       </text>
       {service && (
         <>
-          <text className="end" x={NODE.width - 10} y={37}>
+          <text className="end" x={size.width - 10} y={37}>
             {limit == null ? rate(service.figures.requests) : `max ${rate(limit)}`}
           </text>
           <text x={11} y={55}>
             p95 {millis(service.figures.p95_ms)}
           </text>
-          <text className="end" x={NODE.width - 10} y={55}>
+          <text className="end" x={size.width - 10} y={55}>
             {percent(service.figures.error_rate)} err
           </text>
         </>

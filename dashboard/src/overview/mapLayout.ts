@@ -1,12 +1,19 @@
 /** Places the services so that calls run one way. */
 import { Graph, layout } from "@dagrejs/dagre";
 
-export const NODE = { width: 164, height: 66 };
+const HEIGHT = 66;
+
+/** Wide enough for the whole name, since names often differ only at their ends. */
+export function sizeOf(name: string): { width: number; height: number } {
+  return { width: Math.max(164, name.length * 8 + 22), height: HEIGHT };
+}
 
 interface Place {
   x: number;
   y: number;
 }
+
+type Box = Place & { width: number };
 
 export interface Topology {
   nodes: string[];
@@ -35,19 +42,19 @@ export function layOut({ nodes, calls, downward }: Topology): MapLayout {
   // By index, since the library keys plain objects with the ids and a service may have any name.
   const ids = new Map(nodes.map((name, index) => [name, String(index)]));
   const idOf = (name: string): string => ids.get(name) as string;
-  for (const id of ids.values()) graph.setNode(id, { ...NODE });
+  for (const [name, id] of ids) graph.setNode(id, sizeOf(name));
   for (const [caller, callee] of calls) graph.setEdge(idOf(caller), idOf(callee), {});
   layout(graph);
 
-  const centre = (name: string): Place => graph.node(idOf(name)) as Place;
+  const centre = (name: string): Box => graph.node(idOf(name)) as Box;
   const { width, height } = graph.graph() as { width: number; height: number };
   return {
     width,
     height,
     nodes: nodes.map((name) => ({
       name,
-      x: centre(name).x - NODE.width / 2,
-      y: centre(name).y - NODE.height / 2,
+      x: centre(name).x - centre(name).width / 2,
+      y: centre(name).y - HEIGHT / 2,
     })),
     edges: calls.map(([caller, callee]) => {
       const { points } = graph.edge(idOf(caller), idOf(callee)) as { points: Place[] };
@@ -67,12 +74,12 @@ function between(a: Place, b: Place): Place {
 }
 
 /** Where an edge meets the side of a node that faces `toward`. Edges fan out a little along it. */
-function side(centre: Place, toward: Place, downward: boolean): Place {
+function side(centre: Box, toward: Place, downward: boolean): Place {
   const [dx, dy] = [toward.x - centre.x, toward.y - centre.y];
   const fan = (offset: number): number => Math.max(Math.min(offset / 4, 22), -22);
   return downward
-    ? { x: centre.x + fan(dx), y: centre.y + (Math.sign(dy) * NODE.height) / 2 }
-    : { x: centre.x + (Math.sign(dx) * NODE.width) / 2, y: centre.y + fan(dy) };
+    ? { x: centre.x + fan(dx), y: centre.y + (Math.sign(dy) * HEIGHT) / 2 }
+    : { x: centre.x + (Math.sign(dx) * centre.width) / 2, y: centre.y + fan(dy) };
 }
 
 function curve(points: Place[], downward: boolean): string {

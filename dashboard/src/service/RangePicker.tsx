@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from "react";
 import { useSearchParams } from "react-router";
 
-import { boundsOf, type Span } from "../api/range";
+import { boundsOf, flawOf, type Span } from "../api/range";
 import { moment } from "../format";
 import { Dialog } from "../ui/Dialog";
 
@@ -27,7 +27,10 @@ export function useSpan(): [Span, (span: Span) => void] {
   const from = read("from");
   const span = from ? { from, to: read("to") } : { last: read("last") ?? PRESETS["15 min"] };
   const setSpan = (next: Span): void =>
-    setParams(Object.entries(next).map(([name, seconds]): [string, string] => [name, String(seconds)]));
+    setParams([
+      ...Object.entries(next).map(([name, seconds]): [string, string] => [name, String(seconds)]),
+      ...[...params].filter(([name]) => !["from", "to", "last"].includes(name)),
+    ]);
   return [span, setSpan];
 }
 
@@ -64,6 +67,7 @@ function RangeDialog({ onClose }: { onClose: () => void }): ReactNode {
   const [fromText, setFromText] = useState(() => localText(boundsOf(span).from));
   const [toText, setToText] = useState(() => localText(boundsOf(span).to));
   const [from, to] = [Date.parse(fromText) / 1000, Date.parse(toText) / 1000];
+  const flaw = flawOf({ from, to });
   return (
     <Dialog title="Choose a range" onClose={onClose}>
       <form
@@ -94,8 +98,8 @@ function RangeDialog({ onClose }: { onClose: () => void }): ReactNode {
             onChange={(event) => setToText(event.target.value)}
           />
         </label>
-        {from >= to && <p role="alert">The end must come after the start.</p>}
-        <button className="primary" disabled={from >= to}>
+        {flaw && <p role="alert">{flaw}</p>}
+        <button className="primary" disabled={flaw !== undefined}>
           Show this range
         </button>
       </form>

@@ -3,7 +3,7 @@ import { Fragment, type ReactNode } from "react";
 import { Link, useParams } from "react-router";
 
 import { useOverview } from "../api/live";
-import { routesQuery, type Span } from "../api/range";
+import { flawOf, routesQuery, type Span } from "../api/range";
 import type { RouteFigures, ServiceStatus } from "../api/types";
 import { SilenceButton, Silences } from "../controls/silences";
 import { millis, number, percent, rate, tenths } from "../format";
@@ -25,6 +25,7 @@ export function ServicePage(): ReactNode {
   const [span, setSpan] = useSpan();
   const service = services.find((candidate) => candidate.name === name);
   if (!service) return <NotFound what="service" />;
+  const flaw = flawOf(span);
   const callers = services.filter(({ calls }) => calls.includes(service.name)).map((caller) => caller.name);
   return (
     <Page
@@ -51,8 +52,14 @@ export function ServicePage(): ReactNode {
       <Silences service={service.name} />
       <Now service={service} callers={callers} />
       <RangePicker />
-      <ServiceCharts service={service} span={span} onZoom={(from, to) => setSpan({ from, to })} />
-      <Routes name={service.name} span={span} />
+      {flaw ? (
+        <Empty>{flaw} Choose another range above.</Empty>
+      ) : (
+        <>
+          <ServiceCharts service={service} span={span} onZoom={(from, to) => setSpan({ from, to })} />
+          <Routes name={service.name} span={span} />
+        </>
+      )}
     </Page>
   );
 }

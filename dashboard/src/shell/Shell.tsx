@@ -1,15 +1,17 @@
+import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useRef } from "react";
 import { Link, NavLink, Outlet, useLocation, useRouteError } from "react-router";
 
-import { type Connection, useLive } from "../api/live";
-import { setToken, useSession } from "../api/session";
+import { isAccepted } from "../api/client";
+import { type Connection, useActiveCount, useLive } from "../api/live";
+import { openSignIn, setToken, useSession } from "../api/session";
 import { moment, unix } from "../format";
 import icon from "../icon.svg";
 import { Badge } from "../ui/Badge";
 import { Notice } from "../ui/feedback";
 import { Empty, Page, Panel } from "../ui/layout";
 import type { Label } from "../words";
-import { openSignIn, SignInDialog, SignInForm } from "./SignIn";
+import { SignInDialog, SignInForm } from "./SignIn";
 import { StatusBar } from "./StatusBar";
 import { switchTheme, useTheme } from "./theme";
 
@@ -43,6 +45,7 @@ export function Shell(): ReactNode {
         {connection === "stale" && <Disconnected />}
         {connection === "unauthorised" && <Locked />}
         {connection === "connecting" && <Empty>Connecting to the daemon…</Empty>}
+        {ready && <WrongToken />}
         {ready && <Outlet />}
       </main>
       <SignInDialog />
@@ -51,9 +54,7 @@ export function Shell(): ReactNode {
 }
 
 function Header({ connection }: { connection: Connection }): ReactNode {
-  const active = useLive(({ overview }) =>
-    overview ? overview.open_incidents.length + overview.still_broken.length : 0,
-  );
+  const active = useActiveCount();
   const signedIn = useSession((session) => session.token !== null);
   const otherTheme = useTheme() === "dark" ? "Light" : "Dark";
   return (
@@ -97,6 +98,23 @@ function Disconnected(): ReactNode {
         {refusal && `The reply was: ${refusal}. `}
         This page reconnects by itself. If it stays so, check your connection and{" "}
         <code>systemctl status sre-daemon</code>.
+      </Notice>
+    </div>
+  );
+}
+
+/** For a token that came by a link, or that the daemon has since replaced. */
+function WrongToken(): ReactNode {
+  const token = useSession((session) => session.token);
+  const check = useQuery({ queryKey: ["token", token], queryFn: () => token === null || isAccepted(token) });
+  if (check.data !== false) return null;
+  return (
+    <div className="sticky">
+      <Notice tone="bad">
+        Wrong token, so no control will work.{" "}
+        <button className="link" onClick={openSignIn}>
+          Enter the current one
+        </button>
       </Notice>
     </div>
   );

@@ -1,22 +1,13 @@
 import { type ReactNode, useState } from "react";
-import { create } from "zustand";
 
-import { isToken, setToken } from "../api/session";
+import { isAccepted, Refused } from "../api/client";
+import { closeSignIn, isToken, setToken, useSignIn } from "../api/session";
+import { Form } from "../controls/FormButton";
 import { Dialog } from "../ui/Dialog";
-
-const useSignIn = create(() => ({ open: false }));
-
-export function openSignIn(): void {
-  useSignIn.setState({ open: true });
-}
-
-function closeSignIn(): void {
-  useSignIn.setState({ open: false });
-}
 
 export function SignInDialog(): ReactNode {
   return (
-    useSignIn((signIn) => signIn.open) && (
+    useSignIn(({ open }) => open) && (
       <Dialog title="Sign in" onClose={closeSignIn}>
         <SignInForm />
       </Dialog>
@@ -24,18 +15,17 @@ export function SignInDialog(): ReactNode {
   );
 }
 
+async function signIn(token: string): Promise<void> {
+  if (!(await isAccepted(token))) throw new Refused(403, "Wrong token. Enter the daemon's current one.");
+  setToken(token);
+  closeSignIn();
+}
+
 export function SignInForm(): ReactNode {
   const [text, setText] = useState("");
   const token = text.trim();
   return (
-    <form
-      className="stack"
-      onSubmit={(event) => {
-        event.preventDefault();
-        setToken(token);
-        closeSignIn();
-      }}
-    >
+    <Form submitLabel="Use this token" ready={isToken(token)} send={() => signIn(token)} onDone={closeSignIn}>
       <label className="field">
         Token
         <input
@@ -50,9 +40,6 @@ export function SignInForm(): ReactNode {
           ? "That holds a character that no token has. Copy it again."
           : "It is the daemon's SRE_TOKEN, or else the file named token in its data_dir. This browser keeps it until you sign out."}
       </p>
-      <button className="primary" disabled={!isToken(token)}>
-        Use this token
-      </button>
-    </form>
+    </Form>
   );
 }

@@ -1,4 +1,5 @@
 import { type ReactNode, useState } from "react";
+import { useSearchParams } from "react-router";
 
 import type { Figure } from "../api/types";
 import { number } from "../format";
@@ -50,6 +51,19 @@ function sorted<Row>(rows: Row[], by: Column<Row>["sortBy"], descending: boolean
 
 const collator = new Intl.Collator("en", { numeric: true });
 
+/** Kept in the address, as `sort-routes=-p95`, so that a link shows the same rows. */
+function useOrder(label: string): [Order | undefined, (order: Order) => void] {
+  const [params, setParams] = useSearchParams();
+  const key = `sort-${label.toLowerCase()}`;
+  const text = params.get(key);
+  const setOrder = ({ title, descending }: Order): void => {
+    const next = new URLSearchParams(params);
+    next.set(key, descending ? `-${title}` : title);
+    setParams(next, { replace: true });
+  };
+  return [text ? { title: text.replace(/^-/, ""), descending: text.startsWith("-") } : undefined, setOrder];
+}
+
 function classOf<Row>({ numeric, prose, minor }: Column<Row>): string {
   return [numeric && "numeric", prose && "prose", minor && "minor"].filter(Boolean).join(" ");
 }
@@ -62,7 +76,8 @@ export function Table<Row>({
   initialOrder,
   pageSize = 100,
 }: TableProps<Row>): ReactNode {
-  const [order, setOrder] = useState(initialOrder);
+  const [linkedOrder, setOrder] = useOrder(label);
+  const order = linkedOrder ?? initialOrder;
   const [wantedPage, setPage] = useState(0);
   const lastPage = Math.max(Math.ceil(rows.length / pageSize) - 1, 0);
   const page = Math.min(wantedPage, lastPage);

@@ -3,8 +3,8 @@ import type { ReactNode } from "react";
 
 import { isRefusal, Refused } from "../api/client";
 import { useLive } from "../api/live";
+import { openSignIn } from "../api/session";
 import { moment } from "../format";
-import { openSignIn } from "../shell/SignIn";
 import type { Tone } from "../words";
 import { Shape } from "./Badge";
 import { Empty } from "./layout";

@@ -1,5 +1,7 @@
 import { type ReactNode, useId } from "react";
 
+import { useActiveCount, useLive } from "../api/live";
+
 interface Section {
   title: string;
   /** Controls or a note beside the title. */
@@ -7,10 +9,17 @@ interface Section {
   children: ReactNode;
 }
 
+export function TabTitle({ title }: { title: string }): ReactNode {
+  const active = useActiveCount();
+  const stale = useLive(({ connection }) => connection === "stale");
+  const mark = stale ? "(stale) " : active > 0 ? `(${active}) ` : "";
+  return <title>{`${mark}${title} · sre-daemon`}</title>;
+}
+
 export function Page({ title, aside, narrow, children }: Section & { narrow?: boolean }): ReactNode {
   return (
     <div className={narrow ? "page narrow" : "page"}>
-      <title>{`${title} · sre-daemon`}</title>
+      <TabTitle title={title} />
       <div className="row">
         <h1>{title}</h1>
         {aside}
