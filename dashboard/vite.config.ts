@@ -1,6 +1,8 @@
 import { defineConfig } from "vite";
 
 export default defineConfig({
+  // A proxy may serve the dashboard under any path.
+  base: "./",
   build: {
     license: { fileName: "assets/licenses.md" },
     chunkSizeWarningLimit: 700,

@@ -83,10 +83,12 @@ const HOLDS: Partial<Record<string, string>> = {
   broad: "narrow harm",
   own_doing: "no proof of its own fault",
   unintended: "refusals on purpose",
-  stuck: "work that still goes on",
-  lasted: "patience",
+  stuck: "busy, not stuck",
+  lasted: "too early to act",
   curable: "no fitting remedy",
   grace: "grace period",
+  mode: "observe mode",
+  model: "the model's advice",
   turn: "another action",
 };
 

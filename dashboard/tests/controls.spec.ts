@@ -1,121 +1,169 @@
-/** The controls under a nervous hand, against a small daemon. */
-import { randomUUID } from "node:crypto";
-import { mkdirSync, readFileSync } from "node:fs";
+/** The controls under a nervous hand. */
+import { expect, type Locator, type Page } from "@playwright/test";
 
-import { expect, type Page } from "@playwright/test";
+import { button, connection, heading, panel, test, visit } from "./fixtures";
+import { QUICK, type Site } from "./site";
 
-import { button, panel, test } from "./fixtures";
-import { type Daemon, serve, startDaemon } from "./programs";
-
-const token = randomUUID();
-const broken = new Set<string>();
-let daemon: Daemon;
-/** A service that was never seen well is not restarted. */
-const WELL_POLLS = 6;
-let servers: Awaited<ReturnType<typeof serve>>[];
-
-test.beforeEach(async ({ page }) => {
-  broken.clear();
-  let polls = 0;
-  const names = ["web", "api"];
-  servers = await Promise.all(
-    names.map((name) =>
-      serve((_request, response) => response.writeHead(broken.has(name) ? 500 : 200).end(() => polls++)),
-    ),
-  );
-  const services = servers.map(
-    ({ origin }, at) =>
-      `{ name = "${names[at] ?? ""}", url = "${origin}", health = "/", restart = { command = ["false"] } }`,
-  );
-  const folder = test.info().outputPath();
-  mkdirSync(folder, { recursive: true });
-  const toml = `mode = "approve"\npolicy = { max_attempts = 1, patience = "1s" }\nservice = [${services.join()}]`;
-  daemon = await startDaemon(folder, token, toml);
-  await page.goto(`${daemon.origin}/#token=${token}`);
-  await expect.poll(() => polls).toBeGreaterThan(WELL_POLLS * names.length);
-  await expect(panel(page, "Right now")).toContainText("All 2 services are healthy");
-});
-
-test.afterEach(() => Promise.all([daemon.stop(), ...servers.map((server) => server.close())]));
-
-async function propose(page: Page, name: string): Promise<void> {
-  broken.add(name);
-  await expect(button(page, `Approve: restart ${name}`)).toBeVisible();
+async function propose(page: Page, site: Site, service: string): Promise<void> {
+  await site.fail(service);
+  await expect(button(page, `Approve: restart ${service}`)).toBeVisible();
 }
 
-test("a double click acts once, and a held approval says why and can be taken back", async ({ page }) => {
-  await propose(page, "web");
-  await propose(page, "api");
+/** Slow enough for the page to change between the two clicks. */
+function doubleClick(control: Locator): Promise<void> {
+  return control.dblclick({ delay: 150 });
+}
+
+/** Grows with each write that the page sends. */
+function writesOf(page: Page): string[] {
   const writes: string[] = [];
   page.on("request", (request) => {
-    if (request.method() === "POST") writes.push(new URL(request.url()).pathname);
+    // The check of a token is a silence of no length.
+    const isCheck = request.postData() === '{"seconds":0}';
+    if (request.method() === "POST" && !isCheck) writes.push(new URL(request.url()).pathname);
   });
-  await button(page, "Pause actions").dblclick({ delay: 150 });
-  await button(page, "Approve: restart api").dblclick({ delay: 150 });
-  await expect(panel(page, "Right now")).toContainText("Approved, and held: actions are paused");
-  await expect(button(page, "Approve: restart api")).toBeHidden();
-  await button(page, "Reject").first().dblclick({ delay: 150 });
-  await expect(button(page, "Reject")).toHaveCount(1);
-  await expect(button(page, "Approve: restart web")).toBeEnabled();
-  expect(writes).toEqual(["/pause", "/incidents/2/approve", "/incidents/2/reject"]);
+  return writes;
+}
+
+test("a double click acts once, and a held approval says why and can be taken back", async ({
+  page,
+  openSite,
+}) => {
+  const site = await openSite({ toml: QUICK, services: { web: {}, api: {} } });
+  await propose(page, site, "web");
+  await propose(page, site, "api");
   await expect(page).toHaveTitle(/^\(2\) Overview/);
+  const writes = writesOf(page);
+  const now = panel(page, "Right now");
+
+  await doubleClick(button(page, "Pause actions"));
+  await doubleClick(button(page, "Approve: restart api"));
+  await expect(now).toContainText("Approved, and held: actions are paused");
+  await expect(button(page, "Approve: restart api")).toBeHidden();
+  await doubleClick(button(page, "Reject").first());
+  await expect(button(page, "Reject")).toHaveCount(1);
+  await doubleClick(button(page, "Resume actions"));
+  await doubleClick(button(page, "Approve: restart web"));
+
+  await expect(page).toHaveTitle(/^\(1\) Overview/);
+  expect(writes).toEqual([
+    "/pause",
+    "/incidents/2/approve",
+    "/incidents/2/reject",
+    "/resume",
+    "/incidents/1/approve",
+  ]);
+  expect(site.remediesRun()).toEqual(["restart web"]);
+});
+
+test("a rejection brings the next remedy, which a silence holds, and which outlives a restart", async ({
+  page,
+  openSite,
+}) => {
+  const services = { web: { remedies: { reload: "cures", restart: "cures" } } } as const;
+  const site = await openSite({ toml: QUICK, services });
+  await site.fail("web");
+  await expect(button(page, "Approve: reload web")).toBeVisible();
+  await visit(page, "incidents/1");
+  await expect(heading(page)).toContainText("#1 web");
+  await doubleClick(button(page, "Reject"));
+  await expect(button(page, "Approve: restart web")).toBeVisible();
+
+  // The limit is in characters, and these take three bytes each.
+  const reason = "止".repeat(500);
+  await button(page, "Silence…").click();
+  await page.getByLabel("Reason").fill(reason);
+  await doubleClick(button(page, "Start the silence"));
+  await expect(page.getByText(reason)).toHaveCount(1);
+
+  await site.daemon.stop();
+  await expect(button(page, "Approve: restart web")).toBeDisabled();
+  await site.daemon.start();
+  await button(page, "Approve: restart web").click();
+  await expect(page.getByText("Approved, and held: web is silenced").first()).toBeVisible();
+  expect(site.remediesRun()).toEqual([]);
+  await button(page, "End the silence").click();
+  await expect(page.getByRole("list", { name: "Stages" })).toContainText("Resolved");
+  expect(site.remediesRun()).toEqual(["restart web"]);
+});
+
+test("a press that the daemon leaves unanswered says so, and errors go with their cause", async ({
+  page,
+  openSite,
+}) => {
+  const { daemon } = await openSite({});
+  await visit(page, "ask");
+  daemon.signal("SIGSTOP");
+  await button(page, "Pause actions").click();
+  await expect(page.getByText("Sent, and not yet answered")).toBeVisible();
+  await daemon.stop();
+  await button(page, "Run").click();
+  await expect(page.getByRole("alert")).toHaveText([/did not answer/, /did not answer/]);
+  await daemon.start();
+  await expect(connection(page)).toHaveText("Live");
+  await expect(page.getByRole("alert")).toHaveCount(0);
+});
+
+test("a wrong token is named, whether it is typed or comes by a link", async ({ page, openSite }) => {
+  const { daemon, token } = await openSite({});
+  await page.goto(`${daemon.origin}/#token=wrong`);
+  await expect(page.getByRole("alert")).toContainText("Wrong token");
+  await button(page, "Enter the current one").click();
+  const refusal = page.getByRole("dialog").getByRole("alert");
+  await page.getByLabel("Token").fill("also wrong");
+  await button(page, "Use this token").click();
+  await expect(refusal).toContainText("Wrong token");
+  await page.getByLabel("Token").fill(token);
+  await expect(refusal).toBeHidden();
+  await button(page, "Use this token").click();
+  await expect(page.getByRole("alert")).toHaveCount(0);
 });
 
 test("an unresolved incident counts as open, links to its retry, and takes corrections from two tabs", async ({
   page,
   context,
+  openSite,
 }) => {
-  await propose(page, "web");
-  await button(page, "Approve: restart web").click();
-  await expect(panel(page, "Right now")).toContainText("Unresolved");
-  await page.goto(`${daemon.origin}/#/incidents?state=open`);
+  const services = { web: { remedies: { restart: "fails" } }, api: {} } as const;
+  const site = await openSite({ toml: `mode = "auto"\n${QUICK}`, services });
+  await site.fail("web");
+  await expect(panel(page, "Right now")).toContainText(/#1 web.*Unresolved/);
+  await expect(page.getByRole("row", { name: /^web/ })).toContainText("Root cause");
+  await page.getByRole("link", { name: "Incidents 1" }).click();
+  await page.getByLabel("State").selectOption("open");
+  await expect(panel(page, "Newest first").getByRole("row")).toHaveCount(2);
   await page.getByRole("link", { name: /^#1 / }).click();
   await expect(page.getByRole("list", { name: "Stages" })).toContainText(/Action failed.*Unresolved/);
-  await button(page, "Try the remedies again").click();
-  await expect(page.getByText("Tried again as #2")).toBeVisible();
+  await doubleClick(button(page, "Try the remedies again"));
+  await page.getByText("Tried again as").getByRole("link", { name: "#2" }).click();
+  await expect(page.getByText("A new try at #1")).toBeVisible();
+  await expect(page.getByRole("list", { name: "Stages" })).not.toContainText("after the first sign");
 
   await button(page, "Correct…").click();
   await page.getByLabel("Verdict").selectOption("False alarm");
   await button(page, "Cancel").click();
   await button(page, "Correct…").click();
+  await expect(page.getByLabel("Verdict")).not.toHaveValue("false_positive");
   await expect(button(page, "Save the correction")).toBeDisabled();
+
   const other = await context.newPage();
   await other.goto(page.url());
   await button(other, "Correct…").click();
   await other.getByLabel("Root cause").selectOption("api");
   await button(other, "Save the correction").click();
-  await expect(other.getByRole("heading", { level: 1 })).toHaveText("#1 api was named by a person");
+  await expect(heading(other)).toHaveText("#2 api was named by a person");
+  await expect(panel(other, "Postmortem")).toContainText("according to a person. The daemon had named web");
   await other.close();
+
+  const writes = writesOf(page);
   await page.getByLabel("Verdict").selectOption("False alarm");
   await button(page, "Save the correction").dblclick();
-  await expect(page.locator(".badges").first()).toContainText("False alarm");
-  await expect(page.getByRole("heading", { level: 1 })).toContainText("#1 api");
-});
+  await expect(panel(page, "Postmortem")).toContainText("It was a false alarm");
+  await expect(panel(page, "Postmortem")).not.toContainText("The root cause was");
+  await expect(heading(page)).toContainText("#2 api");
+  expect(writes).toEqual(["/incidents/2/correct"]);
 
-test("a wrong token is named, a link keeps the order, and a bad range is explained", async ({ page }) => {
-  await button(page, "Service").click();
-  await page.reload();
-  await expect(page.getByRole("columnheader", { name: "Service" })).toHaveAttribute("aria-sort", "ascending");
-  await page.goto(`${daemon.origin}/#/services/web?from=2000&to=1000`);
-  await expect(page.getByText("The end must come after the start")).toBeVisible();
-  await page.goto(`${daemon.origin}/#/services/web?from=9000000000`);
-  await expect(page.getByText("This range lies in the future")).toBeVisible();
-  await page.goto(`${daemon.origin}/#token=wrong`);
-  await expect(page.getByRole("alert")).toContainText("Wrong token");
-});
-
-test("the console cancels a query, and keeps and downloads the one that it shows", async ({ page }) => {
-  await page.getByRole("link", { name: "Ask and SQL" }).click();
-  await page.getByLabel("Query").fill("SELECT sum(hash(range)) FROM range(1000000000000)");
-  await button(page, "Run").click();
-  await button(page, "Cancel").click();
-  await page.getByLabel("Query").fill(`SELECT repeat('x ', 5000) AS long, {'a': '}'} AS "2", 1 AS "1"`);
-  await button(page, "Run").click();
-  await expect(page.getByRole("columnheader")).toHaveText(["long", "2", "1"]);
-  expect((await page.getByRole("row").last().boundingBox())?.height).toBeLessThan(60);
-  await page.getByLabel("Query").fill("SELECT 2 AS edited");
-  await page.getByRole("link", { name: "Learning" }).click();
-  await page.goBack();
-  const [file] = await Promise.all([page.waitForEvent("download"), button(page, "Download CSV").click()]);
-  expect(readFileSync(await file.path(), "utf8")).toMatch(/^long,2,1/);
+  await button(page, "Try the remedies again").click();
+  await expect(page.getByRole("alert")).toContainText("web");
+  expect(site.remediesRun()).toEqual(["restart web", "restart web"]);
 });

@@ -1,28 +1,17 @@
 /** States that the shop does not reach, each with a small daemon of its own. */
-import { randomUUID } from "node:crypto";
-import { mkdirSync } from "node:fs";
-
 import { expect } from "@playwright/test";
 
-import { button, connection, panel, test } from "./fixtures";
-import { type Daemon, serve, startDaemon } from "./programs";
-
-const token = randomUUID();
-let daemon: Daemon;
-
-async function start(toml: string, host?: string): Promise<void> {
-  const folder = test.info().outputPath();
-  mkdirSync(folder, { recursive: true });
-  daemon = await startDaemon(folder, token, toml, host);
-}
-
-test.afterEach(() => daemon.stop());
+import { button, connection, panel, test, visit } from "./fixtures";
+import { serve } from "./programs";
 
 test("off loopback nothing is shown without the token, and a link to a page survives signing in", async ({
   page,
+  openSite,
 }) => {
-  await start("", "0.0.0.0");
-  await page.goto(`${daemon.origin}/#/incidents`);
+  const { daemon, token } = await openSite({ host: "0.0.0.0" });
+  await button(page, "Sign out").click();
+  await visit(page, "incidents");
+  await page.reload();
   await page.getByLabel("Token", { exact: true }).fill("wrong");
   await button(page, "Use this token").click();
   await expect(page.getByRole("alert")).toContainText("Wrong token");
@@ -40,54 +29,33 @@ test("off loopback nothing is shown without the token, and a link to a page surv
   expect(page.url()).toBe(`${daemon.origin}/#/`);
 });
 
-test("figures are marked stale while the daemon is frozen or gone", async ({ page }) => {
-  const web = await serve((_request, response) => response.end("{}"));
-  await start(`service = [{ name = "web", url = "${web.origin}", health = "/" }]`);
-  await page.goto(daemon.origin);
+test("figures are marked stale while the daemon is frozen or gone", async ({ page, openSite }) => {
+  const { daemon } = await openSite({ services: { web: {} } });
   const now = panel(page, "Right now");
   await expect(now.getByRole("heading")).toHaveText("The one service is healthy");
   await expect(panel(page, "Break It")).toBeHidden();
 
-  daemon.child.kill("SIGSTOP");
+  daemon.signal("SIGSTOP");
   await expect(now.getByRole("heading")).toHaveText("The present state is unknown");
   await expect(page.getByText(/^Stale: no news from the daemon since/)).toBeVisible();
   await expect(page.getByRole("heading", { name: "Service map (stale)" })).toBeVisible();
-  daemon.child.kill("SIGCONT");
+  daemon.signal("SIGCONT");
   await expect(connection(page)).toHaveText("Live");
 
   await daemon.stop();
   await expect(connection(page)).toHaveText("Stale");
   await page.getByRole("link", { name: "Learning" }).click();
   await expect(page.getByRole("alert")).toContainText("The daemon did not answer");
-  await web.close();
 });
 
-test("a receiver that gets no notices is named on every page", async ({ page }) => {
-  const web = await serve((_request, response) => response.writeHead(500).end());
+test("a receiver that gets no notices is named on every page", async ({ page, openSite, atEnd }) => {
   const hook = await serve((_request, response) => response.writeHead(404).end());
-  await start(`
-    notify = [{ kind = "webhook", url = "${hook.origin}" }]
-    service = [{ name = "web", url = "${web.origin}", health = "/" }]
-  `);
-  await page.goto(`${daemon.origin}/#/learning`);
+  atEnd(hook.close);
+  const site = await openSite({
+    toml: `notify = [{ kind = "webhook", url = "${hook.origin}" }]`,
+    services: { web: {} },
+  });
+  await site.fail("web");
+  await visit(page, "learning");
   await expect(panel(page, "Daemon")).toContainText(/Notices have not reached webhook 1 since .*404/);
-  await Promise.all([web.close(), hook.close()]);
-});
-
-test("an unresolved fault stays in sight, and can be tried again", async ({ page }) => {
-  // A service that was never seen well is not restarted.
-  let polls = 0;
-  const web = await serve((_request, response) => response.writeHead(++polls > 6 ? 500 : 200).end());
-  await start(`
-    mode = "auto"
-    policy = { max_attempts = 1, patience = "1s" }
-    service = [{ name = "web", url = "${web.origin}", health = "/", restart = { command = ["false"] } }]
-  `);
-  await page.goto(`${daemon.origin}/#token=${token}`);
-  const now = panel(page, "Right now");
-  await expect(now).toContainText(/#1 web.*Unresolved/);
-  await expect(page.getByRole("row", { name: /^web/ })).toContainText("Root cause");
-  await button(now, "Try the remedies again").click();
-  await expect(now).toContainText("#2 web");
-  await web.close();
 });

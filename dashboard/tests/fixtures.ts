@@ -1,37 +1,38 @@
-import { text } from "node:stream/consumers";
+import { mkdirSync } from "node:fs";
 
 import { AxeBuilder } from "@axe-core/playwright";
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 
-import { serve, type Shop, startShop } from "./programs";
+import { type Site, type SitePlan, startSite } from "./site";
 
 /** What a model might be talked into saying. */
 export const MARKUP = '<img id="injected" src="/injected"> <script>alert(1)</script> ![x](/injected)';
 
-export const test = base.extend<{ guarded: undefined }, { shop: Shop }>({
-  shop: [
-    // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
-    async ({}, use) => {
-      // Stands in for a hosted model. Like small real ones, it blames a caller of the culprit.
-      const model = await serve((request, response) => {
-        void text(request).then((body) => {
-          const diagnosis = { root_cause: "gateway", action: "restart", confidence: 1, reasoning: MARKUP };
-          const content = "response_format" in JSON.parse(body) ? JSON.stringify(diagnosis) : MARKUP;
-          response.end(JSON.stringify({ choices: [{ message: { content } }] }));
-        });
-      });
-      const shop = await startShop(`
-        llm = { base_url = "${model.origin}/v1", model = "stand-in" }
-        # The browser slows the shop on a small machine. Only the injected errors may open an incident.
-        detect = { max_p95_ms = 30000, min_latency_rise_ms = 30000, stall_ms = 30000, min_error_rise = 0.2 }
-        poll = { timeout = "10s" }
-      `);
-      await use(shop);
-      await shop.stop();
-      await model.close();
-    },
-    { scope: "worker", timeout: 120_000 },
-  ],
+interface Fixtures {
+  guarded: undefined;
+  /** Takes a step to run when the test ends, however it ends. */
+  atEnd: (step: () => Promise<void>) => void;
+  /** Starts a small site, and opens its overview, signed in. */
+  openSite: (plan: SitePlan) => Promise<Site>;
+}
+
+export const test = base.extend<Fixtures>({
+  // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
+  atEnd: async ({}, use) => {
+    const steps: (() => Promise<void>)[] = [];
+    await use((step) => steps.push(step));
+    await Promise.all(steps.map((step) => step()));
+  },
+
+  openSite: async ({ page, atEnd }, use, info) => {
+    await use(async (plan) => {
+      mkdirSync(info.outputDir, { recursive: true });
+      const site = await startSite(info.outputDir, plan, atEnd);
+      await page.goto(`${site.daemon.origin}/#token=${site.token}`);
+      await expect(connection(page)).toHaveText("Live");
+      return site;
+    });
+  },
 
   /** Fails any test in which the page throws, breaks its security policy, or loads what it should not. */
   guarded: [
@@ -60,6 +61,15 @@ export function panel(page: Page, name: string | RegExp): Locator {
 
 export function button(within: Page | Locator, name: string): Locator {
   return within.getByRole("button", { name, exact: true });
+}
+
+export function heading(page: Page): Locator {
+  return page.getByRole("heading", { level: 1 });
+}
+
+/** Goes to a page of the dashboard that is open. */
+export async function visit(page: Page, path: string): Promise<void> {
+  await page.goto(new URL(`#/${path}`, page.url()).href);
 }
 
 export function connection(page: Page): Locator {

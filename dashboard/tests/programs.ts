@@ -15,7 +15,7 @@ export const KEPT_RUN = join(TARGET, "dashboard-run");
 
 const PATIENCE = { timeout: 90_000 };
 
-class Program {
+export class Program {
   output = "";
   readonly child: ChildProcess;
   readonly exited: Promise<unknown>;
@@ -99,8 +99,13 @@ export async function startShop(extraToml: string): Promise<Shop> {
 
 export interface Daemon {
   origin: string;
-  child: ChildProcess;
+  signal: (name: NodeJS.Signals) => void;
+  /** Writes the configuration anew, and has the daemon read it. */
+  reload: (toml: string) => void;
+  /** As in a crash. */
   stop: () => Promise<void>;
+  /** After a stop, on the same port and with the same data. */
+  start: () => Promise<void>;
 }
 
 /** A daemon without the probe, which needs no root. */
@@ -110,35 +115,55 @@ export async function startDaemon(
   toml: string,
   host = "127.0.0.1",
 ): Promise<Daemon> {
-  const spare = await serve(() => undefined);
-  await spare.close();
+  const port = await freePort();
+  const origin = `http://127.0.0.1:${port}`;
   const config = join(folder, "sre.toml");
-  writeFileSync(
-    config,
-    `listen = "${host}:${new URL(spare.origin).port}"\nprobe = { enabled = false }\n${toml}`,
-  );
-  const daemon = new Program([join(TARGET, "debug/sre-daemon"), "run", "--config", config], {
-    SRE_TOKEN: token,
-  });
-  const stop = async (): Promise<void> => {
-    daemon.child.kill("SIGKILL");
-    await daemon.exited;
-  };
+  const configure = (text: string): void =>
+    writeFileSync(config, `listen = "${host}:${port}"\nprobe = { enabled = false }\n${text}`);
   const healthy = (): Promise<boolean> =>
-    fetch(`${spare.origin}/health`, { headers: { Authorization: `Bearer ${token}` } }).then(
+    fetch(`${origin}/health`, { headers: { Authorization: `Bearer ${token}` } }).then(
       ({ ok }) => ok,
       () => false,
     );
-  await daemon.until(healthy).catch(async (error: unknown) => {
-    await stop();
-    throw error;
-  });
-  return { origin: spare.origin, child: daemon.child, stop };
+  let running: Program;
+  const daemon: Daemon = {
+    origin,
+    signal: (name) => running.child.kill(name),
+    reload(text) {
+      configure(text);
+      daemon.signal("SIGHUP");
+    },
+    async stop() {
+      daemon.signal("SIGKILL");
+      await running.exited;
+    },
+    async start() {
+      running = new Program([join(TARGET, "debug/sre-daemon"), "run", "--config", config], {
+        SRE_TOKEN: token,
+      });
+      await running.until(healthy).catch(async (error: unknown) => {
+        await daemon.stop();
+        throw error;
+      });
+    },
+  };
+  configure(toml);
+  await daemon.start();
+  return daemon;
 }
 
-export async function serve(
-  listener: RequestListener,
-): Promise<{ origin: string; close: () => Promise<void> }> {
+export async function freePort(): Promise<string> {
+  const spare = await serve(() => undefined);
+  await spare.close();
+  return new URL(spare.origin).port;
+}
+
+export interface Server {
+  origin: string;
+  close: () => Promise<void>;
+}
+
+export async function serve(listener: RequestListener): Promise<Server> {
   const server = createServer(listener).listen(0, "127.0.0.1");
   await once(server, "listening");
   return {

@@ -4,7 +4,33 @@ import { readFileSync } from "node:fs";
 import { expect, type Page } from "@playwright/test";
 
 import { EXAMPLES } from "../src/ask/examples";
-import { button, connection, expectUsable, MARKUP, panel, test } from "./fixtures";
+import { button, connection, expectUsable, MARKUP, panel, test as base } from "./fixtures";
+import { serveModel } from "./model";
+import { type Shop, startShop } from "./programs";
+
+// A fixture of this file alone, so that the shop stops before the next file begins.
+const test = base.extend<object, { shop: Shop }>({
+  shop: [
+    // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
+    async ({}, use) => {
+      // Like small real models, it blames a caller of the culprit.
+      const diagnosis = { root_cause: "gateway", action: "restart", confidence: 1, reasoning: MARKUP };
+      const model = await serveModel((wantsDiagnosis) =>
+        wantsDiagnosis ? JSON.stringify(diagnosis) : MARKUP,
+      );
+      const shop = await startShop(`
+        llm = { base_url = "${model.origin}/v1", model = "stand-in" }
+        # The browser slows the shop on a small machine. Only the injected errors may open an incident.
+        detect = { max_p95_ms = 30000, min_latency_rise_ms = 30000, stall_ms = 30000, min_error_rise = 0.2 }
+        poll = { timeout = "10s" }
+      `);
+      await use(shop);
+      await shop.stop();
+      await model.close();
+    },
+    { scope: "worker", timeout: 120_000 },
+  ],
+});
 
 test.describe.configure({ mode: "serial" });
 
@@ -225,6 +251,7 @@ for (const [colorScheme, width] of [
       "incidents/1": "#1",
       learning: "Learning",
       ask: "Ask and SQL",
+      "incidents/2": "#2",
       "incidents/999": "No such incident",
     };
     for (const [path, title] of Object.entries(titles)) {

@@ -1,7 +1,7 @@
 import createClient from "openapi-fetch";
 
 import type { paths } from "./schema";
-import { useSession } from "./session";
+import { BASE_PATH, useSession } from "./session";
 
 /** The daemon answered, and said no. */
 export class Refused extends Error {
@@ -17,7 +17,7 @@ export function isRefusal(error: unknown, status: number): boolean {
   return error instanceof Refused && error.status === status;
 }
 
-export const api = createClient<paths>();
+export const api = createClient<paths>({ baseUrl: location.origin + BASE_PATH });
 
 api.use({
   onRequest({ request }) {
@@ -41,6 +41,12 @@ export async function bodyOf<T>(
 /** Reads may need no token, so this asks for an empty silence. The daemon checks the token before it refuses that. */
 export async function isAccepted(token: string): Promise<boolean> {
   const headers = { Authorization: `Bearer ${token}` };
-  const { response } = await api.POST("/silences", { body: { seconds: 0 }, headers });
-  return response.status !== 401;
+  try {
+    await bodyOf(api.POST("/silences", { body: { seconds: 0 }, headers }));
+  } catch (error) {
+    if (isRefusal(error, 401)) return false;
+    // Any other failure, such as a proxy's 502, says nothing of the token.
+    if (!isRefusal(error, 400)) throw error;
+  }
+  return true;
 }

@@ -1,7 +1,8 @@
 /** The console's query and its result, which outlive a look at another page. */
 import { create } from "zustand";
 
-import { api, bodyOf } from "../api/client";
+import { api, bodyOf, Refused } from "../api/client";
+import { useLive } from "../api/live";
 import { useSession } from "../api/session";
 import type { SqlFormat } from "../api/types";
 
@@ -27,6 +28,13 @@ useSession.subscribe((now, before) => {
   if (now.token === before.token) return;
   useRun.getState().running?.abort();
   useRun.setState({}, true);
+});
+
+// That the daemon did not answer is no longer true once it is back.
+useLive.subscribe((now, before) => {
+  const { error } = useRun.getState();
+  const isBack = now.connection === "live" && before.connection !== "live";
+  if (isBack && !(error instanceof Refused && error.status < 500)) useRun.setState({ error: undefined });
 });
 
 /** Keeps the digits of an integer that a double would round. */
@@ -63,7 +71,7 @@ export function run(sql: string): void {
     useRun.setState({ result: undefined });
     const began = performance.now();
     const body = { sql, format: "json" } as const;
-    const text = (await bodyOf(api.POST("/sql", { body, parseAs: "text", signal }))) as string;
+    const text = await bodyOf<string>(api.POST("/sql", { body, parseAs: "text", signal }));
     const ms = performance.now() - began;
     useRun.setState({ result: { sql, ms, names: namesIn(text), rows: JSON.parse(text, exactly) as Row[] } });
   });

@@ -42,6 +42,9 @@ export function Form({ submitLabel, ready = true, send, onDone, children }: Form
   return (
     <form
       className="stack"
+      onChange={() => {
+        if (sending.isError) sending.reset();
+      }}
       onSubmit={(event) => {
         event.preventDefault();
         if (sent.current) return;

@@ -76,11 +76,11 @@ function Details({ incident }: { incident: Incident }): ReactNode {
           <Actions actions={incident.actions} />
           <Suspects incident={incident} />
           <ModelPanel incident={incident} />
-          <SimilarCases ids={incident.similar_cases} />
         </div>
         <div className="stack">
           <Timeline incident={incident} />
           <ImpactPanel impact={incident.impact} />
+          <SimilarCases ids={incident.similar_cases} />
         </div>
       </div>
       <AroundTheFault incident={incident} />

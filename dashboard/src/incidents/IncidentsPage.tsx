@@ -82,7 +82,7 @@ export function IncidentsPage(): ReactNode {
             const rows = [...stillBroken.filter(({ id }) => !page.some((row) => row.id === id)), ...page];
             if (rows.length === 0) return <NoIncidents filtered={params.size > 0} />;
             return (
-              <>
+              <div className="stack" aria-busy={feed.isPlaceholderData}>
                 <Table label="Incidents" columns={FULL_COLUMNS} rows={rows} rowKey={({ id }) => id} />
                 <div className="row end">
                   <button
@@ -100,7 +100,7 @@ export function IncidentsPage(): ReactNode {
                     Older
                   </button>
                 </div>
-              </>
+              </div>
             );
           }}
         </Loaded>

@@ -60,7 +60,7 @@ export const FULL_COLUMNS: Column<Incident>[] = [
   { ...linkColumn(titleOf), prose: true },
   STATE,
   OPENED,
-  LASTED,
+  { ...LASTED, minor: true },
   { title: "Affected", cell: ({ affected }) => affected.length, numeric: true, minor: true },
   {
     title: "Diagnosed by",

@@ -25,14 +25,16 @@ export function Suspects({ incident }: { incident: Incident }): ReactNode {
                 {index + 1}. <ServiceLink name={service} />
               </strong>
               {service === incident.root_cause && <Badge tone="bad" text="Root cause" />}
-              <span className="muted">{supported ? "Its own trouble" : "No trouble of its own shown"}</span>
               <span className="muted push">score {number(score)}</span>
             </div>
-            <ul>
-              {evidence.map((sentence, place) => (
-                <li key={place}>{sentence}</li>
-              ))}
-            </ul>
+            <details open={index === 0 || supported}>
+              <summary>{supported ? "Its own trouble" : "No trouble of its own shown"}</summary>
+              <ul>
+                {evidence.map((sentence, place) => (
+                  <li key={place}>{sentence}</li>
+                ))}
+              </ul>
+            </details>
           </li>
         ))}
       </ol>
@@ -125,7 +127,9 @@ export function Triggers({ triggers }: { triggers: Trigger[] }): ReactNode {
   const rows = triggers.map((trigger) => {
     const reading = readings.find(({ signal }) => signal === trigger.signal);
     const unit = REQUEST_UNITS[trigger.signal] ?? reading?.unit ?? "count";
-    return { ...trigger, label: reading?.label ?? trigger.signal, show: inUnit(unit) };
+    // A check also gives up on a service that is only slow.
+    const label = trigger.signal === "unreachable" ? "failed check" : (reading?.label ?? trigger.signal);
+    return { ...trigger, label, show: inUnit(unit) };
   });
   return (
     <Panel title="What fired">
@@ -138,7 +142,7 @@ type Harm = Incident["impact"][string] & { service: string };
 
 const IMPACT_COLUMNS: Column<Harm>[] = [
   { title: "Service", cell: ({ service }) => <ServiceLink name={service} /> },
-  figureColumn("Requests", ({ requests }) => requests, number),
+  figureColumn("Answered", ({ requests }) => requests, number),
   figureColumn("Failed", ({ errors }) => errors, number),
   figureColumn("Share", ({ requests, errors }) => (requests > 0 ? errors / requests : null), percent),
   figureColumn("Shed", ({ shed }) => shed ?? 0, number),

@@ -95,7 +95,7 @@ export function Recurrences({ recurrences }: { recurrences: Recurrence[] }): Rea
     },
     ...timeColumns<Recurrence>((later) => [kind.first, later]),
     { title: "State", cell: ({ state }) => <Badge {...STATES[state]} /> },
-    { title: "Diagnosed by", cell: ({ diagnosed_by }) => DIAGNOSERS[diagnosed_by] },
+    { title: "Diagnosed by", cell: ({ diagnosed_by }) => DIAGNOSERS[diagnosed_by], minor: true },
   ];
   const cutShort = kinds.some(({ first }) => first.recurrence > 1);
 

@@ -4,12 +4,12 @@ import { create } from "zustand";
 
 import { api, bodyOf } from "../api/client";
 import { incidentsQuery } from "../api/queries";
-import { useRequest } from "../api/request";
 import type { Fault, FaultMode } from "../api/types";
+import { Control } from "../controls/Control";
 import { duration } from "../format";
 import { secondsOpen } from "../incidents/summary";
 import { Badge } from "../ui/Badge";
-import { Loaded, Problem } from "../ui/feedback";
+import { Loaded } from "../ui/feedback";
 import { named, Panel, Select } from "../ui/layout";
 import { IncidentLink } from "../ui/links";
 import { FAULTS, STATES } from "../words";
@@ -32,7 +32,6 @@ async function inject(wanted: Fault): Promise<void> {
 export function BreakIt({ services }: { services: string[] }): ReactNode {
   const [service, setService] = useState("");
   const [mode, setMode] = useState<FaultMode | "">("");
-  const breaking = useRequest(inject);
   const latest = useInjection((injection) => injection.latest);
   return (
     <Panel title="Break It">
@@ -49,15 +48,14 @@ export function BreakIt({ services }: { services: string[] }): ReactNode {
           options={[["", "Random"], ...Object.entries(FAULTS)]}
           onChange={setMode}
         />
-        <button
+        <Control
           className="danger"
-          disabled={breaking.isPending}
-          onClick={() => breaking.mutate({ service: service || null, mode: mode || null })}
+          meaning="break"
+          send={() => inject({ service: service || null, mode: mode || null })}
         >
           Break it
-        </button>
+        </Control>
       </div>
-      <Problem error={breaking.error} />
       {latest ? (
         <Aftermath {...latest} />
       ) : (

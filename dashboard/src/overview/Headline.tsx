@@ -30,7 +30,9 @@ export function Headline({ services, active }: HeadlineProps): ReactNode {
         <ActiveIncident key={incident.id} incident={incident} place={place} />
       ))}
       {active.length > shown.length && (
-        <Link to="/incidents">{count(active.length - shown.length, "more incident")} in progress</Link>
+        <Link to="/incidents?state=open">
+          {count(active.length - shown.length, "more incident")} in progress
+        </Link>
       )}
       {active.length === 0 && (
         <div className={`headline ${stale ? "quiet" : tone}`}>

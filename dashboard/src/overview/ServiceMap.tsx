@@ -2,17 +2,15 @@ import { type ReactNode, useEffect, useMemo, useRef, useState, useSyncExternalSt
 import { Link } from "react-router";
 
 import type { Incident, ServiceStatus } from "../api/types";
-import { millis, percent, rate } from "../format";
-import { Badge, Shape } from "../ui/Badge";
+import { Badge } from "../ui/Badge";
 import { Panel, Select } from "../ui/layout";
 import { servicePath } from "../ui/links";
-import { layOut, type MapLayout, sizeOf, type Topology } from "./mapLayout";
+import { layOut, type MapLayout, ROOMY_NODES, type Topology } from "./mapLayout";
+import { Edge, Node } from "./mapParts";
 import { isTroubled, type Role, roleOf, ROLES } from "./roles";
 
-/** A larger map does not fit its panel, so in trouble it narrows to the services concerned. */
-const ROOMY_NODES = 12;
 /** Below this the labels are unreadable, and the map scrolls instead. */
-const SMALLEST_SCALE = 0.66;
+const SMALLEST_SCALE = { roomy: 0.66, compact: 0.88 };
 
 const phone = matchMedia("(max-width: 700px)");
 
@@ -46,9 +44,9 @@ function narrowed(
   return concerned.flatMap((name) => [name, ...(byName.get(name)?.upstreams ?? [])]);
 }
 
-/** Scrolls the map alone. `scrollIntoView` would move the page under the pointer too. */
-function centreOnCulprit(frame: HTMLElement): void {
-  const node = frame.querySelector(".culprit")?.getBoundingClientRect();
+/** Or on the middle of the map. It scrolls the map alone: `scrollIntoView` would move the page under the pointer too. */
+function centreOnBlamed(frame: HTMLElement): void {
+  const node = (frame.querySelector(".blamed") ?? frame.firstElementChild)?.getBoundingClientRect();
   if (!node) return;
   const { x, y, width, height } = frame.getBoundingClientRect();
   frame.scrollBy(node.x - x + (node.width - width) / 2, node.y - y + (node.height - height) / 2);
@@ -62,6 +60,7 @@ export function ServiceMap({
   active: Incident[];
 }): ReactNode {
   const [view, setView] = useState<string>(TROUBLE);
+  const [pointedAt, setPointedAt] = useState<string>();
   const downward = useSyncExternalStore(onPhoneChange, () => phone.matches);
   const byName = new Map(services.map((service) => [service.name, service]));
   const role = (name: string): Role => roleOf(name, byName.get(name), active);
@@ -79,14 +78,13 @@ export function ServiceMap({
   const apart = [...shown].filter((name) => !linked.has(name));
 
   const map = useLayout({ nodes: [...linked], calls, downward });
+  const traced = pointedAt !== undefined && linked.has(pointedAt) ? pointedAt : undefined;
   const frame = useRef<HTMLDivElement>(null);
-  const culprits = map.nodes
-    .filter(({ name }) => role(name) === "culprit")
-    .map(({ name }) => name)
-    .join();
+  const blamed = active.map(({ root_cause }) => root_cause);
+  const blamedText = blamed.join();
   useEffect(() => {
-    if (frame.current) centreOnCulprit(frame.current);
-  }, [culprits, map]);
+    if (frame.current) centreOnBlamed(frame.current);
+  }, [blamedText, map]);
 
   return (
     <Panel
@@ -118,7 +116,10 @@ export function ServiceMap({
         <div className="map scroll" ref={frame}>
           <svg
             viewBox={`0 0 ${map.width} ${map.height}`}
-            style={{ minWidth: map.width * SMALLEST_SCALE, maxWidth: map.width * 1.2 }}
+            style={{
+              minWidth: map.width * SMALLEST_SCALE[map.compact ? "compact" : "roomy"],
+              maxWidth: map.width * (map.compact ? 1.05 : 1.2),
+            }}
           >
             {["calm", "hot"].map((kind) => (
               <marker
@@ -139,6 +140,7 @@ export function ServiceMap({
               <Edge
                 key={`${edge.caller} ${edge.callee}`}
                 edge={edge}
+                traced={traced === undefined ? undefined : [edge.caller, edge.callee].includes(traced)}
                 hot={isTroubled(role(edge.caller)) && isTroubled(role(edge.callee))}
                 upstream={
                   byName.get(edge.caller)?.upstreams.includes(edge.callee)
@@ -147,9 +149,22 @@ export function ServiceMap({
                 }
               />
             ))}
-            {map.nodes.map(({ name, x, y }) => (
-              <g key={name} transform={`translate(${x} ${y})`}>
-                <Node name={name} role={role(name)} service={byName.get(name)} />
+            {map.nodes.map(({ name, ...box }) => (
+              <g
+                key={name}
+                className={blamed.includes(name) ? "blamed" : undefined}
+                onPointerEnter={() => setPointedAt(name)}
+                onPointerLeave={() => setPointedAt(undefined)}
+                onFocus={() => setPointedAt(name)}
+                onBlur={() => setPointedAt(undefined)}
+              >
+                <Node
+                  name={name}
+                  box={box}
+                  compact={map.compact}
+                  role={role(name)}
+                  service={byName.get(name)}
+                />
               </g>
             ))}
           </svg>
@@ -169,66 +184,5 @@ export function ServiceMap({
         </div>
       )}
     </Panel>
-  );
-}
-
-interface EdgeProps {
-  edge: MapLayout["edges"][number];
-  /** The trouble travels along this call. */
-  hot: boolean;
-  /** The callee, if the caller is its gateway. */
-  upstream?: ServiceStatus;
-}
-
-function Edge({ edge, hot, upstream }: EdgeProps): ReactNode {
-  const kind = hot && !upstream?.drained ? "hot" : "calm";
-  return (
-    <g className={`edge ${kind}${upstream?.drained ? " drained" : ""}`}>
-      <path d={edge.path} markerEnd={upstream?.drained ? undefined : `url(#arrow-${kind})`} />
-      {upstream && (
-        <text x={edge.middle.x} y={edge.middle.y + 4}>
-          {upstream.drained ? "drained" : "in use"}
-        </text>
-      )}
-    </g>
-  );
-}
-
-function Node({ name, role, service }: { name: string; role: Role; service?: ServiceStatus }): ReactNode {
-  const { text, tone } = ROLES[role];
-  const size = sizeOf(name);
-  const limit = service?.limit_per_second;
-  const shapes = (
-    <g className={`node ${tone} ${role}`}>
-      <title>{name}</title>
-      <rect {...size} rx={8} />
-      <text className="name" x={11} y={20}>
-        {name}
-      </text>
-      <Shape tone={tone} x={10} y={27} />
-      <text className="role" x={26} y={37}>
-        {text}
-      </text>
-      {service && (
-        <>
-          <text className="end" x={size.width - 10} y={37}>
-            {limit == null ? rate(service.figures.requests) : `max ${rate(limit)}`}
-          </text>
-          <text x={11} y={55}>
-            p95 {millis(service.figures.p95_ms)}
-          </text>
-          <text className="end" x={size.width - 10} y={55}>
-            {percent(service.figures.error_rate)} err
-          </text>
-        </>
-      )}
-    </g>
-  );
-  return service ? (
-    <Link to={servicePath(name)} aria-label={`${name}: ${text}`}>
-      {shapes}
-    </Link>
-  ) : (
-    shapes
   );
 }

@@ -1,11 +1,30 @@
 /** Places the services so that calls run one way. */
 import { Graph, layout } from "@dagrejs/dagre";
 
-const HEIGHT = 66;
+/** A map with more services than this, in all or side by side, has one line for each. */
+export const ROOMY_NODES = 12;
+const ROOMY_BREADTH = 4;
+
+interface Size {
+  width: number;
+  height: number;
+}
+
+interface Style {
+  compact: boolean;
+  downward: boolean;
+}
 
 /** Wide enough for the whole name, since names often differ only at their ends. */
-export function sizeOf(name: string): { width: number; height: number } {
-  return { width: Math.max(164, name.length * 8 + 22), height: HEIGHT };
+function sizeOf(name: string, { compact }: Style): Size {
+  return compact
+    ? { width: Math.max(84, name.length * 7.2 + 34), height: 22 }
+    : { width: Math.max(164, name.length * 8 + 22), height: 66 };
+}
+
+function spacingOf({ compact, downward }: Style): { nodesep: number; ranksep: number; edgesep: number } {
+  if (compact) return { nodesep: 5, ranksep: 56, edgesep: 2 };
+  return downward ? { nodesep: 12, ranksep: 52, edgesep: 8 } : { nodesep: 36, ranksep: 96, edgesep: 8 };
 }
 
 interface Place {
@@ -13,7 +32,7 @@ interface Place {
   y: number;
 }
 
-type Box = Place & { width: number };
+export type Box = Place & Size;
 
 export interface Topology {
   nodes: string[];
@@ -21,28 +40,32 @@ export interface Topology {
   downward: boolean;
 }
 
-export interface MapLayout {
-  width: number;
-  height: number;
+export interface MapLayout extends Size {
+  compact: boolean;
   /** By top left corner. */
-  nodes: (Place & { name: string })[];
+  nodes: (Box & { name: string })[];
   edges: { caller: string; callee: string; path: string; middle: Place }[];
 }
 
-export function layOut({ nodes, calls, downward }: Topology): MapLayout {
+export function layOut(topology: Topology): MapLayout {
+  const { nodes, downward } = topology;
+  if (nodes.length <= ROOMY_NODES) {
+    const roomy = arrange(topology, { compact: false, downward });
+    const ranks = Map.groupBy(roomy.nodes, ({ x, y, width }) => Math.round(downward ? y : x + width / 2));
+    if ([...ranks.values()].every((rank) => rank.length <= ROOMY_BREADTH)) return roomy;
+  }
+  // Lines of text stack well only one above another.
+  return arrange(topology, { compact: true, downward: false });
+}
+
+function arrange({ nodes, calls }: Topology, style: Style): MapLayout {
+  const { downward } = style;
   const graph = new Graph();
-  graph.setGraph({
-    rankdir: downward ? "TB" : "LR",
-    nodesep: downward ? 12 : 36,
-    ranksep: downward ? 52 : 96,
-    edgesep: 8,
-    marginx: 6,
-    marginy: 6,
-  });
+  graph.setGraph({ rankdir: downward ? "TB" : "LR", ...spacingOf(style), marginx: 6, marginy: 6 });
   // By index, since the library keys plain objects with the ids and a service may have any name.
   const ids = new Map(nodes.map((name, index) => [name, String(index)]));
   const idOf = (name: string): string => ids.get(name) as string;
-  for (const [name, id] of ids) graph.setNode(id, sizeOf(name));
+  for (const [name, id] of ids) graph.setNode(id, sizeOf(name, style));
   for (const [caller, callee] of calls) graph.setEdge(idOf(caller), idOf(callee), {});
   layout(graph);
 
@@ -51,10 +74,12 @@ export function layOut({ nodes, calls, downward }: Topology): MapLayout {
   return {
     width,
     height,
+    compact: style.compact,
     nodes: nodes.map((name) => ({
       name,
+      ...sizeOf(name, style),
       x: centre(name).x - centre(name).width / 2,
-      y: centre(name).y - HEIGHT / 2,
+      y: centre(name).y - centre(name).height / 2,
     })),
     edges: calls.map(([caller, callee]) => {
       const { points } = graph.edge(idOf(caller), idOf(callee)) as { points: Place[] };
@@ -76,9 +101,10 @@ function between(a: Place, b: Place): Place {
 /** Where an edge meets the side of a node that faces `toward`. Edges fan out a little along it. */
 function side(centre: Box, toward: Place, downward: boolean): Place {
   const [dx, dy] = [toward.x - centre.x, toward.y - centre.y];
-  const fan = (offset: number): number => Math.max(Math.min(offset / 4, 22), -22);
+  const reach = centre.height / 3;
+  const fan = (offset: number): number => Math.max(Math.min(offset / 4, reach), -reach);
   return downward
-    ? { x: centre.x + fan(dx), y: centre.y + (Math.sign(dy) * HEIGHT) / 2 }
+    ? { x: centre.x + fan(dx), y: centre.y + (Math.sign(dy) * centre.height) / 2 }
     : { x: centre.x + (Math.sign(dx) * centre.width) / 2, y: centre.y + fan(dy) };
 }
 

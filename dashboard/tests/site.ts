@@ -1,0 +1,98 @@
+/** A real daemon that polls a few small services, whose faults a test sets. */
+import { randomUUID } from "node:crypto";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+import { expect } from "@playwright/test";
+
+import { type Daemon, serve, startDaemon } from "./programs";
+
+/** A service that was never seen well is not restarted. */
+const WELL_POLLS = 6;
+
+/** A loaded machine slows the polls, and that must open no incident. */
+const LENIENT = "detect = { max_p95_ms = 30000, min_latency_rise_ms = 30000, stall_ms = 30000 }";
+
+/** One remedy for each incident, proposed at once. */
+export const QUICK = `policy = { max_attempts = 1, patience = "1s" }`;
+
+export interface ServicePlan {
+  /** What each remedy's command does. The default is a restart that cures. */
+  remedies?: Partial<Record<"restart" | "reload", "cures" | "does nothing" | "fails">>;
+  calls?: string[];
+}
+
+export interface SitePlan {
+  services?: Record<string, ServicePlan>;
+  /** Top-level keys of the configuration. */
+  toml?: string;
+  host?: string;
+  pollTimeout?: string;
+}
+
+export interface Site {
+  daemon: Daemon;
+  token: string;
+  /** Waits until the service has been seen well. It then answers with that status, or not at all. */
+  fail: (service: string, fault?: number | "no reply") => Promise<void>;
+  heal: (service: string) => void;
+  /** The commands that ran, as in "restart web". */
+  remediesRun: () => string[];
+  reconfigure: (toml: string) => void;
+}
+
+export async function startSite(
+  folder: string,
+  { services = {}, toml = "", host, pollTimeout = "20s" }: SitePlan,
+  atEnd: (step: () => Promise<void>) => void,
+): Promise<Site> {
+  // Faults and the record of remedies are files, so that the daemon's commands can change them.
+  const faultFile = (service: string): string => join(folder, `${service}.fault`);
+  const record = join(folder, "remedies");
+  writeFileSync(record, "");
+  const wellPolls = new Map<string, number>();
+
+  const backend = await serve(({ url = "" }, response) => {
+    const service = url.slice(1);
+    const fault = readIfThere(faultFile(service));
+    if (!fault) wellPolls.set(service, (wellPolls.get(service) ?? 0) + 1);
+    if (fault !== "no reply") response.writeHead(Number(fault ?? 200)).end("{}");
+  });
+  atEnd(backend.close);
+
+  const tables = Object.entries(services).map(([name, { remedies = { restart: "cures" }, calls = [] }]) => {
+    const commands = Object.entries(remedies).map(([action, effect]) => {
+      const rest = { cures: 'rm -f "$2"', "does nothing": "true", fails: "false" }[effect];
+      const command = ["sh", "-c", `echo ${action} ${name} >> "$1"; ${rest}`, "sh", record, faultFile(name)];
+      return `${action} = { command = ${JSON.stringify(command)} }`;
+    });
+    const keys = [`name = "${name}"`, `url = "${backend.origin}"`, `health = "/${name}"`, LENIENT];
+    return ["[[service]]", ...keys, `depends_on = ${JSON.stringify(calls)}`, ...commands].join("\n");
+  });
+  const configuration = (keys: string): string =>
+    [keys, `poll = { timeout = "${pollTimeout}" }`, ...tables].join("\n");
+  const token = randomUUID();
+  const daemon = await startDaemon(folder, token, configuration(toml), host);
+  atEnd(daemon.stop);
+
+  return {
+    daemon,
+    token,
+    async fail(service, fault = 500) {
+      await expect.poll(() => wellPolls.get(service) ?? 0, { intervals: [100] }).toBeGreaterThan(WELL_POLLS);
+      writeFileSync(faultFile(service), String(fault));
+    },
+    heal: (service) => rmSync(faultFile(service)),
+    remediesRun: () => readFileSync(record, "utf8").split("\n").filter(Boolean),
+    reconfigure: (keys) => daemon.reload(configuration(keys)),
+  };
+}
+
+function readIfThere(file: string): string | undefined {
+  try {
+    return readFileSync(file, "utf8");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+    return undefined;
+  }
+}
