@@ -29,6 +29,13 @@ export const duration = known((seconds) => {
   return `${Math.floor(rounded / 86_400)} d ${Math.floor((rounded % 86_400) / 3600)} h`;
 });
 
+/** For a forecast, which is never exact. */
+export function roughly(seconds: number): string {
+  const units = Object.entries({ day: 86_400, hour: 3600, minute: 60 });
+  const [name, length] = units.find(([, each]) => seconds >= 2 * each) ?? ["second", 1];
+  return count(Math.round(seconds / length), name);
+}
+
 const UNITS: Partial<Record<string, (value: Figure) => string>> = {
   milliseconds: millis,
   share: percent,

@@ -12,10 +12,12 @@ import { followEvents } from "./api/live";
 import { queryClient } from "./api/queries";
 import { takeTokenFromLinks } from "./api/session";
 import { AskPage } from "./ask/AskPage";
+import { FleetPage } from "./fleet/FleetPage";
 import { IncidentPage } from "./incidents/IncidentPage";
 import { IncidentsPage } from "./incidents/IncidentsPage";
 import { LearningPage } from "./learning/LearningPage";
 import { OverviewPage } from "./overview/OverviewPage";
+import { ReportPage } from "./report/ReportPage";
 import { ServicePage } from "./service/ServicePage";
 import { Crashed, NotFound, Shell } from "./shell/Shell";
 import { applyTheme } from "./shell/theme";
@@ -36,6 +38,8 @@ const router = createHashRouter([
           { path: "/services/:name", element: <ServicePage /> },
           { path: "/incidents", element: <IncidentsPage /> },
           { path: "/incidents/:id", element: <IncidentPage /> },
+          { path: "/fleet", element: <FleetPage /> },
+          { path: "/report", element: <ReportPage /> },
           { path: "/learning", element: <LearningPage /> },
           { path: "/ask", element: <AskPage /> },
           { path: "*", element: <NotFound what="page" /> },

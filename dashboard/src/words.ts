@@ -1,5 +1,17 @@
-/** What the API's enums are called on screen. Those that grow with the daemon's tables fall back on the name. */
-import type { DiagnosedBy, FaultMode, Incident, Mode, State, Verdict } from "./api/types";
+/** What the API's enums are called on screen. A partial table falls back on the name, and the others fail to compile. */
+import type {
+  Action,
+  CauseKind,
+  DiagnosedBy,
+  FaultMode,
+  Hold,
+  Incident,
+  Mode,
+  Proof,
+  Signal,
+  State,
+  Verdict,
+} from "./api/types";
 
 export type Tone = "good" | "warn" | "bad" | "busy" | "quiet";
 
@@ -54,30 +66,75 @@ export function outcomeOf(outcome: string): Label {
   return { text: nameOf(outcome), tone: OUTCOME_TONES[outcome] ?? "quiet" };
 }
 
-const VERBS: Partial<Record<string, string>> = {
-  traffic_shift: "Shift traffic from",
-  rate_limit: "Limit the rate to",
-  alert: "Alert about",
+const VERBS: Partial<Record<Action, string>> = {
+  traffic_shift: "shift traffic from",
+  rate_limit: "limit the rate to",
+  rollback: "roll back",
+  alert: "alert about",
 };
 
-/** Reads on with a service's name. */
-export function verbOf(action: string): string {
-  return VERBS[action] ?? nameOf(action);
+export interface Remedy {
+  action: Action;
+  runbook?: string | null;
 }
 
-const PROOFS: Partial<Record<string, string>> = {
+/** Reads on with a service's name. */
+export function verbOf({ action, runbook }: Remedy): string {
+  return action === "runbook" ? `run ${runbook ?? "a runbook"} on` : (VERBS[action] ?? spaced(action));
+}
+
+/** Each reads on from a service's name. */
+export const CAUSES: Record<CauseKind, string> = {
+  crash: "has crashed",
+  out_of_memory: "ran out of memory",
+  frozen: "is frozen",
+  hung: "hangs",
+  memory_leak: "leaks memory",
+  descriptors: "runs out of descriptors",
+  cpu_saturated: "is busy on the CPU",
+  cpu_throttled: "is short of CPU",
+  disk_full: "runs out of disk",
+  disk_slow: "waits for a disk",
+  pool_exhausted: "runs out of workers",
+  lock_wait: "waits for a lock",
+  slow_query: "runs slow queries",
+  bad_change: "broke after a change",
+  overload: "is overloaded",
+  one_route: "fails on one route",
+  one_client: "fails for one client",
+  dependency: "fails, or what it depends on does",
+  dns: "fails to resolve names",
+  network: "is hard to reach over the network",
+  certificate: "has a bad certificate",
+  maintenance: "is in maintenance",
+  unknown: "is in trouble",
+};
+
+export const PROOFS: Record<Proof, string> = {
   gone: "its process is gone",
   reversible: "it can be undone",
   precedent: "it cured this fault before",
   lasted: "steady, broad harm of its own has lasted",
+  fits: "it was made for this cause, which has lasted",
+  foreseen: "it will run out, and allows a planned restart",
+  asked: "someone asked for it",
 };
 
-export function proofOf(proof: string): string {
-  return PROOFS[proof] ?? spaced(proof);
-}
+/** What is scored from requests and checks. Any other signal is described by its own readings. */
+export const SCORED_SIGNALS: Partial<Record<Signal, { label: string; unit: string }>> = {
+  latency: { label: "latency", unit: "milliseconds" },
+  decay: { label: "creeping latency", unit: "milliseconds" },
+  errors: { label: "errors", unit: "share" },
+  waiting: { label: "unanswered requests", unit: "count" },
+  surge: { label: "surge of requests", unit: "rate" },
+  lull: { label: "lull in requests", unit: "rate" },
+  runs_out: { label: "share of a limit", unit: "share" },
+  // A check also gives up on a service that is only slow.
+  unreachable: { label: "failed check", unit: "count" },
+};
 
 /** Most of the daemon's names for these are those of the question that is still open. */
-const HOLDS: Partial<Record<string, string>> = {
+const HOLDS: Partial<Record<Hold, string>> = {
   users_hurt: "no proof that users suffer",
   ever_well: "never seen well",
   broad: "narrow harm",
@@ -92,7 +149,7 @@ const HOLDS: Partial<Record<string, string>> = {
   turn: "another action",
 };
 
-export function holdOf(hold: string): string {
+export function holdOf(hold: Hold): string {
   return HOLDS[hold] ?? spaced(hold);
 }
 
@@ -113,6 +170,7 @@ export const VERDICTS: Record<Verdict, string> = {
   false_positive: "False alarm",
 };
 
+/** Break It offers these. */
 export const FAULTS: Record<FaultMode, string> = {
   latency: "Slow replies",
   errors: "Errors",

@@ -33,9 +33,13 @@ function refreshMs(span: Span, atLeast: number): number | false {
   return !settled && Math.min(Math.max((to - from) * 2, atLeast), 60_000);
 }
 
-function paramsOf(name: string, { from, to }: Bounds) {
+function queryOf({ from, to }: Bounds) {
   const iso = (seconds: number): string => new Date(seconds * 1000).toISOString();
-  return { path: { name }, query: { from: iso(from), to: iso(to) } };
+  return { from: iso(from), to: iso(to) };
+}
+
+function paramsOf(name: string, bounds: Bounds) {
+  return { path: { name }, query: queryOf(bounds) };
 }
 
 export function seriesQuery(name: string, span: Span) {
@@ -65,5 +69,25 @@ export function routesQuery(name: string, span: Span) {
     queryFn: ({ signal }) =>
       bodyOf(api.GET("/services/{name}/routes", { params: paramsOf(name, boundsOf(span)), signal })),
     refetchInterval: () => refreshMs(span, 5000),
+  });
+}
+
+export function changesQuery(name: string, span: Span) {
+  return queryOptions({
+    queryKey: ["changes", name, span],
+    queryFn: ({ signal }) =>
+      bodyOf(api.GET("/services/{name}/changes", { params: paramsOf(name, boundsOf(span)), signal })),
+    refetchInterval: () => refreshMs(span, 5000),
+  });
+}
+
+export function reportQuery(span: Span) {
+  return queryOptions({
+    queryKey: ["incidents", "report", span],
+    queryFn: ({ signal }) => {
+      // Bounds are whole seconds, which would leave out an incident of this very one.
+      const { from, to } = boundsOf(span);
+      return bodyOf(api.GET("/report", { params: { query: queryOf({ from, to: to + 1 }) }, signal }));
+    },
   });
 }

@@ -4,6 +4,7 @@ import { api, bodyOf } from "../api/client";
 import { useRequest } from "../api/request";
 import { Problem } from "../ui/feedback";
 import { Page, Panel } from "../ui/layout";
+import { Lookups } from "./Lookups";
 import { SqlConsole } from "./SqlConsole";
 
 const QUESTIONS = [
@@ -66,6 +67,7 @@ function QuestionBox(): ReactNode {
                   ? `Written by ${asking.data.model}. Check it against the figures.`
                   : "No model answered, so this is the daemon's own summary."}
               </p>
+              <Lookups steps={asking.data.steps} />
             </>
           ) : (
             <p className="muted">Waiting for the answer…</p>

@@ -2,7 +2,7 @@ import { type ReactNode, useEffect, useRef } from "react";
 import uPlot from "uplot";
 
 import { useTheme } from "../shell/theme";
-import { HEIGHT, optionsOf } from "./options";
+import { optionsOf } from "./options";
 import type { Content, Look } from "./spec";
 
 function dataOf({ x, y }: Content): uPlot.AlignedData {
@@ -27,7 +27,9 @@ export function Chart({ label, look, content }: { label: string; look: Look; con
     const options = optionsOf(JSON.parse(lookText) as Look, element.clientWidth, () => latest.current);
     const built = new uPlot(options, dataOf(latest.current), element);
     plot.current = built;
-    const resizing = new ResizeObserver(() => built.setSize({ width: element.clientWidth, height: HEIGHT }));
+    const resizing = new ResizeObserver(() =>
+      built.setSize({ width: element.clientWidth, height: options.height }),
+    );
     resizing.observe(element);
     return () => {
       resizing.disconnect();
@@ -36,5 +38,5 @@ export function Chart({ label, look, content }: { label: string; look: Look; con
     };
   }, [lookText, theme]);
 
-  return <figure ref={holder} className="chart" aria-label={label} />;
+  return <figure ref={holder} className={look.strip ? "chart strip" : "chart"} aria-label={label} />;
 }

@@ -5,7 +5,9 @@ import type { Figure } from "../api/types";
 import { clock, day, duration, inUnit, moment, number, tenths, UNKNOWN } from "../format";
 import type { Content, Line, Look } from "./spec";
 
-export const HEIGHT = 180;
+function heightOf({ strip }: Look): number {
+  return strip ? { upper: 84, last: 102 }[strip] : 180;
+}
 
 function formatOf({ unit }: Look): (value: Figure) => string {
   if (unit === "k") return tenths;
@@ -81,6 +83,26 @@ function drawMarks(plot: uPlot, { marks = [] }: Content): void {
   ctx.restore();
 }
 
+function drawPins(plot: uPlot, { pins = [], bounds }: Content): void {
+  const { ctx, bbox } = plot;
+  let labelledTo = 0;
+  ctx.save();
+  ctx.font = `600 ${11 * devicePixelRatio}px Inter, sans-serif`;
+  ctx.textAlign = "left";
+  ctx.textBaseline = "bottom";
+  ctx.fillStyle = themed("text");
+  for (const { label, time } of pins.toSorted((a, b) => a.time - b.time)) {
+    if (time < bounds.from || time > bounds.to) continue;
+    const x = Math.round(plot.valToPos(time, "x", true));
+    const width = ctx.measureText(label).width;
+    const left = Math.max(x - width / 2, labelledTo);
+    ctx.fillRect(x, bbox.top, devicePixelRatio, bbox.height);
+    ctx.fillText(label, left, bbox.top - devicePixelRatio);
+    labelledTo = left + width + 3 * devicePixelRatio;
+  }
+  ctx.restore();
+}
+
 function yRange({ logarithmic, unit }: Look): uPlot.Range.Function {
   return (_plot, min: number | null, max: number | null) => {
     if (logarithmic) return [10 ** Math.floor(Math.log10(min ?? 1)), (max ?? 10) * 1.6];
@@ -106,9 +128,13 @@ export function optionsOf(look: Look, width: number, content: () => Content): uP
   };
   return {
     width,
-    height: HEIGHT,
+    height: heightOf(look),
     padding: [16, 22, 0, 0],
-    cursor: { y: false, drag: { x: content().onZoom !== undefined, y: false, setScale: false } },
+    cursor: {
+      y: false,
+      drag: { x: content().onZoom !== undefined, y: false, setScale: false },
+      ...(look.strip && { sync: { key: "strips", setSeries: false } }),
+    },
     scales: {
       x: {
         time: !look.counts,
@@ -118,10 +144,16 @@ export function optionsOf(look: Look, width: number, content: () => Content): uP
       y: { distr: look.logarithmic ? 3 : 1, range: yRange(look) },
     },
     axes: [
-      { ...axis, size: 26, ...(look.counts ? { incrs: WHOLE_STEPS } : { space: 76, values: timeTicks }) },
+      {
+        ...axis,
+        size: 26,
+        ...(look.counts ? { incrs: WHOLE_STEPS } : { space: 76, values: timeTicks }),
+        ...(look.strip === "upper" && { size: 8, values: () => [] }),
+      },
       {
         ...axis,
         size: 72,
+        ...(look.strip && { space: 22 }),
         values: (_plot, ticks) => ticks.map(formatOf(look)),
         ...(look.unit === "count" && { incrs: WHOLE_STEPS }),
         ...(look.logarithmic && { splits: powersOfTen, filter: (_plot: uPlot, ticks: number[]) => ticks }),
@@ -140,6 +172,7 @@ export function optionsOf(look: Look, width: number, content: () => Content): uP
     ),
     hooks: {
       drawAxes: [(plot) => drawMarks(plot, content())],
+      draw: [(plot) => drawPins(plot, content())],
       setSelect: [zoom],
       ready: content().onZoom ? [selectByTouch] : [],
     },

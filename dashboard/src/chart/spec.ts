@@ -23,6 +23,12 @@ export interface Mark {
   own: boolean;
 }
 
+/** A moment to point out, such as a change or an action. */
+export interface Pin {
+  label: string;
+  time: number;
+}
+
 /** Changing any of this builds the chart anew. */
 export interface Look {
   lines: Line[];
@@ -32,6 +38,8 @@ export interface Look {
   counts?: string;
   logarithmic?: boolean;
   stepped?: boolean;
+  /** One of several low charts that share a cursor, and the time axis of the last. */
+  strip?: "upper" | "last";
 }
 
 export interface Content {
@@ -40,5 +48,6 @@ export interface Content {
   y: Figure[][];
   bounds: { from: number; to: number };
   marks?: Mark[];
+  pins?: Pin[];
   onZoom?: (from: number, to: number) => void;
 }

@@ -1,14 +1,17 @@
 import type { ReactNode } from "react";
 
-import type { Incident } from "../api/types";
+import type { Incident, Preview } from "../api/types";
+import { count, names } from "../format";
 import { Badge } from "../ui/Badge";
-import { IncidentLink } from "../ui/links";
+import { Notice } from "../ui/feedback";
+import { IncidentLink, OwnerLink } from "../ui/links";
 import { holdOf } from "../words";
-import { causeOf } from "./summary";
+import { causeOf, proposalOf } from "./summary";
 
 /** The cause, then what the daemon did or is waiting for, and why. */
 export function Account({ incident }: { incident: Incident }): ReactNode {
-  const { status, hold, closed_at, retry_of, retried_as } = incident;
+  const { status, hold, closed_at, retry_of, retried_as, owner } = incident;
+  const preview = proposalOf(incident)?.preview;
   return (
     <div className="stack tight">
       <p className="lead" aria-live="off">
@@ -18,6 +21,12 @@ export function Account({ incident }: { incident: Incident }): ReactNode {
         <strong>{status}</strong>{" "}
         {hold && !closed_at && <Badge tone="quiet" text={`Held: ${holdOf(hold)}`} />}
       </p>
+      {preview && <Foreseen {...preview} />}
+      {owner && (
+        <p>
+          Decide in <OwnerLink owner={owner} />
+        </p>
+      )}
       {retry_of != null && (
         <p>
           A new try at <IncidentLink id={retry_of} />
@@ -29,5 +38,26 @@ export function Account({ incident }: { incident: Incident }): ReactNode {
         </p>
       )}
     </div>
+  );
+}
+
+/** What a person should know before approving. */
+function Foreseen({ command, disturbs, tried, worked }: Preview): ReactNode {
+  return (
+    <p>
+      It runs <code>{command}</code>
+      {disturbs.length > 0 && `, and disturbs ${names(disturbs)}`}.{" "}
+      {tried > 0 ? `It has worked ${worked} of ${count(tried, "time")} here.` : "It has not been tried here."}
+    </p>
+  );
+}
+
+export function Suggestion({ incident: { suggestion } }: { incident: Incident }): ReactNode {
+  if (!suggestion) return null;
+  return (
+    <Notice tone="quiet">
+      With this in its configuration, the daemon could heal such a fault:
+      <pre>{suggestion}</pre>
+    </Notice>
   );
 }

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import copy from "copy-to-clipboard";
 import { type ReactNode, useState } from "react";
-import { Link, useParams } from "react-router";
+import { useParams } from "react-router";
 
 import { isRefusal } from "../api/client";
 import { useOverview } from "../api/live";
@@ -10,34 +10,43 @@ import type { Incident } from "../api/types";
 import { CorrectButton } from "../controls/CorrectButton";
 import { Decision } from "../controls/Decision";
 import { SilenceButton, Silences } from "../controls/silences";
-import { unix } from "../format";
-import { ServiceCharts } from "../service/ServiceCharts";
+import { LogTable } from "../service/logs";
 import { NotFound } from "../shell/Shell";
 import { Badge } from "../ui/Badge";
 import { Loaded, Notice } from "../ui/feedback";
-import { named, Page, Panel, Select } from "../ui/layout";
-import { servicePath } from "../ui/links";
+import { Page, Panel } from "../ui/layout";
 import { stateOf, VERDICTS } from "../words";
-import { Account } from "./Account";
+import { Account, Suggestion } from "./Account";
 import { Actions, Stages, Timeline } from "./course";
-import { ImpactPanel, ModelPanel, SimilarCases, Suspects, Triggers } from "./diagnosis";
+import { ImpactPanel, SimilarCases, Suspects, Triggers } from "./diagnosis";
+import { ModelPanel } from "./ModelPanel";
+import { Snapshots } from "./Snapshots";
 import { titleOf } from "./summary";
+import { TimeAxis } from "./TimeAxis";
 
-/** How much the charts show before the opening and after the close. */
-const MARGIN_SECONDS = 60;
+/** New log lines don't count as a change of the incident, so they are asked for. */
+const LOGS_EVERY_MS = 3000;
 
 export function IncidentPage(): ReactNode {
   const id = Number(useParams().id);
   const valid = Number.isSafeInteger(id) && id >= 0;
-  const query = useQuery({ ...incidentQuery(id), enabled: valid });
   // An open incident's evidence changes each second, and only the stream follows that.
   const open = useOverview(({ open_incidents }) => open_incidents.find((incident) => incident.id === id));
+  const query = useQuery({
+    ...incidentQuery(id),
+    enabled: valid,
+    refetchInterval: open ? LOGS_EVERY_MS : false,
+  });
   if (!valid || isRefusal(query.error, 404)) return <NotFound what="incident" />;
-  return <Loaded query={query}>{(incident) => <Details key={id} incident={open ?? incident} />}</Loaded>;
+  return (
+    <Loaded query={query}>
+      {(incident) => <Details key={id} incident={{ ...(open ?? incident), logs: incident.logs }} />}
+    </Loaded>
+  );
 }
 
 function Details({ incident }: { incident: Incident }): ReactNode {
-  const { id, verdict, corrected, root_cause, closed_at, postmortem } = incident;
+  const { id, verdict, corrected, root_cause, closed_at, postmortem, logs = [] } = incident;
   const watched = useOverview(({ services }) => services.some(({ name }) => name === root_cause));
   return (
     <Page
@@ -58,6 +67,7 @@ function Details({ incident }: { incident: Incident }): ReactNode {
           {closed_at && <CorrectButton incident={incident} />}
         </div>
       </div>
+      <Suggestion incident={incident} />
       <Silences service={root_cause} />
       {incident.host_cause && (
         <Notice tone="warn">The machine may explain this fault: {incident.host_cause}</Notice>
@@ -71,6 +81,13 @@ function Details({ incident }: { incident: Incident }): ReactNode {
         <Notice tone="quiet">The load fell before the recovery, so no remedy gets the credit.</Notice>
       )}
       <Stages incident={incident} />
+      <TimeAxis incident={incident} />
+      {logs.length > 0 && (
+        <Panel title="Log patterns that are new or rose">
+          <LogTable patterns={logs} />
+        </Panel>
+      )}
+      <Snapshots snapshots={incident.snapshots} />
       <div className="columns">
         <div className="stack">
           <Actions actions={incident.actions} />
@@ -83,41 +100,9 @@ function Details({ incident }: { incident: Incident }): ReactNode {
           <SimilarCases ids={incident.similar_cases} />
         </div>
       </div>
-      <AroundTheFault incident={incident} />
       <Triggers triggers={incident.triggers} />
       {postmortem && <Postmortem markdown={postmortem} />}
     </Page>
-  );
-}
-
-function AroundTheFault({ incident }: { incident: Incident }): ReactNode {
-  const services = useOverview((overview) => overview.services);
-  const [chosen, setChosen] = useState<string>();
-  const concerned = [incident.root_cause, ...incident.affected].flatMap(
-    (wanted) => services.find(({ name }) => name === wanted) ?? [],
-  );
-  const service = concerned.find(({ name }) => name === chosen) ?? concerned[0];
-  if (!service) return null;
-  const from = Math.floor(unix(incident.opened_at)) - MARGIN_SECONDS;
-  const to = incident.closed_at ? Math.ceil(unix(incident.closed_at)) + MARGIN_SECONDS : undefined;
-  return (
-    <>
-      <div className="row spread">
-        <h2>Around the fault</h2>
-        <div className="row fields">
-          <Select
-            label="Charts of"
-            value={service.name}
-            options={named(concerned.map(({ name }) => name))}
-            onChange={setChosen}
-          />
-          <Link to={`${servicePath(service.name)}?from=${from}${to ? `&to=${to}` : ""}`}>
-            Its routes at the time
-          </Link>
-        </div>
-      </div>
-      <ServiceCharts service={service} span={{ from, to }} />
-    </>
   );
 }
 

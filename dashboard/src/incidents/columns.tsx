@@ -5,7 +5,7 @@ import { duration, UNKNOWN } from "../format";
 import { Badge } from "../ui/Badge";
 import { Time } from "../ui/links";
 import type { Column } from "../ui/Table";
-import { verbOf, DIAGNOSERS, outcomeOf, stateOf } from "../words";
+import { capitalised, verbOf, DIAGNOSERS, outcomeOf, stateOf } from "../words";
 import { secondsOpen, titleOf } from "./summary";
 
 function linkColumn(text: (incident: Incident) => string): Column<Incident> {
@@ -39,7 +39,7 @@ const LASTED: Column<Incident> = {
 function lastAction({ actions }: Incident): string {
   const last = actions.at(-1);
   return last
-    ? `${verbOf(last.action)} ${last.service}: ${outcomeOf(last.outcome).text.toLowerCase()}`
+    ? `${capitalised(verbOf(last))} ${last.service}: ${outcomeOf(last.outcome).text.toLowerCase()}`
     : UNKNOWN;
 }
 

@@ -2,11 +2,11 @@
 import type { ReactNode } from "react";
 
 import type { Attempt, Incident, Stage, State } from "../api/types";
-import { duration, unix } from "../format";
+import { duration, percent, unix } from "../format";
 import { Badge, Shape } from "../ui/Badge";
 import { Empty, Panel } from "../ui/layout";
 import { ServiceLink, Time } from "../ui/links";
-import { verbOf, DIAGNOSERS, outcomeOf, proofOf, stateOf, STATES, type Tone } from "../words";
+import { capitalised, verbOf, DIAGNOSERS, outcomeOf, PROOFS, stateOf, STATES, type Tone } from "../words";
 
 /** The stage that an open incident is working toward. */
 const NEXT_STAGE: Partial<Record<State, Stage>> = {
@@ -110,23 +110,36 @@ export function Actions({ actions }: { actions: Attempt[] }): ReactNode {
     <Panel title="Actions">
       {actions.length === 0 && <Empty>None. The timeline says why.</Empty>}
       <ol className="items">
-        {actions.map(({ action, service, outcome, at, detail, proof }, index) => (
-          <li key={index}>
-            <div className="row">
-              <strong>
-                {verbOf(action)} <ServiceLink name={service} />
-              </strong>
-              <Badge {...outcomeOf(outcome)} />
-              <span className="muted push">
-                <Time at={at} />
-              </span>
-            </div>
-            {proof && <p className="muted">Grounds: {proofOf(proof)}</p>}
-            {detail && <p className="muted verbatim">{detail}</p>}
-          </li>
+        {actions.map((attempt, index) => (
+          <Attempted key={index} attempt={attempt} />
         ))}
       </ol>
     </Panel>
+  );
+}
+
+function Attempted({ attempt }: { attempt: Attempt }): ReactNode {
+  const { service, outcome, at, detail, proof, preview, errors_before, errors_after } = attempt;
+  return (
+    <li>
+      <div className="row">
+        <strong>
+          {capitalised(verbOf(attempt))} <ServiceLink name={service} />
+        </strong>
+        <Badge {...outcomeOf(outcome)} />
+        <span className="muted push">
+          <Time at={at} />
+        </span>
+      </div>
+      {preview && <code>{preview.command}</code>}
+      {proof && <p className="muted">Grounds: {preview?.why ?? PROOFS[proof]}</p>}
+      {errors_before != null && errors_after != null && (
+        <p className="muted">
+          Errors: {percent(errors_before)} before, {percent(errors_after)} after
+        </p>
+      )}
+      {detail && <p className="muted verbatim">{detail}</p>}
+    </li>
   );
 }
 

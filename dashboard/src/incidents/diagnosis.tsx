@@ -5,13 +5,13 @@ import type { ReactNode } from "react";
 import { useOverview } from "../api/live";
 import { incidentQuery } from "../api/queries";
 import type { Figure, Incident, Trigger } from "../api/types";
-import { duration, inUnit, number, percent, tenths, UNKNOWN } from "../format";
+import { inUnit, number, percent, tenths, UNKNOWN } from "../format";
 import { Badge } from "../ui/Badge";
-import { Notice, Problem } from "../ui/feedback";
+import { Problem } from "../ui/feedback";
 import { Empty, Panel } from "../ui/layout";
 import { ServiceLink } from "../ui/links";
 import { type Column, figureColumn, Table } from "../ui/Table";
-import { nameOf, verbOf } from "../words";
+import { nameOf, SCORED_SIGNALS } from "../words";
 import { SIMILAR_COLUMNS } from "./columns";
 
 export function Suspects({ incident }: { incident: Incident }): ReactNode {
@@ -42,47 +42,6 @@ export function Suspects({ incident }: { incident: Incident }): ReactNode {
   );
 }
 
-export function ModelPanel({ incident }: { incident: Incident }): ReactNode {
-  const { model, state, diagnosed_by } = incident;
-  if (!model) {
-    const decider = diagnosed_by === "memory" ? "A similar case decided." : "The evidence decided.";
-    return (
-      <Panel title="Model">
-        <p className="muted">
-          {state === "diagnosing" ? "No answer yet." : `No model had a say. ${decider}`}
-        </p>
-      </Panel>
-    );
-  }
-  const { answer, error, followed } = model;
-  return (
-    <Panel
-      title="Model"
-      aside={
-        answer && <Badge tone={followed ? "good" : "warn"} text={followed ? "Followed" : "Not followed"} />
-      }
-    >
-      {answer && (
-        <>
-          <p>
-            It blamed <strong>{answer.root_cause}</strong> and chose to {verbOf(answer.action).toLowerCase()}{" "}
-            it, with a confidence of {percent(answer.confidence)}.
-          </p>
-          {answer.reasoning && <blockquote className="verbatim">{answer.reasoning}</blockquote>}
-        </>
-      )}
-      {error && <Notice tone="warn">No usable answer: {error}</Notice>}
-      <details>
-        <summary>
-          The exchange with {model.model}, which took {duration(model.seconds)}
-        </summary>
-        <pre>{model.prompt}</pre>
-        {model.reply && <pre>{model.reply}</pre>}
-      </details>
-    </Panel>
-  );
-}
-
 export function SimilarCases({ ids }: { ids: number[] }): ReactNode {
   const cases = useQueries({ queries: ids.map(incidentQuery) });
   return (
@@ -96,15 +55,6 @@ export function SimilarCases({ ids }: { ids: number[] }): ReactNode {
     </Panel>
   );
 }
-
-/** The units of what is scored from requests. Any other signal is described by its service's readings. */
-const REQUEST_UNITS: Partial<Record<string, string>> = {
-  latency: "milliseconds",
-  decay: "milliseconds",
-  errors: "share",
-  surge: "rate",
-  lull: "rate",
-};
 
 type Fired = Trigger & { label: string; show: (value: Figure) => string };
 
@@ -125,11 +75,8 @@ const TRIGGER_COLUMNS: Column<Fired>[] = [
 export function Triggers({ triggers }: { triggers: Trigger[] }): ReactNode {
   const readings = useOverview((overview) => overview.services).flatMap(({ signals }) => signals ?? []);
   const rows = triggers.map((trigger) => {
-    const reading = readings.find(({ signal }) => signal === trigger.signal);
-    const unit = REQUEST_UNITS[trigger.signal] ?? reading?.unit ?? "count";
-    // A check also gives up on a service that is only slow.
-    const label = trigger.signal === "unreachable" ? "failed check" : (reading?.label ?? trigger.signal);
-    return { ...trigger, label, show: inUnit(unit) };
+    const known = SCORED_SIGNALS[trigger.signal] ?? readings.find(({ signal }) => signal === trigger.signal);
+    return { ...trigger, label: known?.label ?? trigger.signal, show: inUnit(known?.unit ?? "count") };
   });
   return (
     <Panel title="What fired">

@@ -9,7 +9,7 @@ import { Loaded } from "../ui/feedback";
 import { Empty, Page, Panel } from "../ui/layout";
 import { ServiceLink } from "../ui/links";
 import { type Column, figureColumn, Table } from "../ui/Table";
-import { verbOf } from "../words";
+import { capitalised, verbOf } from "../words";
 import { KHistory } from "./KHistory";
 import { Recurrences } from "./Recurrences";
 
@@ -18,7 +18,7 @@ const REMEDY_COLUMNS: Column<RemedyRecord>[] = [
     title: "Remedy",
     cell: ({ action, service }) => (
       <>
-        {verbOf(action)} <ServiceLink name={service} />
+        {capitalised(verbOf({ action }))} <ServiceLink name={service} />
       </>
     ),
     sortBy: ({ service }) => service,

@@ -10,6 +10,7 @@ import { Loaded } from "../ui/feedback";
 import { Empty, Panel, TabTitle } from "../ui/layout";
 import { Table } from "../ui/Table";
 import { BreakIt } from "./BreakIt";
+import { Caveats } from "./Caveats";
 import { Headline } from "./Headline";
 import { useActiveIncidents } from "./roles";
 import { ServiceMap } from "./ServiceMap";
@@ -35,6 +36,7 @@ export function OverviewPage(): ReactNode {
             </div>
           </div>
           <ServiceTable services={services} active={active} />
+          <Caveats services={services} />
         </>
       )}
     </div>

@@ -73,7 +73,7 @@ export function ServiceTable({
 
 export function ServiceBadges({ service, role }: { service: ServiceStatus; role: Role }): ReactNode {
   const usualMode = useOverview(({ mode }) => mode);
-  const { drained, limit_per_second, silenced, warning, mode } = service;
+  const { drained, limit_per_second, silenced, warning, mode, discovered, hidden, shortage } = service;
   return (
     <span className="badges">
       <Badge {...ROLES[role]} />
@@ -81,6 +81,9 @@ export function ServiceBadges({ service, role }: { service: ServiceStatus; role:
       {limit_per_second != null && <Badge tone="busy" text={`Limited to ${rate(limit_per_second)}`} />}
       {silenced && <Badge tone="quiet" text="Silenced" />}
       {mode !== usualMode && <Badge tone="quiet" text={`Mode: ${mode}`} />}
+      {discovered && <Badge tone="quiet" text="Discovered" />}
+      {hidden && <Badge tone="quiet" text="Partly seen" />}
+      {shortage && <Badge tone="warn" text={`Short of ${shortage.resource}`} />}
       {warning && (
         <span title={warning}>
           <Badge tone="warn" text="Warning" />

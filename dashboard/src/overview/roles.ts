@@ -16,7 +16,7 @@ export const ROLES: Record<Role, Label> = {
   suspected: { text: "Suspected", tone: "warn" },
   healthy: { text: "Healthy", tone: "good" },
   unknown: { text: "No data", tone: "quiet" },
-  external: { text: "Not watched", tone: "quiet" },
+  external: { text: "Not watched here", tone: "quiet" },
 };
 
 export function urgency(role: Role): number {

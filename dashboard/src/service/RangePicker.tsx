@@ -5,27 +5,36 @@ import { boundsOf, flawOf, type Span } from "../api/range";
 import { moment } from "../format";
 import { Dialog } from "../ui/Dialog";
 
-const PRESETS = {
-  "5 min": 300,
-  "15 min": 900,
-  "1 h": 3600,
-  "6 h": 21_600,
-  "24 h": 86_400,
-  "7 d": 604_800,
-  "30 d": 2_592_000,
+/** The spans on offer, and the one that holds while the address names none. */
+export interface Ranges {
+  presets: Record<string, Span>;
+  usual: Span;
+}
+
+const CHART_RANGES: Ranges = {
+  presets: {
+    "5 min": { last: 300 },
+    "15 min": { last: 900 },
+    "1 h": { last: 3600 },
+    "6 h": { last: 21_600 },
+    "24 h": { last: 86_400 },
+    "7 d": { last: 604_800 },
+    "30 d": { last: 2_592_000 },
+  },
+  usual: { last: 900 },
 };
 /** The year 2286. Anything later in an address is a slip, such as milliseconds. */
 const LATEST_SECONDS = 1e10;
 
 /** The span is kept in the address, so that a link shows the same charts. */
-export function useSpan(): [Span, (span: Span) => void] {
+export function useSpan({ usual } = CHART_RANGES): [Span, (span: Span) => void] {
   const [params, setParams] = useSearchParams();
   const read = (name: string): number | undefined => {
     const seconds = Number(params.get(name));
     return seconds > 0 && seconds < LATEST_SECONDS ? seconds : undefined;
   };
-  const from = read("from");
-  const span = from ? { from, to: read("to") } : { last: read("last") ?? PRESETS["15 min"] };
+  const [from, last] = [read("from"), read("last")];
+  const span = from ? { from, to: read("to") } : last ? { last } : usual;
   const setSpan = (next: Span): void =>
     setParams([
       ...Object.entries(next).map(([name, seconds]): [string, string] => [name, String(seconds)]),
@@ -34,24 +43,22 @@ export function useSpan(): [Span, (span: Span) => void] {
   return [span, setSpan];
 }
 
-export function RangePicker(): ReactNode {
-  const [span, setSpan] = useSpan();
+export function RangePicker({ ranges = CHART_RANGES }: { ranges?: Ranges }): ReactNode {
+  const [span, setSpan] = useSpan(ranges);
+  const isShown = (preset: Span): boolean => JSON.stringify(preset) === JSON.stringify(span);
+  const isOther = "from" in span && !Object.values(ranges.presets).some(isShown);
   const [asking, setAsking] = useState(false);
   return (
     <div className="segments" role="group" aria-label="Range">
-      {Object.entries(PRESETS).map(([text, last]) => (
-        <button
-          key={text}
-          aria-pressed={"last" in span && span.last === last}
-          onClick={() => setSpan({ last })}
-        >
+      {Object.entries(ranges.presets).map(([text, preset]) => (
+        <button key={text} aria-pressed={isShown(preset)} onClick={() => setSpan(preset)}>
           {text}
         </button>
       ))}
-      <button aria-pressed={"from" in span} onClick={() => setAsking(true)}>
-        {"from" in span ? `${moment(span.from)} to ${span.to ? moment(span.to) : "now"}` : "Other…"}
+      <button aria-pressed={isOther} onClick={() => setAsking(true)}>
+        {isOther ? `${moment(span.from)} to ${span.to ? moment(span.to) : "now"}` : "Other…"}
       </button>
-      {asking && <RangeDialog onClose={() => setAsking(false)} />}
+      {asking && <RangeDialog ranges={ranges} onClose={() => setAsking(false)} />}
     </div>
   );
 }
@@ -62,8 +69,8 @@ function localText(seconds: number): string {
   return new Date((seconds - offsetMinutes * 60) * 1000).toISOString().slice(0, 19);
 }
 
-function RangeDialog({ onClose }: { onClose: () => void }): ReactNode {
-  const [span, setSpan] = useSpan();
+function RangeDialog({ ranges, onClose }: { ranges: Ranges; onClose: () => void }): ReactNode {
+  const [span, setSpan] = useSpan(ranges);
   const [fromText, setFromText] = useState(() => localText(boundsOf(span).from));
   const [toText, setToText] = useState(() => localText(boundsOf(span).to));
   const [from, to] = [Date.parse(fromText) / 1000, Date.parse(toText) / 1000];

@@ -1,15 +1,16 @@
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
-import { type Bounds, seriesQuery, signalsQuery, type Span } from "../api/range";
+import { type Bounds, changesQuery, seriesQuery, signalsQuery, type Span } from "../api/range";
 import type { Figure, Point, Series, ServiceStatus, SignalSeries } from "../api/types";
 import { Chart } from "../chart/Chart";
-import type { Content, Line, Look } from "../chart/spec";
+import { withGaps } from "../chart/gaps";
+import type { Content, Line, Look, Pin } from "../chart/spec";
 import { duration, millis, percent, unix } from "../format";
 import { Loaded } from "../ui/feedback";
 import { Empty, Panel } from "../ui/layout";
 import { IncidentLink } from "../ui/links";
-import { SignalChart, withGaps } from "./SignalChart";
+import { Resources } from "./Resources";
 
 const MOST_LINKS = 20;
 /** A logarithmic axis has no zero. */
@@ -83,11 +84,19 @@ interface ServiceChartsProps {
 export function ServiceCharts({ service, span, onZoom }: ServiceChartsProps): ReactNode {
   const query = useQuery(seriesQuery(service.name, span));
   const signals = useQuery(signalsQuery(service.name, span));
+  const changes = useQuery(changesQuery(service.name, span));
+  const pins = (changes.data ?? []).map(({ time }) => ({ label: "Δ", time: unix(time) }));
   return (
     <Loaded query={query}>
       {(series) => (
         <>
-          <Charts service={service} series={series} signals={signals.data ?? []} onZoom={onZoom} />
+          <Charts
+            service={service}
+            series={series}
+            signals={signals.data ?? []}
+            pins={pins}
+            onZoom={onZoom}
+          />
           <Loaded query={signals}>{() => null}</Loaded>
         </>
       )}
@@ -98,9 +107,10 @@ export function ServiceCharts({ service, span, onZoom }: ServiceChartsProps): Re
 interface ChartsProps extends Omit<ServiceChartsProps, "span"> {
   series: Series & { bounds: Bounds };
   signals: SignalSeries[];
+  pins: Pin[];
 }
 
-function Charts({ service, series, signals, onZoom }: ChartsProps): ReactNode {
+function Charts({ service, series, signals, pins, onZoom }: ChartsProps): ReactNode {
   const { incidents, step_seconds } = series;
   const starts = [series, ...signals].flatMap(({ points }) => points[0]?.time ?? []);
   if (starts.length === 0) {
@@ -129,17 +139,9 @@ function Charts({ service, series, signals, onZoom }: ChartsProps): ReactNode {
             <Chart
               label={`${title} of ${service.name}`}
               look={{ ...look, lines: lines.map(([line]) => line) }}
-              content={{ x, y: lines.map(([, value]) => points.map(value)), bounds, marks, onZoom }}
+              content={{ x, y: lines.map(([, value]) => points.map(value)), bounds, marks, pins, onZoom }}
             />
           </Panel>
-        ))}
-        {signals.map((each) => (
-          <SignalChart
-            key={each.signal}
-            service={service.name}
-            series={each}
-            frame={{ bounds, marks, onZoom }}
-          />
         ))}
       </div>
       <p className="muted">
@@ -147,6 +149,7 @@ function Charts({ service, series, signals, onZoom }: ChartsProps): ReactNode {
         {step_seconds > 1 &&
           `Each point covers ${duration(step_seconds)}, with the percentiles of its worst second. `}
         {onZoom && "Drag across a chart to zoom. "}
+        {pins.length > 0 && "Δ marks a change. "}
         {newest.length > 0 && "Shaded: "}
         {newest.map(({ id, root_cause }, index) => (
           <span key={id}>
@@ -157,6 +160,7 @@ function Charts({ service, series, signals, onZoom }: ChartsProps): ReactNode {
         ))}
         {incidents.length > newest.length && ` and ${incidents.length - newest.length} earlier`}
       </p>
+      <Resources service={service.name} signals={signals} frame={{ bounds, marks, pins, onZoom }} />
     </>
   );
 }

@@ -1,21 +1,24 @@
-import { useQuery } from "@tanstack/react-query";
-import { Fragment, type ReactNode } from "react";
+import type { ReactNode } from "react";
 import { Link, useParams } from "react-router";
 
 import { useOverview } from "../api/live";
-import { flawOf, routesQuery, type Span } from "../api/range";
-import type { RouteFigures, ServiceStatus } from "../api/types";
+import { flawOf } from "../api/range";
+import type { ServiceStatus } from "../api/types";
 import { SilenceButton, Silences } from "../controls/silences";
 import { millis, number, percent, rate, tenths } from "../format";
 import { titleOf } from "../incidents/summary";
 import { roleOf, useActiveIncidents } from "../overview/roles";
 import { ServiceBadges } from "../overview/ServiceTable";
 import { NotFound } from "../shell/Shell";
-import { Loaded, Notice } from "../ui/feedback";
+import { Notice } from "../ui/feedback";
 import { Empty, Fact, Page, Panel } from "../ui/layout";
-import { IncidentLink, ServiceLink } from "../ui/links";
-import { type Column, figureColumn, Table } from "../ui/Table";
+import { IncidentLink, ServiceLinks } from "../ui/links";
+import { spaced } from "../words";
+import { Changes } from "./Changes";
+import { Limits, shortageOf } from "./limits";
+import { Logs } from "./logs";
 import { RangePicker, useSpan } from "./RangePicker";
+import { Routes } from "./Routes";
 import { ServiceCharts } from "./ServiceCharts";
 
 export function ServicePage(): ReactNode {
@@ -49,15 +52,26 @@ export function ServicePage(): ReactNode {
           </Notice>
         ))}
       {service.warning && <Notice tone="warn">{service.warning}</Notice>}
+      {service.shortage && (
+        <Notice tone="warn">
+          {service.name} {shortageOf(service.shortage)}.
+        </Notice>
+      )}
+      {service.hidden && <Notice tone="quiet">{service.hidden}.</Notice>}
       <Silences service={service.name} />
       <Now service={service} callers={callers} />
+      <div className="columns wide-left">
+        <Logs name={service.name} />
+        <Limits limits={service.limits ?? []} />
+      </div>
       <RangePicker />
       {flaw ? (
         <Empty>{flaw} Choose another range above.</Empty>
       ) : (
         <>
           <ServiceCharts service={service} span={span} onZoom={(from, to) => setSpan({ from, to })} />
-          <Routes name={service.name} span={span} />
+          <Routes service={service} span={span} />
+          <Changes name={service.name} span={span} />
         </>
       )}
     </Page>
@@ -65,7 +79,20 @@ export function ServicePage(): ReactNode {
 }
 
 function Now({ service, callers }: { service: ServiceStatus; callers: string[] }): ReactNode {
-  const { figures, own_ms, waiting, oldest_wait_ms, k, address, protocol, mode, calls } = service;
+  const {
+    figures,
+    own_ms,
+    waiting,
+    oldest_wait_ms,
+    k,
+    address,
+    addresses = [],
+    protocol,
+    mode,
+    calls,
+  } = service;
+  const { remedies = [], runbooks = [] } = service;
+  const granted = [...remedies.filter((action) => action !== "runbook").map(spaced), ...runbooks];
   return (
     <Panel title="Over the last 10 s">
       <dl className="facts large">
@@ -80,7 +107,16 @@ function Now({ service, callers }: { service: ServiceStatus; callers: string[] }
       </dl>
       <dl className="facts inline">
         <Fact name="Address">
-          {protocol} {address}
+          {protocol} {addresses.join(", ") || address}
+        </Fact>
+        <Fact name="Host">{service.host}</Fact>
+        <Fact name="Remedies">
+          {granted.join(", ") || (
+            <>
+              None. Grant one in a <code>[[service]]</code> table with{" "}
+              <code>name = &quot;{service.name}&quot;</code>
+            </>
+          )}
         </Fact>
         <Fact name="Mode">{mode}</Fact>
         <Fact name="k">{tenths(k)}</Fact>
@@ -95,57 +131,7 @@ function Neighbours({ name, services }: { name: string; services: string[] }): R
   if (services.length === 0) return null;
   return (
     <Fact name={name}>
-      {services.map((service, index) => (
-        <Fragment key={service}>
-          {index > 0 && ", "}
-          <ServiceLink name={service} />
-        </Fragment>
-      ))}
+      <ServiceLinks names={services} />
     </Fact>
-  );
-}
-
-const ROUTE_COLUMNS: Column<RouteFigures>[] = [
-  {
-    title: "Route",
-    cell: ({ method, route }) => (
-      <code>
-        {method} {route}
-      </code>
-    ),
-    sortBy: ({ route }) => route,
-    prose: true,
-  },
-  figureColumn("Requests", ({ requests }) => requests, number),
-  figureColumn("Errors", ({ errors, requests }) => (requests > 0 ? errors / requests : null), percent),
-  figureColumn("Mean", ({ mean_ms }) => mean_ms, millis),
-  figureColumn("p50", ({ p50_ms }) => p50_ms, millis),
-  figureColumn("p95", ({ p95_ms }) => p95_ms, millis),
-  figureColumn("p99", ({ p99_ms }) => p99_ms, millis),
-];
-
-function Routes({ name, span }: { name: string; span: Span }): ReactNode {
-  const query = useQuery(routesQuery(name, span));
-  return (
-    <Panel title="Routes in this range">
-      <Loaded query={query}>
-        {(routes) =>
-          routes.length === 0 ? (
-            <Empty>
-              No request was seen. Routes come from the probe, so it must be active and the service must get
-              traffic.
-            </Empty>
-          ) : (
-            <Table
-              label="Routes"
-              columns={ROUTE_COLUMNS}
-              rows={routes}
-              pageSize={25}
-              initialOrder={{ title: "Requests", descending: true }}
-            />
-          )
-        }
-      </Loaded>
-    </Panel>
   );
 }

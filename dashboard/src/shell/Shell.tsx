@@ -56,6 +56,7 @@ export function Shell(): ReactNode {
 function Header({ connection }: { connection: Connection }): ReactNode {
   const active = useActiveCount();
   const signedIn = useSession((session) => session.token !== null);
+  const inFleet = useLive(({ overview }) => overview?.fleet != null);
   const otherTheme = useTheme() === "dark" ? "Light" : "Dark";
   return (
     <header className="top">
@@ -66,6 +67,8 @@ function Header({ connection }: { connection: Connection }): ReactNode {
       <nav aria-label="Pages">
         <NavLink to="/">Overview</NavLink>
         <NavLink to="/incidents">Incidents {active > 0 && <span className="counter">{active}</span>}</NavLink>
+        {inFleet && <NavLink to="/fleet">Fleet</NavLink>}
+        <NavLink to="/report">Report</NavLink>
         <NavLink to="/learning">Learning</NavLink>
         <NavLink to="/ask">Ask and SQL</NavLink>
       </nav>

@@ -26,11 +26,12 @@ function modelLabel(model: Overview["model"]): Label {
 /** The daemon's own state, in sight on every page. */
 export function StatusBar(): ReactNode {
   const overview = useOverview((all) => all);
-  const { mode, paused, only_proposes, failing_receivers, probe, model, host, store_error } = overview;
+  const { mode, paused, only_proposes, failing_receivers, probe, model, host, store_error, fleet } = overview;
   return (
     <section className="status-bar" aria-label="Daemon">
       <div className="row spread">
         <dl className="facts inline">
+          {fleet && <Fact name="Host">{fleet.host}</Fact>}
           <Fact name="Mode">
             <span title={MODES[mode]}>{mode}</span>
           </Fact>
@@ -63,6 +64,9 @@ export function StatusBar(): ReactNode {
           Notices have not reached {receiver} since <Time at={since} />: {error}
         </Notice>
       ))}
+      {fleet?.trouble && (
+        <Notice tone="warn">Out of touch with the fleet, so this host goes on alone: {fleet.trouble}</Notice>
+      )}
       {probe.state === "failed" && (
         <Notice tone="bad">The probe is not running, so only polls are seen: {probe.detail}</Notice>
       )}

@@ -1,7 +1,8 @@
-import type { ReactNode } from "react";
+import { Fragment, type ReactNode } from "react";
 import { Link } from "react-router";
 
 import { useOverview } from "../api/live";
+import type { OwnedIncident } from "../api/types";
 import { moment, unix } from "../format";
 
 export function servicePath(name: string): string {
@@ -14,8 +15,29 @@ export function ServiceLink({ name }: { name: string }): ReactNode {
   return watched ? <Link to={servicePath(name)}>{name}</Link> : name;
 }
 
+export function ServiceLinks({ names }: { names: string[] }): ReactNode {
+  return names.map((name, index) => (
+    <Fragment key={name}>
+      {index > 0 && ", "}
+      <ServiceLink name={name} />
+    </Fragment>
+  ));
+}
+
 export function IncidentLink({ id }: { id: number }): ReactNode {
   return <Link to={`/incidents/${id}`}>#{id}</Link>;
+}
+
+/** The address is another host's word, so only one of the web becomes a link. */
+export function OwnerLink({ owner: { id, host, url } }: { owner: OwnedIncident }): ReactNode {
+  const text = `#${id} on ${host}`;
+  return url && /^https?:\/\//.test(url) ? (
+    <a href={url} rel="noreferrer">
+      {text}
+    </a>
+  ) : (
+    text
+  );
 }
 
 export function Time({ at }: { at: string }): ReactNode {

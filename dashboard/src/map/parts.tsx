@@ -4,10 +4,19 @@ import { Link } from "react-router";
 
 import type { ServiceStatus } from "../api/types";
 import { millis, percent, rate } from "../format";
+import { type Role, ROLES } from "../overview/roles";
 import { Shape } from "../ui/Badge";
-import { servicePath } from "../ui/links";
-import type { Box, MapLayout } from "./mapLayout";
-import { type Role, ROLES } from "./roles";
+import type { Box, MapLayout } from "./layout";
+
+export interface MapNode {
+  role: Role;
+  /** Its page, if it runs on this host. */
+  path?: string;
+  /** For its figures. */
+  service?: ServiceStatus;
+  /** Shown in place of figures. */
+  note?: string;
+}
 
 interface EdgeProps {
   edge: MapLayout["edges"][number];
@@ -38,36 +47,52 @@ interface NodeProps {
   name: string;
   box: Box;
   compact: boolean;
-  role: Role;
-  /** Undefined for a node that is only called. */
-  service?: ServiceStatus;
+  node: MapNode;
 }
 
-export function Node({ name, box, compact, role, service }: NodeProps): ReactNode {
+export function Node({ name, box, compact, node }: NodeProps): ReactNode {
+  const { role, service, note } = node;
   const { text, tone } = ROLES[role];
   const { x, y, width, height } = box;
-  const shapes = (
-    <g className={`node ${tone} ${role}${compact ? " compact" : ""}`} transform={`translate(${x} ${y})`}>
-      <title>{`${name}: ${text}`}</title>
-      <rect width={width} height={height} rx={compact ? 5 : 8} />
-      <text className="name" {...(compact ? { x: 24, y: 15.5 } : { x: 11, y: 20 })}>
-        {name}
-      </text>
-      <Shape tone={tone} {...(compact ? { x: 7, y: 5 } : { x: 10, y: 27 })} />
-      {!compact && (
-        <text className="role" x={26} y={37}>
-          {text}
+  return (
+    <NodeLink name={name} node={node}>
+      <g className={`node ${tone} ${role}${compact ? " compact" : ""}`} transform={`translate(${x} ${y})`}>
+        <title>{`${name}: ${text}`}</title>
+        <rect width={width} height={height} rx={compact ? 5 : 8} />
+        <text className="name" {...(compact ? { x: 24, y: 15.5 } : { x: 11, y: 20 })}>
+          {name}
         </text>
-      )}
-      {!compact && service && <Figures service={service} right={width - 10} />}
-    </g>
+        <Shape tone={tone} {...(compact ? { x: 7, y: 5 } : { x: 10, y: 27 })} />
+        {!compact && (
+          <text className="role" x={26} y={37}>
+            {text}
+          </text>
+        )}
+        {!compact && service && <Figures service={service} right={width - 10} />}
+        {!compact && note && (
+          <text x={11} y={55}>
+            {note}
+          </text>
+        )}
+      </g>
+    </NodeLink>
   );
-  return service ? (
-    <Link to={servicePath(name)} aria-label={`${name}: ${text}`}>
-      {shapes}
+}
+
+export function NodeLink({
+  name,
+  node,
+  children,
+}: {
+  name: string;
+  node: MapNode;
+  children: ReactNode;
+}): ReactNode {
+  if (!node.path) return children;
+  return (
+    <Link to={node.path} aria-label={`${name}: ${ROLES[node.role].text}`}>
+      {children}
     </Link>
-  ) : (
-    shapes
   );
 }
 

@@ -1,0 +1,112 @@
+import { useQuery } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+
+import { daemonNow } from "../api/live";
+import { flawOf, reportQuery, type Span } from "../api/range";
+import type { Report, ReportedCase } from "../api/types";
+import { duration, number } from "../format";
+import { RangePicker, type Ranges, useSpan } from "../service/RangePicker";
+import { Loaded } from "../ui/feedback";
+import { Empty, Fact, Page, Panel } from "../ui/layout";
+import { Time } from "../ui/links";
+import { Table } from "../ui/Table";
+import { CASE_COLUMNS, RECORD_COLUMNS } from "./columns";
+
+const WEEK: Span = { last: 604_800 };
+const [EVENING_HOUR, MORNING_HOUR] = [18, 9];
+
+/** From yesterday evening to this morning, in the browser's zone. */
+function lastNight(): Span {
+  const today = new Date(daemonNow() * 1000);
+  const at = (days: number, hour: number): number =>
+    new Date(today.getFullYear(), today.getMonth(), today.getDate() + days, hour).getTime() / 1000;
+  return { from: at(-1, EVENING_HOUR), to: at(0, MORNING_HOUR) };
+}
+
+export function ReportPage(): ReactNode {
+  const ranges: Ranges = {
+    presets: {
+      "Last night": lastNight(),
+      "24 h": { last: 86_400 },
+      "Last week": WEEK,
+      "30 d": { last: 2_592_000 },
+    },
+    usual: WEEK,
+  };
+  const [span] = useSpan(ranges);
+  const flaw = flawOf(span);
+  const query = useQuery({ ...reportQuery(span), enabled: !flaw });
+  return (
+    <Page title="Report">
+      <RangePicker ranges={ranges} />
+      {flaw ? (
+        <Empty>{flaw} Choose another range above.</Empty>
+      ) : (
+        <Loaded query={query}>{(report) => <Findings {...report} />}</Loaded>
+      )}
+    </Page>
+  );
+}
+
+function Findings({ from, to, cases, remedies }: Report): ReactNode {
+  const period = (
+    <span className="muted">
+      <Time at={from} /> to <Time at={to} />
+    </span>
+  );
+  if (cases.length === 0) return <Empty>No incident opened from {period}.</Empty>;
+  const howMany = (is: (it: ReportedCase) => boolean): string => number(cases.filter(is).length);
+  const had =
+    (...outcomes: string[]) =>
+    (it: ReportedCase) =>
+      it.remedies.some(({ outcome }) => outcomes.includes(outcome));
+  return (
+    <>
+      <Panel title="In short" aside={period}>
+        <dl className="facts large">
+          <Fact name="Incidents">{number(cases.length)}</Fact>
+          <Fact name="Healed">
+            {howMany((it) => it.state === "resolved" && had("succeeded", "contained")(it))}
+          </Fact>
+          <Fact name="Passed alone">{howMany((it) => it.passed_by_itself)}</Fact>
+          <Fact name="Unresolved">{howMany((it) => it.state === "unresolved")}</Fact>
+          <Fact name="Still open">{howMany((it) => it.seconds_open == null)}</Fact>
+          <Fact name="Would have acted">{howMany(had("would_run"))}</Fact>
+          <Fact name="Longest">{duration(longestOf(cases))}</Fact>
+        </dl>
+      </Panel>
+      <Panel title="What happened">
+        <Table
+          label="Incidents"
+          columns={CASE_COLUMNS}
+          rows={cases.toReversed()}
+          rowKey={({ id }) => id}
+          pageSize={15}
+        />
+      </Panel>
+      <Panel title="What has earned auto">
+        {remedies.length === 0 ? (
+          <Empty>No remedy ran, was proposed or would have run.</Empty>
+        ) : (
+          <>
+            <p className="muted">
+              A remedy earns it by working at least three times and nine times in ten, and never being
+              needless: rejected, aimed at a false alarm, or overtaken by recovery. No mode changes by itself.
+            </p>
+            <Table
+              label="Remedies"
+              columns={RECORD_COLUMNS}
+              rows={remedies}
+              pageSize={15}
+              initialOrder={{ title: "Worked", descending: true }}
+            />
+          </>
+        )}
+      </Panel>
+    </>
+  );
+}
+
+function longestOf(cases: ReportedCase[]): number | undefined {
+  return cases.flatMap(({ seconds_open }) => seconds_open ?? []).sort((a, b) => b - a)[0];
+}
