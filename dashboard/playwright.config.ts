@@ -6,8 +6,8 @@ const chromium = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { e
 
 export default defineConfig({
   testDir: "tests",
-  // The tests share one shop, and each builds on its record so far.
-  workers: 1,
+  // The tests mostly wait for a daemon's evaluations. More at once would starve the daemons of CPU.
+  workers: 2,
   timeout: 120_000,
   expect: { timeout: 30_000 },
   reporter: "list",

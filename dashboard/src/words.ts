@@ -177,4 +177,6 @@ export const FAULTS: Record<FaultMode, string> = {
   degraded: "Bad content",
   hang: "Hang",
   crash: "Crash",
+  bad_release: "Bad release",
+  full_disk: "Full disk",
 };

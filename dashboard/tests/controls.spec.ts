@@ -87,6 +87,35 @@ test("a rejection brings the next remedy, which a silence holds, and which outli
   expect(site.remediesRun()).toEqual(["restart web"]);
 });
 
+test("once all is rejected, any remedy can be proposed, and a runbook runs by its name", async ({
+  page,
+  openSite,
+}) => {
+  const site = await openSite({ toml: QUICK, services: { web: { runbooks: ["Flush"] } } });
+  await propose(page, site, "web");
+  const now = panel(page, "Right now");
+  await expect(now).toContainText(/It runs sh -c .*It has not been tried here/);
+  const writes = writesOf(page);
+  await doubleClick(button(page, "Reject"));
+  await expect(now.getByRole("button")).toHaveText(["Propose: restart web", "Propose: run Flush on web"]);
+  await doubleClick(button(page, "Propose: restart web"));
+  await expect(button(page, "Approve: restart web")).toBeVisible();
+  await button(page, "Reject").click();
+  await button(page, "Propose: run Flush on web").click();
+  const approval = page.waitForRequest(/approve\?.*runbook=Flush/);
+  await button(page, "Approve: run Flush on web").click();
+  await approval;
+  await expect(panel(page, "Latest incidents")).toContainText("Resolved");
+  expect(writes.map((path) => path.split("/").at(-1))).toEqual([
+    "reject",
+    "propose",
+    "reject",
+    "propose",
+    "approve",
+  ]);
+  expect(site.remediesRun()).toEqual(["Flush web"]);
+});
+
 test("a press that the daemon leaves unanswered says so, and errors go with their cause", async ({
   page,
   openSite,

@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import { AxeBuilder } from "@axe-core/playwright";
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 
+import type { AtEnd, Daemon } from "./programs";
 import { type Site, type SitePlan, startSite } from "./site";
 
 /** What a model might be talked into saying. */
@@ -10,8 +11,7 @@ export const MARKUP = '<img id="injected" src="/injected"> <script>alert(1)</scr
 
 interface Fixtures {
   guarded: undefined;
-  /** Takes a step to run when the test ends, however it ends. */
-  atEnd: (step: () => Promise<void>) => void;
+  atEnd: AtEnd;
   /** Starts a small site, and opens its overview, signed in. */
   openSite: (plan: SitePlan) => Promise<Site>;
 }
@@ -19,17 +19,16 @@ interface Fixtures {
 export const test = base.extend<Fixtures>({
   // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
   atEnd: async ({}, use) => {
-    const steps: (() => Promise<void>)[] = [];
+    const steps: Parameters<AtEnd>[0][] = [];
     await use((step) => steps.push(step));
-    await Promise.all(steps.map((step) => step()));
+    for (const step of steps.reverse()) await step();
   },
 
   openSite: async ({ page, atEnd }, use, info) => {
     await use(async (plan) => {
       mkdirSync(info.outputDir, { recursive: true });
       const site = await startSite(info.outputDir, plan, atEnd);
-      await page.goto(`${site.daemon.origin}/#token=${site.token}`);
-      await expect(connection(page)).toHaveText("Live");
+      await open(page, site.daemon, site.token);
       return site;
     });
   },
@@ -67,6 +66,12 @@ export function heading(page: Page): Locator {
   return page.getByRole("heading", { level: 1 });
 }
 
+/** Opens the overview, signed in. */
+export async function open(page: Page, daemon: Daemon, token: string): Promise<void> {
+  await page.goto(`${daemon.origin}/#token=${token}`);
+  await expect(connection(page)).toHaveText("Live");
+}
+
 /** Goes to a page of the dashboard that is open. */
 export async function visit(page: Page, path: string): Promise<void> {
   await page.goto(new URL(`#/${path}`, page.url()).href);
@@ -82,4 +87,17 @@ export async function expectUsable(page: Page): Promise<void> {
   const { violations } = await axe.analyze();
   expect(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`))).toEqual([]);
   expect(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth)).toBeLessThanOrEqual(0);
+}
+
+/** On a phone in the dark, and then back at the desk. */
+export async function expectUsableEverywhere(page: Page): Promise<void> {
+  for (const [colorScheme, width] of [
+    ["dark", 375],
+    ["light", 1360],
+  ] as const) {
+    await page.setViewportSize({ width, height: 900 });
+    await page.emulateMedia({ colorScheme });
+    await expect(page.locator("html")).toHaveAttribute("data-theme", colorScheme);
+    await expectUsable(page);
+  }
 }

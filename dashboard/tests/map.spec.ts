@@ -1,27 +1,12 @@
 import { expect, type Locator, type Page } from "@playwright/test";
 
 import { expectUsable, panel, test } from "./fixtures";
+import { unreadable } from "./map";
 
 const PHONE = { width: 375, height: 800 };
 
 function nodesOf(page: Page): Locator {
   return panel(page, "Service map").locator(".node");
-}
-
-/** The names that are too small to read, run out of their box, or lie under another box. */
-function unreadable(nodes: Locator): Promise<string[]> {
-  return nodes.evaluateAll((all) => {
-    const boxOf = (node: Element): DOMRect => (node.querySelector("rect") as Element).getBoundingClientRect();
-    const overlap = (a: DOMRect, b: DOMRect): boolean =>
-      a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-    return all.flatMap((node) => {
-      const name = node.querySelector(".name") as SVGTextElement;
-      const pixels = parseFloat(getComputedStyle(name).fontSize) * (name.getScreenCTM()?.a ?? 0);
-      const fits = name.getBoundingClientRect().right <= boxOf(node).right;
-      const isCovered = all.some((other) => other !== node && overlap(boxOf(node), boxOf(other)));
-      return pixels >= 10.5 && fits && !isCovered ? [] : [name.textContent];
-    });
-  });
 }
 
 test("with eight callees of long names, the root cause is in sight and each name is whole", async ({

@@ -1,16 +1,35 @@
-import { text } from "node:stream/consumers";
+import { json } from "node:stream/consumers";
 
 import { serve, type Server } from "./programs";
 
-/** Stands in for a hosted model behind OpenAI's API. `answer` gives the content, or a status to fail with. */
-export function serveModel(
-  answer: (wantsDiagnosis: boolean) => string | number | Promise<string>,
-): Promise<Server> {
+export interface Question {
+  wantsDiagnosis: boolean;
+  hasLookedUp: boolean;
+}
+
+/** The content, a status to fail with, or a query to look up. */
+type Answer = string | number | { sql: string };
+
+function messageOf(answer: Exclude<Answer, number>): object {
+  if (typeof answer === "string") return { content: answer };
+  const call = { name: "sql", arguments: JSON.stringify({ query: answer.sql }) };
+  return { role: "assistant", content: null, tool_calls: [{ id: "1", type: "function", function: call }] };
+}
+
+/** Stands in for a hosted model behind OpenAI's API. */
+export function serveModel(answer: (question: Question) => Answer | Promise<Answer>): Promise<Server> {
   return serve((request, response) => {
-    void text(request).then(async (body) => {
-      const content = await answer("response_format" in JSON.parse(body));
-      if (typeof content === "number") response.writeHead(content).end();
-      else response.end(JSON.stringify({ choices: [{ message: { content } }] }));
+    void json(request).then(async (body) => {
+      const { messages } = body as { messages: { role: string; content: string | null }[] };
+      const given = await answer({
+        wantsDiagnosis: messages[0]?.content?.includes("confidence") ?? false,
+        hasLookedUp: messages.some(({ role }) => role === "tool"),
+      });
+      if (typeof given === "number") response.writeHead(given).end();
+      else
+        response.end(
+          JSON.stringify({ choices: [{ message: messageOf(given) }], usage: { total_tokens: 100 } }),
+        );
     });
   });
 }

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { freePort, Program, ROOT } from "./programs";
+import { type AtEnd, freePort, Program, ROOT } from "./programs";
 
 /** The manual's own `location` block, so that it can't go out of date. */
 function documentedLocation(daemonOrigin: string): string {
@@ -12,11 +12,7 @@ function documentedLocation(daemonOrigin: string): string {
   return block.replace("http://127.0.0.1:7070", daemonOrigin);
 }
 
-export async function startNginx(
-  folder: string,
-  daemonOrigin: string,
-  atEnd: (step: () => Promise<void>) => void,
-): Promise<string> {
+export async function startNginx(folder: string, daemonOrigin: string, atEnd: AtEnd): Promise<string> {
   const certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1";
   execFileSync("openssl", [...certify.split(" "), "-keyout", "key.pem", "-out", "cert.pem"], {
     cwd: folder,
@@ -43,14 +39,8 @@ export async function startNginx(
       }
     }`,
   );
-  const nginx = new Program(["nginx", "-e", "stderr", "-p", folder, "-c", config], {
-    // A user's PATH lacks it.
-    PATH: `${process.env.PATH ?? ""}:/usr/sbin`,
-  });
-  atEnd(async () => {
-    nginx.child.kill();
-    await nginx.exited;
-  });
+  const nginx = new Program(["nginx", "-e", "stderr", "-p", folder, "-c", config]);
+  atEnd(() => nginx.stop());
   // It writes the file once it listens.
   await nginx.until(() => existsSync(join(folder, "nginx.pid")));
   return `https://127.0.0.1:${port}`;

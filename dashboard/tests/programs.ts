@@ -15,13 +15,25 @@ export const KEPT_RUN = join(TARGET, "dashboard-run");
 
 const PATIENCE = { timeout: 90_000 };
 
+/** Takes a step to run when the test ends, however it ends. The last taken runs first. */
+export type AtEnd = (step: () => Promise<void> | void) => void;
+
+const AS_ROOT = process.getuid?.() === 0 ? ["env"] : ["sudo", "env"];
+
+export function runAsRoot(command: string[], cwd?: string): void {
+  const [program = "", ...args] = [...AS_ROOT, ...command];
+  execFileSync(program, args, { cwd });
+}
+
 export class Program {
   output = "";
   readonly child: ChildProcess;
   readonly exited: Promise<unknown>;
 
-  constructor([program = "", ...args]: string[], env: Record<string, string> = {}) {
-    this.child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  constructor([program = "", ...args]: string[]) {
+    // A user's PATH lacks the servers.
+    const env = { ...process.env, PATH: `${process.env.PATH ?? ""}:/usr/sbin` };
+    this.child = spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] });
     this.exited = once(this.child, "exit");
     for (const stream of [this.child.stdout, this.child.stderr]) {
       stream?.on("data", (chunk: Buffer) => (this.output += chunk.toString()));
@@ -37,6 +49,31 @@ export class Program {
     await this.until(() => pattern.test(this.output));
     return pattern.exec(this.output)?.[1] ?? "";
   }
+
+  signal(name: NodeJS.Signals): void {
+    this.child.kill(name);
+  }
+
+  async stop(by: NodeJS.Signals = "SIGKILL"): Promise<void> {
+    this.signal(by);
+    await this.exited;
+  }
+}
+
+class RootProgram extends Program {
+  private pid = "";
+
+  static async start(command: string[]): Promise<RootProgram> {
+    // The shell tells the program's own process id, which differs from sudo's.
+    const program = new RootProgram([...AS_ROOT, "sh", "-c", 'echo "pid $$"; exec "$@"', "sh", ...command]);
+    program.pid = await program.prints(/pid (\d+)\n/);
+    return program;
+  }
+
+  override signal(name: NodeJS.Signals): void {
+    const isRunning = this.child.exitCode === null && this.child.signalCode === null;
+    if (isRunning) runAsRoot(["sh", "-c", `kill -${name.replace("SIG", "")} ${this.pid}`]);
+  }
 }
 
 export interface Shop {
@@ -51,7 +88,6 @@ export interface Shop {
 
 export async function startShop(extraToml: string): Promise<Shop> {
   rmSync(KEPT_RUN, { recursive: true, force: true });
-  const asRoot = process.getuid?.() === 0 ? ["env"] : ["sudo", "env"];
   const demo = [
     "demo",
     "--free-ports",
@@ -60,23 +96,9 @@ export async function startShop(extraToml: string): Promise<Shop> {
     `--keep=${KEPT_RUN}`,
     `--extra-toml=${extraToml}`,
   ];
-  // The shell tells the shop's own process id, which differs from sudo's.
-  const shop = new Program([
-    ...asRoot,
-    "sh",
-    "-c",
-    'echo "pid $$"; exec "$@"',
-    "sh",
-    join(TARGET, "debug/shop"),
-    ...demo,
-  ]);
-  const pid = await shop.prints(/pid (\d+)\n/);
-  const signal = (name: string): void => {
-    const [program, ...args] = [...asRoot, "sh", "-c", `kill -${name} ${pid}`];
-    if (shop.child.exitCode === null) execFileSync(program, args);
-  };
+  const shop = await RootProgram.start([join(TARGET, "debug/shop"), ...demo]);
   const link = await shop.prints(/(http:\S+#token=\S+)\n/).catch((error: unknown) => {
-    signal("TERM");
+    shop.signal("SIGTERM");
     throw error;
   });
   return {
@@ -86,12 +108,11 @@ export async function startShop(extraToml: string): Promise<Shop> {
     checkout: await shop.prints(/(http:\S+\/checkout)/),
     async restartDaemon() {
       shop.output = "";
-      signal("USR1");
+      shop.signal("SIGUSR1");
       await shop.prints(/The daemon is back/);
     },
     async stop() {
-      signal("TERM");
-      await shop.exited;
+      await shop.stop("SIGTERM");
       expect(shop.child.exitCode, shop.output).toBe(0);
     },
   };
@@ -108,18 +129,19 @@ export interface Daemon {
   start: () => Promise<void>;
 }
 
-/** A daemon without the probe, which needs no root. */
+/** Without a `cgroup` to look into it has no probe, and needs no root. */
 export async function startDaemon(
   folder: string,
   token: string,
   toml: string,
-  host = "127.0.0.1",
+  options: { host?: string; port?: string; cgroup?: string } = {},
 ): Promise<Daemon> {
-  const port = await freePort();
+  const { host = "127.0.0.1", port = await freePort(), cgroup } = options;
   const origin = `http://127.0.0.1:${port}`;
   const config = join(folder, "sre.toml");
+  const probe = cgroup ? `required = true, cgroup = "${cgroup}"` : "enabled = false";
   const configure = (text: string): void =>
-    writeFileSync(config, `listen = "${host}:${port}"\nprobe = { enabled = false }\n${text}`);
+    writeFileSync(config, `listen = "${host}:${port}"\nprobe = { ${probe} }\n${text}`);
   const healthy = (): Promise<boolean> =>
     fetch(`${origin}/health`, { headers: { Authorization: `Bearer ${token}` } }).then(
       ({ ok }) => ok,
@@ -128,19 +150,22 @@ export async function startDaemon(
   let running: Program;
   const daemon: Daemon = {
     origin,
-    signal: (name) => running.child.kill(name),
+    signal: (name) => running.signal(name),
     reload(text) {
       configure(text);
       daemon.signal("SIGHUP");
     },
-    async stop() {
-      daemon.signal("SIGKILL");
-      await running.exited;
-    },
+    stop: () => running.stop(),
     async start() {
-      running = new Program([join(TARGET, "debug/sre-daemon"), "run", "--config", config], {
-        SRE_TOKEN: token,
-      });
+      const command = [
+        "env",
+        `SRE_TOKEN=${token}`,
+        join(TARGET, "debug/sre-daemon"),
+        "run",
+        "--config",
+        config,
+      ];
+      running = cgroup ? await RootProgram.start(command) : new Program(command);
       await running.until(healthy).catch(async (error: unknown) => {
         await daemon.stop();
         throw error;

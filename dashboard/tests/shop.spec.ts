@@ -15,7 +15,7 @@ const test = base.extend<object, { shop: Shop }>({
     async ({}, use) => {
       // Like small real models, it blames a caller of the culprit.
       const diagnosis = { root_cause: "gateway", action: "restart", confidence: 1, reasoning: MARKUP };
-      const model = await serveModel((wantsDiagnosis) =>
+      const model = await serveModel(({ wantsDiagnosis }) =>
         wantsDiagnosis ? JSON.stringify(diagnosis) : MARKUP,
       );
       const shop = await startShop(`
@@ -249,6 +249,8 @@ for (const [colorScheme, width] of [
       "services/orders-1": "orders-1",
       incidents: "Incidents",
       "incidents/1": "#1",
+      report: "Report",
+      fleet: "Fleet",
       learning: "Learning",
       ask: "Ask and SQL",
       "incidents/2": "#2",

@@ -5,7 +5,7 @@ import { join } from "node:path";
 
 import { expect } from "@playwright/test";
 
-import { type Daemon, serve, startDaemon } from "./programs";
+import { type AtEnd, type Daemon, serve, startDaemon } from "./programs";
 
 /** A service that was never seen well is not restarted. */
 const WELL_POLLS = 6;
@@ -16,10 +16,16 @@ const LENIENT = "detect = { max_p95_ms = 30000, min_latency_rise_ms = 30000, sta
 /** One remedy for each incident, proposed at once. */
 export const QUICK = `policy = { max_attempts = 1, patience = "1s" }`;
 
+const EFFECTS = { cures: 'rm -f "$2"', "does nothing": "true", fails: "false" };
+type Effect = keyof typeof EFFECTS;
+
 export interface ServicePlan {
   /** What each remedy's command does. The default is a restart that cures. */
-  remedies?: Partial<Record<"restart" | "reload", "cures" | "does nothing" | "fails">>;
+  remedies?: Partial<Record<"restart" | "reload", Effect>>;
+  /** Each cures, and is for no cause that a poll can find. */
+  runbooks?: string[];
   calls?: string[];
+  mode?: "observe";
 }
 
 export interface SitePlan {
@@ -44,7 +50,7 @@ export interface Site {
 export async function startSite(
   folder: string,
   { services = {}, toml = "", host, pollTimeout = "20s" }: SitePlan,
-  atEnd: (step: () => Promise<void>) => void,
+  atEnd: AtEnd,
 ): Promise<Site> {
   // Faults and the record of remedies are files, so that the daemon's commands can change them.
   const faultFile = (service: string): string => join(folder, `${service}.fault`);
@@ -60,19 +66,27 @@ export async function startSite(
   });
   atEnd(backend.close);
 
-  const tables = Object.entries(services).map(([name, { remedies = { restart: "cures" }, calls = [] }]) => {
-    const commands = Object.entries(remedies).map(([action, effect]) => {
-      const rest = { cures: 'rm -f "$2"', "does nothing": "true", fails: "false" }[effect];
-      const command = ["sh", "-c", `echo ${action} ${name} >> "$1"; ${rest}`, "sh", record, faultFile(name)];
-      return `${action} = { command = ${JSON.stringify(command)} }`;
-    });
-    const keys = [`name = "${name}"`, `url = "${backend.origin}"`, `health = "/${name}"`, LENIENT];
-    return ["[[service]]", ...keys, `depends_on = ${JSON.stringify(calls)}`, ...commands].join("\n");
+  const tables = Object.entries(services).map(([name, plan]) => {
+    const { remedies = { restart: "cures" }, runbooks = [], calls = [], mode } = plan;
+    const commandOf = (remedy: string, effect: Effect): string => {
+      const script = `echo ${remedy} ${name} >> "$1"; ${EFFECTS[effect]}`;
+      return `command = ${JSON.stringify(["sh", "-c", script, "sh", record, faultFile(name)])}`;
+    };
+    return [
+      `[[service]]\nname = "${name}"\nurl = "${backend.origin}"\nhealth = "/${name}"\n${LENIENT}`,
+      `depends_on = ${JSON.stringify(calls)}`,
+      `actions = ${JSON.stringify([...Object.keys(remedies), "runbook"])}`,
+      mode ? `mode = "${mode}"` : "",
+      ...Object.entries(remedies).map(([action, effect]) => `${action} = { ${commandOf(action, effect)} }`),
+      ...runbooks.map(
+        (it) => `[[service.runbook]]\nname = "${it}"\nwhen = ["disk_full"]\n${commandOf(it, "cures")}`,
+      ),
+    ].join("\n");
   });
   const configuration = (keys: string): string =>
     [keys, `poll = { timeout = "${pollTimeout}" }`, ...tables].join("\n");
   const token = randomUUID();
-  const daemon = await startDaemon(folder, token, configuration(toml), host);
+  const daemon = await startDaemon(folder, token, configuration(toml), { host });
   atEnd(daemon.stop);
 
   return {

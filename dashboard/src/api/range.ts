@@ -85,9 +85,10 @@ export function reportQuery(span: Span) {
   return queryOptions({
     queryKey: ["incidents", "report", span],
     queryFn: ({ signal }) => {
-      // Bounds are whole seconds, which would leave out an incident of this very one.
-      const { from, to } = boundsOf(span);
-      return bodyOf(api.GET("/report", { params: { query: queryOf({ from, to: to + 1 }) }, signal }));
+      // Left to the daemon, an open end takes in an incident of this very second.
+      const { from, to } = queryOf(boundsOf(span));
+      const query = { from, to: "from" in span && span.to ? to : undefined };
+      return bodyOf(api.GET("/report", { params: { query }, signal }));
     },
   });
 }

@@ -13,10 +13,13 @@ export function withGaps<Point extends { time: number }>(
   });
 }
 
+/** A well service's processes are read this often, and a troubled one's each second. */
+const CALM_STEP_SECONDS = 5;
+
 /** Each signal is read at a pace of its own. */
 function usualStep({ points }: SignalSeries): number {
   const steps = points.slice(1).map(({ time }, index) => time - (points[index]?.time ?? time));
-  return steps.sort((a, b) => a - b)[(steps.length - 1) >> 1] ?? 1;
+  return Math.max(steps.sort((a, b) => a - b)[(steps.length - 1) >> 1] ?? 0, CALM_STEP_SECONDS);
 }
 
 export function lineOf(series: SignalSeries): Pick<Content, "x" | "y"> {

@@ -108,6 +108,7 @@ function yRange({ logarithmic, unit }: Look): uPlot.Range.Function {
     if (logarithmic) return [10 ** Math.floor(Math.log10(min ?? 1)), (max ?? 10) * 1.6];
     if (unit === "k") return [Math.min(min ?? 1.5, 1.5) - 0.1, Math.max(max ?? 4, 4) + 0.1];
     if (unit === "count") return [0, Math.max((max ?? 0) * 1.1, 4)];
+    if (unit === "share") return [0, Math.max((max ?? 0) * 1.1, 0.02)];
     return [0, max ? max * 1.1 : 1];
   };
 }

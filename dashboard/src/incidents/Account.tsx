@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 
+import { useOverview } from "../api/live";
 import type { Incident, Preview } from "../api/types";
 import { count, names } from "../format";
 import { Badge } from "../ui/Badge";
@@ -10,7 +11,8 @@ import { causeOf, proposalOf } from "./summary";
 
 /** The cause, then what the daemon did or is waiting for, and why. */
 export function Account({ incident }: { incident: Incident }): ReactNode {
-  const { status, hold, closed_at, retry_of, retried_as, owner } = incident;
+  const { status, hold, closed_at, retry_of, retried_as, owner, root_cause, root_cause_host } = incident;
+  const here = useOverview(({ fleet }) => fleet?.host);
   const preview = proposalOf(incident)?.preview;
   return (
     <div className="stack tight">
@@ -25,6 +27,11 @@ export function Account({ incident }: { incident: Incident }): ReactNode {
       {owner && (
         <p>
           Decide in <OwnerLink owner={owner} />
+        </p>
+      )}
+      {!owner && here && root_cause_host && root_cause_host !== here && (
+        <p>
+          {root_cause} runs on {root_cause_host}, which has told of no incident.
         </p>
       )}
       {retry_of != null && (

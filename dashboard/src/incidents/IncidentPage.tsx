@@ -72,10 +72,8 @@ function Details({ incident }: { incident: Incident }): ReactNode {
       {incident.host_cause && (
         <Notice tone="warn">The machine may explain this fault: {incident.host_cause}</Notice>
       )}
-      {incident.after_deploy && (
-        <Notice tone="warn">
-          {root_cause} had just been started by someone else, so a deploy may be the cause.
-        </Notice>
+      {incident.after_deploy && incident.cause.kind !== "bad_change" && (
+        <Notice tone="warn">{root_cause} had just been deployed, which may be the cause.</Notice>
       )}
       {incident.load_fell && (
         <Notice tone="quiet">The load fell before the recovery, so no remedy gets the credit.</Notice>

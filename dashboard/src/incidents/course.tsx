@@ -133,7 +133,7 @@ function Attempted({ attempt }: { attempt: Attempt }): ReactNode {
       </div>
       {preview && <code>{preview.command}</code>}
       {proof && <p className="muted">Grounds: {preview?.why ?? PROOFS[proof]}</p>}
-      {errors_before != null && errors_after != null && (
+      {(errors_before ?? errors_after) != null && (
         <p className="muted">
           Errors: {percent(errors_before)} before, {percent(errors_after)} after
         </p>

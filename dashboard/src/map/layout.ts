@@ -18,7 +18,7 @@ interface Style {
 /** Wide enough for the whole name, since names often differ only at their ends. */
 function sizeOf(name: string, { compact }: Style): Size {
   return compact
-    ? { width: Math.max(84, name.length * 7.2 + 34), height: 22 }
+    ? { width: Math.max(84, name.length * 7.2 + (name.includes("@") ? 42 : 34)), height: 22 }
     : { width: Math.max(164, name.length * 8 + 22), height: 66 };
 }
 

@@ -22,7 +22,7 @@ export const CASE_COLUMNS: Column<ReportedCase>[] = [
     cell: ({ id, root_cause, cause }) => (
       <>
         <Link to={`/incidents/${id}`}>
-          #{id} {root_cause} {CAUSES[cause.kind]}
+          #{id} {root_cause} {cause.kind !== "unknown" && CAUSES[cause.kind]}
         </Link>
         <p className="muted minor">{cause.summary}</p>
       </>

@@ -35,7 +35,10 @@ export function Routes({ service, span }: { service: ServiceStatus; span: Span }
   const query = useQuery(routesQuery(service.name, span));
   const [one, many] = QUERIED.includes(service.protocol) ? ["Query", "Queries"] : ["Route", "Routes"];
   return (
-    <Panel title={`${many} in this range`}>
+    <Panel
+      title={`${many} in this range`}
+      aside={<span className="muted">Includes those whose client gave up, which are no errors</span>}
+    >
       <Loaded query={query}>
         {(routes) =>
           routes.length === 0 ? (

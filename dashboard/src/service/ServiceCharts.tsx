@@ -16,9 +16,12 @@ const MOST_LINKS = 20;
 /** A logarithmic axis has no zero. */
 const LEAST_MS = 0.01;
 
-interface Plan extends Omit<Look, "lines"> {
+interface Plan {
+  look: Omit<Look, "lines">;
   title: string;
   note?: string;
+  /** It is left out if none of these was ever read. */
+  needs: (keyof Point)[];
   lines: [Line, (point: Point) => Figure][];
 }
 
@@ -28,9 +31,9 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
   return [
     {
       title: "Latency",
+      needs: ["p95_ms"],
       note: "Logarithmic",
-      unit: "milliseconds",
-      logarithmic: true,
+      look: { unit: "milliseconds", logarithmic: true },
       lines: [
         [{ label: "p50", colour: "series-2", dash: "dashed" }, ms("p50_ms")],
         [{ label: "p95", colour: "series-1" }, ms("p95_ms")],
@@ -42,8 +45,9 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
     },
     {
       title: "Own time against waiting",
+      needs: ["mean_ms"],
       note: "Mean per request",
-      unit: "milliseconds",
+      look: { unit: "milliseconds" },
       lines: [
         [{ label: "Own time", colour: "series-1", filled: true }, ({ own_ms }) => own_ms],
         [
@@ -55,7 +59,9 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
     },
     {
       title: "Errors",
-      unit: "share",
+      note: "Of the requests that were answered or dropped",
+      needs: ["error_rate"],
+      look: { unit: "share" },
       lines: [
         [{ label: "Error rate", colour: "series-1", filled: true }, ({ error_rate }) => error_rate],
         [{ label: "Limit", colour: "bad", dash: "dashed" }, () => max_error_rate],
@@ -63,10 +69,11 @@ function plansFor({ max_p95_ms, max_error_rate }: ServiceStatus): Plan[] {
     },
     {
       title: "Traffic",
-      unit: "count",
+      needs: ["requests_per_second", "waiting"],
+      look: { unit: "count" },
       lines: [
         [
-          { label: "Requests a second", colour: "series-1", filled: true },
+          { label: "Answered a second", colour: "series-1", filled: true },
           (point) => point.requests_per_second,
         ],
         [{ label: "Unanswered", colour: "series-3", dash: "dashed" }, ({ waiting }) => waiting],
@@ -130,11 +137,14 @@ function Charts({ service, series, signals, pins, onZoom }: ChartsProps): ReactN
     own: root_cause === service.name,
   }));
   const x = points.map(({ time }) => time);
+  const plans = plansFor(service).filter(({ needs }) =>
+    points.some((point) => needs.some((it) => point[it] != null)),
+  );
   const newest = incidents.toSorted((a, b) => b.id - a.id).slice(0, MOST_LINKS);
   return (
     <>
       <div className="columns">
-        {(points.length > 0 ? plansFor(service) : []).map(({ title, note, lines, ...look }) => (
+        {plans.map(({ title, note, lines, look }) => (
           <Panel key={title} title={title} aside={<span className="muted">{note}</span>}>
             <Chart
               label={`${title} of ${service.name}`}

@@ -96,7 +96,7 @@ function Now({ service, callers }: { service: ServiceStatus; callers: string[] }
   return (
     <Panel title="Over the last 10 s">
       <dl className="facts large">
-        <Fact name="Rate">{rate(figures.requests)}</Fact>
+        <Fact name="Answered">{rate(figures.requests)}</Fact>
         <Fact name="Errors">{percent(figures.error_rate)}</Fact>
         <Fact name="p50">{millis(figures.p50_ms)}</Fact>
         <Fact name="p95">{millis(figures.p95_ms)}</Fact>

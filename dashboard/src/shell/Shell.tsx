@@ -70,7 +70,9 @@ function Header({ connection }: { connection: Connection }): ReactNode {
         {inFleet && <NavLink to="/fleet">Fleet</NavLink>}
         <NavLink to="/report">Report</NavLink>
         <NavLink to="/learning">Learning</NavLink>
-        <NavLink to="/ask">Ask and SQL</NavLink>
+        <NavLink to="/ask">
+          Ask<span className="minor"> and SQL</span>
+        </NavLink>
       </nav>
       <div className="row">
         <span role="status" aria-label="Connection">
