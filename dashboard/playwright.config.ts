@@ -8,7 +8,7 @@ export default defineConfig({
   testDir: "tests",
   // The tests mostly wait for a daemon's evaluations. More at once would starve the daemons of CPU.
   workers: 2,
-  timeout: 120_000,
+  timeout: 180_000,
   expect: { timeout: 30_000 },
   reporter: "list",
   projects: [

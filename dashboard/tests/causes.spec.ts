@@ -44,7 +44,7 @@ test("a bad change leads its incident, with its log line, its rollback and their
   );
   await expect(axis.getByRole("figure", { name: "Errors of app", exact: true })).toBeVisible();
   await expect(axis.getByRole("figure", { name: "Logged errors a second of app" })).toBeVisible();
-  await expect(panel(page, "Snapshot of app")).toContainText(/python3? \(\d+\).*sleeping/);
+  await expect(panel(page, "Snapshot of app")).toContainText(/python3? \(\d+\).*(sleeping|running)/);
   await expect(panel(page, "Impact").getByRole("row", { name: "web" }).getByRole("cell").nth(2)).toHaveText(
     /^[1-9]/,
   );

@@ -35,7 +35,7 @@ export function Snapshots({ snapshots = [] }: { snapshots?: ServiceSnapshot[] })
         </span>
       }
     >
-      <div className="columns wide-left">
+      <div className="columns">
         {processes.length === 0 ? (
           <p className="muted">No process was left.</p>
         ) : (

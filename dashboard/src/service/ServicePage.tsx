@@ -60,7 +60,7 @@ export function ServicePage(): ReactNode {
       {service.hidden && <Notice tone="quiet">{service.hidden}.</Notice>}
       <Silences service={service.name} />
       <Now service={service} callers={callers} />
-      <div className="columns wide-left">
+      <div className="columns">
         <Logs name={service.name} />
         <Limits limits={service.limits ?? []} />
       </div>
