@@ -45,3 +45,9 @@ test("a finger zooms a chart", async ({ page, context, openSite }) => {
   await browser.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
   await expect(page).toHaveURL(/web\?from=\d+&to=\d+$/);
 });
+
+test("a weekly silence says when it ends", async ({ page, openSite }) => {
+  await openSite({ services: { web: {} }, toml: '[[silence]]\nfrom = "04:30"\nto = "04:30"' });
+  await visit(page, "services/web");
+  await expect(page.getByText(/A weekly silence in the configuration lasts until .*\d/)).toBeVisible();
+});

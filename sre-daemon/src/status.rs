@@ -110,6 +110,9 @@ pub struct ServiceStatus {
     /// The rate to which this gateway sheds load.
     pub limit_per_second: Option<u32>,
     pub silenced: bool,
+    /// Set while a `[[silence]]` covers it.
+    #[schema(value_type = Option<String>)]
+    pub weekly_silence_until: Option<Timestamp>,
     /// `/break-it` can inject a fault.
     pub chaos: bool,
     pub warning: Option<String>,

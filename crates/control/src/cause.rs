@@ -90,6 +90,7 @@ fn by_its_alibi(evidence: &Evidence) -> Option<CauseKind> {
     let has_slow_queries =
         evidence.role == Role::Database && evidence.symptoms.contains(&Symptom::Slow);
     Some(match (evidence.alibi.as_ref()?, evidence.asleep) {
+        (Alibi::Unheard(_), _) => CauseKind::Network,
         (Alibi::Host(HostTrouble::DiskFull(_)), _) => CauseKind::DiskFull,
         (Alibi::Host(HostTrouble::Io(_)), _) => CauseKind::DiskSlow,
         (

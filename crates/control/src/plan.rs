@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sre_model::{
-    Action, ActionOutcome, Attempt, CauseKind, Disruption, Evidence, Harm, Incident, Nearness, Order,
-    ProcessState, Proof,
+    Action, ActionOutcome, Attempt, CauseKind, Disruption, Evidence, Harm, Incident, Nearness,
+    Order, ProcessState, Proof,
 };
 
 use crate::facts::Facts;
@@ -358,7 +358,10 @@ impl Planner<'_> {
                     .chain(peers.iter().map(|it| it.serving)),
             );
             // On trial it carries traffic, though no other replica may count on it.
-let is_last = !others.is_empty() && facts.answers(name) && !self.limits.mitigations.is_drained(name) && !others.contains(&true);
+            let is_last = !others.is_empty()
+                && facts.answers(name)
+                && !self.limits.mitigations.is_drained(name)
+                && !others.contains(&true);
             is_last.then_some(Reason::LastReplica)
         }
     }

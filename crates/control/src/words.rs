@@ -31,7 +31,7 @@ pub fn reason(reason: &Reason, name: &str) -> String {
         ),
         Reason::Intended => format!("{name} refuses requests on purpose, with Retry-After"),
         Reason::LooksWell => format!("the latest figures of {name} show no trouble of its own"),
-        Reason::OnlyWarning => format!("{name} has changed, and no request has suffered yet"),
+        Reason::OnlyWarning => format!("no request of {name} has suffered yet"),
         Reason::OnlyPoll => format!(
             "only a poll of {name} fails, and real requests are served; is the check right?"
         ),
@@ -54,7 +54,9 @@ pub fn reason(reason: &Reason, name: &str) -> String {
         Reason::Unquiet => format!("a planned restart of {name} waits for a quiet moment"),
         Reason::Silenced(silenced) => format!("{silenced} is silenced"),
         Reason::Paused => "actions are paused".into(),
-        Reason::Starting => format!("{name} was just started, and is in its grace period"),
+        Reason::Starting => {
+            format!("{name} was just started or changed, and is in its grace period")
+        }
         Reason::Turn(other) => format!("an action on {other} is under way"),
         Reason::Cooldown => format!("{name} is cooling down after a failed restart"),
         Reason::Budget(most) => format!("{name} has spent its budget of {most} restarts an hour"),
@@ -92,6 +94,9 @@ fn alibi(alibi: &Alibi, name: &str) -> String {
         Alibi::CalleeUnread(callee) => {
             format!("{name} depends on {callee}, and those calls can't be seen")
         }
+        Alibi::Unheard(peer) => format!(
+            "what {name} sends to {peer} is not acknowledged, as behind a firewall or a broken link"
+        ),
         Alibi::CalleeUnknown => format!("{name} waits on something that can't be seen"),
         Alibi::Upstream => format!("{name} answers as a proxy does when what lies behind it fails"),
         Alibi::StoreAnswers => {

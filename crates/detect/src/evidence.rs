@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use sre_model::{
-    Alibi, Breadth, Busy, Evidence, Harm, Health, ProcessState, Purpose, Role, Signal, Symptom,
-    Trigger,
+    Alibi, Breadth, Busy, Evidence, Harm, Health, ProcessState, Purpose, Resource, Role, Signal,
+    Symptom, Trigger,
 };
 
 use crate::clock::TickTime;
@@ -213,14 +213,17 @@ impl Culprit<'_> {
         if !self.watch.is_unwell() || busy == Some(Busy::Surge) {
             return None;
         }
-        (self.among_callees().or_else(|| self.on_the_host()))
-            .or_else(|| self.by_its_role())
-            .or_else(|| {
-                system
-                    .crowd
-                    .contains(name)
-                    .then_some(Alibi::Shared(system.crowd.len()))
-            })
+        let unheard = self.watch.vitals.unheard_by().map(Alibi::Unheard);
+        (unheard
+            .or_else(|| self.among_callees())
+            .or_else(|| self.on_the_host()))
+        .or_else(|| self.by_its_role())
+        .or_else(|| {
+            system
+                .crowd
+                .contains(name)
+                .then_some(Alibi::Shared(system.crowd.len()))
+        })
     }
 
     fn among_callees(&self) -> Option<Alibi> {
@@ -262,9 +265,16 @@ impl Culprit<'_> {
         let (role, failures) = (self.watch.vitals.role, self.watch.goodput.failures());
         let is_proxy = role == Role::Proxy;
         let passed_on = failures.of_upstream + failures.unavailable * f64::from(is_proxy);
-        if self.has(Signal::Errors) && passed_on > failures.all / 2.0
-            || is_proxy && self.is_slow() && self.compared.calls.is_empty()
-        {
+        let looks_passed_on = self.has(Signal::Errors) && passed_on > failures.all / 2.0
+            || is_proxy && self.is_slow() && self.compared.calls.is_empty();
+        // One that can open no connection answers just as if none were accepted.
+        let shortage = self
+            .watch
+            .supply
+            .shortage
+            .as_ref()
+            .filter(|it| it.seconds_left.is_none());
+        if looks_passed_on && shortage.is_none_or(|it| it.limit.resource != Resource::Descriptors) {
             return Some(Alibi::Upstream);
         }
         (role.holds_data() && self.harm() == Harm::Users).then_some(Alibi::StoreAnswers)

@@ -121,7 +121,7 @@ pub struct Attempt {
     #[serde(default)]
     pub ineffective: bool,
     pub preview: Option<Preview>,
-    /// The share of the root cause's requests that failed, before it and while it was verified.
+    /// The share of the root cause's requests that failed, before it and as its verification ended.
     pub errors_before: Option<f64>,
     pub errors_after: Option<f64>,
 }

@@ -49,6 +49,20 @@ pub enum Day {
 }
 
 impl Recurring {
+    /// None unless it covers the service now.
+    pub fn end(&self, service: &str, local: &Zoned) -> Option<Timestamp> {
+        let day = if local.time() < self.to {
+            local.date()
+        } else {
+            local.date().tomorrow().ok()?
+        };
+        let end = day
+            .to_datetime(self.to)
+            .to_zoned(local.time_zone().clone())
+            .ok()?;
+        self.covers(service, local).then(|| end.timestamp())
+    }
+
     pub fn covers(&self, service: &str, local: &Zoned) -> bool {
         let begins_on = |weekday: Weekday| {
             self.days.is_empty()
@@ -81,6 +95,10 @@ mod tests {
         let covers =
             |service, time: &str| window.covers(service, &format!("{time}[UTC]").parse().unwrap());
         assert!(covers("db", "2026-01-02T23:00"));
+        assert_eq!(
+            window.end("db", &"2026-01-02T23:00[UTC]".parse().unwrap()),
+            "2026-01-03T01:30Z".parse().ok()
+        );
         assert!(covers("db", "2026-01-03T01:29"));
         assert!(!covers("db", "2026-01-03T01:30"));
         assert!(!covers("db", "2026-01-02T00:30"));

@@ -13,7 +13,7 @@ pub fn clipped(text: &str, limit: usize) -> &str {
 
 /// A route with its method, which a statement has in it already.
 pub fn route_label(method: &str, route: &str) -> String {
-    match route.starts_with(char::is_alphabetic) {
+    match route.contains(' ') {
         true => route.into(),
         false => format!("{method} {route}").trim_end().into(),
     }

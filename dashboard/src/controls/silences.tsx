@@ -56,9 +56,17 @@ function SilenceForm({ service, onDone }: { service: string; onDone: () => void 
 export function Silences({ service }: { service?: string }): ReactNode {
   const silences = useOverview((overview) => overview.silences);
   const end = (id: number) => () => bodyOf(api.DELETE("/silences/{id}", { params: { path: { id } } }));
+  const weekly = useOverview(
+    ({ services }) => services.find(({ name }) => name === service)?.weekly_silence_until,
+  );
   const place = silences.map(({ id }) => id).join();
   return (
     <>
+      {weekly && (
+        <Notice tone="quiet">
+          A weekly silence in the configuration lasts until <Time at={weekly} />.
+        </Notice>
+      )}
       {silences
         .filter((silence) => !service || !silence.service || silence.service === service)
         .map(({ id, service: covered, until, reason }) => (

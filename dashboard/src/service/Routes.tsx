@@ -10,15 +10,16 @@ import { type Column, figureColumn, Table } from "../ui/Table";
 
 const QUERIED: ServiceStatus["protocol"][] = ["postgres", "mysql", "mongodb", "redis", "memcached"];
 
+/** It holds its own verb. */
+function isStatement(route: string): boolean {
+  return route.includes(" ");
+}
+
 function columnsOf(title: string): Column<RouteFigures>[] {
   return [
     {
       title,
-      cell: ({ method, route }) => (
-        <code>
-          {method} {route}
-        </code>
-      ),
+      cell: ({ method, route }) => <code>{isStatement(route) ? route : `${method} ${route}`}</code>,
       sortBy: ({ route }) => route,
       prose: true,
     },

@@ -1,7 +1,7 @@
 //! The daemon's state as readers see it.
 
 use sre_control::Control;
-use sre_model::Now;
+use sre_model::{Action, Now};
 
 use super::handle::Past;
 use crate::inventory::Inventory;
@@ -22,6 +22,8 @@ pub fn services(
     now: Now,
 ) -> Vec<ServiceStatus> {
     let rules = control.rules();
+    let local = now.wall.to_zoned(rules.zone.clone());
+    let can_shed = rules.services.values().any(|it| it.is_gateway);
     let services = inventory.services().iter().map(|service| {
         let (name, settings) = (&service.name, inventory.settings_of(service));
         let (sample, condition) = (
@@ -59,6 +61,7 @@ pub fn services(
                 .iter()
                 .flat_map(|it| &it.remedies)
                 .copied()
+                .filter(|&it| can_shed || it != Action::RateLimit)
                 .collect(),
             runbooks: service.runbooks.iter().map(|it| it.name.clone()).collect(),
             mode: inventory.mode_of(service),
@@ -75,6 +78,11 @@ pub fn services(
             drained: control.is_drained(name),
             limit_per_second: control.limit_on(name),
             silenced: control.is_silenced(name, now),
+            weekly_silence_until: rules
+                .silences
+                .iter()
+                .filter_map(|it| it.end(name, &local))
+                .max(),
             chaos: service.chaos.is_some(),
             warning: sampled.and_then(|it| it.warning.clone()),
         }

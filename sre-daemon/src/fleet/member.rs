@@ -25,6 +25,9 @@ pub struct FleetMember {
     /// By the name here, a callee's name on its own host.
     names: HashMap<String, String>,
     neighbours: Neighbours,
+    /// The addresses that have a name, and those of them that had none in the tick before.
+    named: HashMap<SocketAddr, String>,
+    pub newly_named: Vec<SocketAddr>,
 }
 
 impl FleetMember {
@@ -33,6 +36,8 @@ impl FleetMember {
             fleet,
             called: BTreeMap::new(),
             names: HashMap::new(),
+            named: HashMap::new(),
+            newly_named: Vec::new(),
             neighbours: Neighbours::default(),
         }
     }
@@ -99,6 +104,12 @@ impl FleetMember {
                 edge.callee.clone_from(name);
             }
         }
+        self.newly_named = named
+            .keys()
+            .filter(|it| !self.named.contains_key(it))
+            .copied()
+            .collect();
+        self.named = named;
         self.neighbours.clone()
     }
 

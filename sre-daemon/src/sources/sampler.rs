@@ -15,7 +15,7 @@ use super::merge::Merger;
 use super::ping::Ping;
 use super::presence::Presence;
 use super::probe::Probe;
-use super::processes::Family;
+use super::processes::{Around, Family};
 use super::sight::Sight;
 use crate::config::{Balancer, Service};
 use crate::inventory::Inventory;
@@ -63,6 +63,7 @@ pub struct Sampler {
     pub services: HashMap<String, Sampled>,
     host: HostReader,
     files: WatchedFiles,
+    around: Around,
 }
 
 impl Sampler {
@@ -74,6 +75,7 @@ impl Sampler {
             services: HashMap::new(),
             host: HostReader::new(&inventory.config.data_dir),
             files: WatchedFiles::default(),
+            around: Around::default(),
         })
     }
 
@@ -105,8 +107,9 @@ impl Sampler {
             .collect();
         let changed = self.files.changed(inventory).into_iter();
         let mut news = Vec::from_iter(changed.map(|(name, what)| (name, News::Changed(what))));
-        let (shared, mut logged, mut is_doubt_new) =
-            (self.shared_cgroups(), logs.take_readings(), false);
+        self.around.shared_cgroups = self.shared_cgroups();
+        self.around.unheard.next_tick();
+        let (mut logged, mut is_doubt_new) = (logs.take_readings(), false);
         for service in inventory.services() {
             let (name, stance) = (&service.name, stance(&service.name));
             let Some(sample) = samples.get_mut(name) else {
@@ -116,7 +119,13 @@ impl Sampler {
                 .readings
                 .extend(logged.remove(name).into_iter().flatten());
             let sampled = self.services.entry(name.clone()).or_default();
-            let own = sampled.observe(service, loads.get(name).copied(), stance, &shared, sample);
+            let own = sampled.observe(
+                service,
+                loads.get(name).copied(),
+                stance,
+                &mut self.around,
+                sample,
+            );
             sampled.certificate = received
                 .certificates
                 .get(name)
@@ -252,7 +261,7 @@ impl Sampled {
         service: &Service,
         load: Option<&ServiceLoad>,
         stance: Stance,
-        shared: &[PathBuf],
+        around: &mut Around,
         sample: &mut Sample,
     ) -> Vec<News> {
         let started = self.presence.update(service, load);
@@ -264,7 +273,7 @@ impl Sampled {
             || self.family.is_stopped;
         // The daemon reloads this one itself, to steer it.
         let is_steered = matches!(service.balancer, Some(Balancer::Nginx(_)));
-        let reloaded = self.family.read(closely, shared, sample) && !started && !is_steered;
+        let reloaded = self.family.read(closely, around, sample) && !started && !is_steered;
         self.presence.is_used |= service.address.is_none() && self.family.age() >= LONGEST_JOB;
         // Stored only as often as the processes are read.
         let queue = load

@@ -300,11 +300,77 @@ async fn queries_are_routes_without_their_values() {
         "\\set n random(1, 99)\nSELECT n FROM t WHERE n = :n AND 'hush' <> '';",
     );
     site.write("query.php", &format!("<?php $db = new mysqli('127.0.0.1', 'root', '', 'shop', {}); $db->execute_query(\"DELETE FROM t WHERE n IN (?, 7, 'hush')\", [8]);", my.port()));
-    assert!(site.sh(&format!("for mode in simple prepared; do pgbench {psql} -n -t 5 -M $mode -f query.sql >/dev/null; done; php query.php")));
+    assert!(site.sh(&format!("for mode in simple prepared; do pgbench {psql} -n -t 5 -M $mode -f query.sql postgres >/dev/null; done; php query.php")));
     let expected = json!([{"route": "DELETE FROM t WHERE n IN (?)", "n": 1}, {"route": "SELECT n FROM t WHERE n = ? AND ? <> ?", "n": 10}]);
     let sql = "SELECT route, sum(count) AS n FROM requests WHERE route <> '' GROUP BY 1 ORDER BY 1";
     until("both statements", async || {
         (site.daemon.sql(sql).await == expected).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_change_that_sends_calls_astray_is_the_callers_doing() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, [front, back, nowhere]) = (Site::new(), [(); 3].map(|()| free_address()));
+    let app = site.app("app", back, None).await;
+    let settings = |to| {
+        format!(
+            "daemon off; pid nginx.pid; events {{}} http {{ access_log off; server {{ listen {front}; location / {{ proxy_pass http://{to}; }} }} }}"
+        )
+    };
+    ["nginx.conf", "previous.conf"]
+        .iter()
+        .for_each(|name| site.write(name, &settings(back)));
+    site.run("nginx", "exec nginx -p $HERE -c nginx.conf -e stderr");
+    listening(front).await;
+    let (_load, reload) = (Load::on(front, 20), "kill -HUP $(cat nginx.pid)");
+    let rollback = format!(
+        "watch_files = ['nginx.conf']\nrollback = {{ command = ['sh', '-c', 'cp previous.conf nginx.conf; {reload}'] }}"
+    );
+    site.watch(&format!(
+        "{BRIEF}{app}[[service]]\nname = 'nginx'\naddress = '{front}'\n{}{rollback}",
+        restart("nginx")
+    ))
+    .await;
+    site.settle("nginx").await;
+    site.write("nginx.conf", &settings(nowhere));
+    assert!(site.sh(reload));
+    let incident = site.resolved("nginx").await;
+    assert_eq!(
+        (&incident["cause"]["kind"], actions(&incident)),
+        (
+            &json!("bad_change"),
+            vec!["rollback nginx succeeded".into()]
+        ),
+        "{incident}"
+    );
+}
+
+#[tokio::test]
+async fn a_caller_whose_packets_a_firewall_drops_is_not_restarted() {
+    let _alone = MACHINE.lock().await;
+    // The rule and all traffic stay in a network that only this thread and its children have.
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNET).unwrap();
+    let mut site = Site::new();
+    assert!(site.sh("ip link set lo up"));
+    let [web, db] = [free_address(), free_address()];
+    let tables = site.app("db", db, None).await + &site.app("web", web, Some(db)).await;
+    let _load = Load::on(web, 10);
+    site.watch(&format!("{BRIEF}{tables}{}", restart("web")))
+        .await;
+    site.settle("web").await;
+    let rule = format!(
+        "add table inet t; add chain inet t out {{ type filter hook output priority 0; }}; add rule inet t out tcp dport {} drop",
+        db.port()
+    );
+    assert!(site.sh(&format!("nft '{rule}'")));
+    let incident = site
+        .incident("web", |it| it["actions"][0].is_object())
+        .await;
+    assert!(
+        incident["cause"]["kind"] == "network" && summary(&incident).contains(&db.to_string()),
+        "{incident}"
+    );
+    assert_eq!(actions(&incident), ["alert web done"]);
 }

@@ -343,7 +343,7 @@ impl Mock {
         let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
             let body = serde_json::from_slice(&body).unwrap_or_default();
             seen.lock().unwrap().push(Call {
-                path: uri.to_string(),
+                path: uri.path_and_query().unwrap().to_string(),
                 headers,
                 body,
             });

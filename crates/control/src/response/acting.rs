@@ -212,7 +212,7 @@ impl Response {
     fn act(&mut self, order: Order, proof: Proof, now: Now) -> Move {
         let incident = &mut self.incident;
         (incident.actions.last_mut().into_iter())
-            .for_each(|it| it.errors_before = self.load.errors);
+            .for_each(|it| (it.at, it.errors_before) = (now.wall, self.load.errors));
         let status = format!(
             "Attempt {}: {order}, since {}",
             incident.remedies().count(),

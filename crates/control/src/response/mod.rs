@@ -178,6 +178,12 @@ impl Response {
         }
         if !facts.is_in_trouble(&name) {
             self.incident.load_fell = self.load.has_fallen();
+            let now = facts
+                .condition(&name)
+                .filter(|it| it.requests > 0.0 && matches!(self.phase, Phase::Verifying(_)));
+            if let Some((attempt, now)) = self.incident.actions.last_mut().zip(now) {
+                attempt.errors_after = Some(now.errors / now.requests);
+            }
             let promptly = !matches!(&self.phase, Phase::Verifying(it) if !it.was_prompt());
             return Some(Ending::Recovered { promptly });
         }

@@ -134,8 +134,7 @@ impl Mitigations {
     }
 
     pub fn serves(&self, service: &str, facts: &Facts) -> bool {
-        facts.answers(service)
-            && !self.has(Action::TrafficShift, service)
+        facts.answers(service) && !self.has(Action::TrafficShift, service)
     }
 
     /// Whether other replicas can take this one's traffic.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_model::{Action, Findings, Now, RecentChange};
+use sre_model::{Alibi, Findings, Now, ProcessState, RecentChange};
 
 use super::starts::PROVING;
 use crate::facts::Facts;
@@ -92,14 +92,15 @@ impl Versions {
     }
 
     pub fn review(&mut self, facts: &Facts) {
-        let can_revert = |name: &str| {
+        // A rollback may be configured only once it is needed.
+        let is_managed = |name: &str| {
             facts
                 .rules
                 .services
                 .get(name)
-                .is_some_and(|it| it.remedies.contains(&Action::Rollback))
+                .is_some_and(|it| !it.remedies.is_empty())
         };
-        for name in facts.rules.services.keys().filter(|name| can_revert(name)) {
+        for name in facts.rules.services.keys().filter(|name| is_managed(name)) {
             self.0.entry(name.clone()).or_default();
         }
         self.0.retain(|name, version| {
@@ -110,33 +111,48 @@ impl Versions {
                 .max(version.rolled_back);
             let age = latest.map_or(Duration::MAX, |at| facts.now.since(at));
             version.seen_working |= age >= PROVING && facts.is_healthy(name);
-            can_revert(name) || age < KEPT_FOR
+            is_managed(name) || age < KEPT_FOR
         });
     }
 
-    /// Gives each outage the change with which it began.
+    /// Gives each outage the change with which it began. Calls to an outside address that never
+    /// worked are the doing of a caller that has just been changed.
     pub fn explain(&self, findings: &mut Findings, rules: &Rules, now: Now) {
+        let change_of = |name: &str| {
+            let (version, hurt_for) = (self.0.get(name)?, findings.services.get(name)?.hurt_for?);
+            let (at, what) = version
+                .change
+                .as_ref()
+                .filter(|_| !(version.only_reloaded && version.seen_working))?;
+            let (age, proven) = (now.since(*at), version.seen_working);
+            let lead = age.saturating_sub(hurt_for);
+            (age + NOTICED_WITHIN >= hurt_for && lead < rules.policy.deploy_window).then(|| {
+                RecentChange {
+                    what: what.clone(),
+                    lead,
+                    proven,
+                }
+            })
+        };
         for outage in &mut findings.outages {
-            let version = self.0.get(outage.culprit());
-            let hurt_for = findings
-                .services
-                .get(outage.culprit())
-                .and_then(|it| it.hurt_for);
-            outage.evidence.change = version.zip(hurt_for).and_then(|(version, hurt_for)| {
-                let (at, what) = version
-                    .change
-                    .as_ref()
-                    .filter(|_| !(version.only_reloaded && version.seen_working))?;
-                let age = now.since(*at);
-                let lead = age.saturating_sub(hurt_for);
-                (age + NOTICED_WITHIN >= hurt_for && lead < rules.policy.deploy_window).then(|| {
-                    RecentChange {
-                        what: what.clone(),
-                        lead,
-                        proven: version.seen_working,
-                    }
-                })
-            });
+            let (callee, evidence) = (outage.culprit().to_owned(), &mut outage.evidence);
+            let is_misled = |name: &String| {
+                findings
+                    .services
+                    .get(name)
+                    .is_some_and(|it| it.calls.contains(&callee))
+                    && change_of(name).is_some_and(|it| !it.proven)
+            };
+            if evidence.alibi == Some(Alibi::Outside)
+                && !evidence.was_well
+                && evidence.remote.is_none()
+                && let Some(caller) = outage.suspects.iter().position(|it| is_misled(&it.service))
+            {
+                outage.suspects[..=caller].rotate_right(1);
+                (evidence.alibi, evidence.condition) =
+                    (Some(Alibi::Upstream), ProcessState::Answering);
+            }
+            outage.evidence.change = change_of(outage.culprit());
         }
     }
 }

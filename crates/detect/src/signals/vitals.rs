@@ -48,6 +48,14 @@ impl Vitals {
         self.looks.iter().skip(usize::from(self.looks.len() > 1))
     }
 
+    /// In any of the latest looks, since a connection that times out is soon replaced.
+    pub fn unheard_by(&self) -> Option<std::net::SocketAddr> {
+        self.looks
+            .iter()
+            .rev()
+            .find_map(|look| look.processes?.unheard_by)
+    }
+
     pub fn completes_requests(&self) -> bool {
         self.since_onset().any(|look| look.completed > 0.0)
     }

@@ -37,7 +37,7 @@ fn keep(seen: &mut Vec<Exchange<'static>>) -> impl FnMut(Exchange<'_>) {
 
 /// Statements have tests of their own.
 fn route(path: &str) -> &str {
-    if path.starts_with(char::is_alphabetic) {
+    if path.contains(' ') && !path.starts_with('/') {
         ""
     } else {
         path

@@ -4,6 +4,7 @@ mod cgroup;
 mod disks;
 mod members;
 mod snapshot;
+mod unheard;
 mod usage;
 mod version;
 
@@ -15,6 +16,7 @@ use sre_model::{Limit, Processes, Role, Sample};
 use self::cgroup::Cgroup;
 use self::members::{MAX_TASKS, Member};
 pub use self::snapshot::snapshot;
+use self::unheard::Unheard;
 use self::usage::Usage;
 use self::version::Version;
 use crate::clock::ticks_since_boot;
@@ -22,6 +24,14 @@ use crate::inventory::programs::Program;
 
 /// A service is read this often while it is well, and at every tick while it is in doubt.
 const READ_EVERY: Duration = Duration::from_millis(4500);
+
+/// What is known of all services together.
+#[derive(Default)]
+pub struct Around {
+    /// Those that hold several services.
+    pub shared_cgroups: Vec<PathBuf>,
+    pub unheard: Unheard,
+}
 
 #[derive(Default)]
 pub struct Family {
@@ -91,9 +101,9 @@ impl Family {
         self.version.replace(version.clone())?.difference(&version)
     }
 
-    /// `closely` also looks at each thread. `shared` are the cgroups that hold several services.
+    /// `closely` also looks at each thread and connection.
     /// True if all its workers have just been replaced.
-    pub fn read(&mut self, closely: bool, shared: &[PathBuf], sample: &mut Sample) -> bool {
+    pub fn read(&mut self, closely: bool, around: &mut Around, sample: &mut Sample) -> bool {
         sample.role = self.role.unwrap_or(sample.role);
         if self.holders.is_empty()
             || !closely && self.last_read.is_some_and(|at| at.elapsed() < READ_EVERY)
@@ -110,7 +120,7 @@ impl Family {
         let own_cgroup = self
             .cgroup
             .as_ref()
-            .filter(|it| it.is_apart && !shared.contains(&it.path));
+            .filter(|it| it.is_apart && !around.shared_cgroups.contains(&it.path));
         self.last_read = Some(Instant::now());
         self.limits = self
             .usage
@@ -129,6 +139,7 @@ impl Family {
                 runnable: count('R'),
                 blocked: count('D'),
                 throttled: self.usage.is_throttled,
+                unheard_by: around.unheard.peer_of(&members),
                 killed_for_memory: self.usage.killed_for_memory(),
             }
         });
