@@ -19,6 +19,7 @@ const TEST_PACKAGES: &[Package] = &[
     ("dnsmasq-base", "dnsmasq"),
     ("haproxy", "haproxy"),
     ("iproute2", "ip"),
+    ("libfaketime", "faketime"),
     ("libmemcached-tools", "memccp"),
     ("mariadb-server", "mariadb-install-db"),
     ("memcached", "memcached"),

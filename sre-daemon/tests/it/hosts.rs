@@ -10,34 +10,26 @@ use crate::fixture::{Mock, TOKEN, actions, blocks, checkout, free_address, until
 use crate::site::{Load, MACHINE, Site, listening, restart};
 
 /// With the manual's configuration, in which each host has its own user.
-async fn nats() -> (Site, SocketAddr) {
-    let (site, address) = (Site::new(), free_address());
-    site.write(
-        "nats.conf",
-        &blocks(&checkout().join("docs/fleets.md"), "nats")[0]
-            .replace("/var/lib/nats", "$HERE/store"),
-    );
+async fn server(site: &Site, name: &str, options: &str) -> SocketAddr {
+    let (address, manual) = (free_address(), blocks(&checkout().join("docs/fleets.md"), "nats"));
+    site.write(&format!("{name}.conf"), &manual[0].replace("/var/lib/nats", &format!("$HERE/{name}")));
     let passwords = "WEB_1_PASSWORD=web-1 WEB_2_PASSWORD=web-2 DB_1_PASSWORD=db-1";
-    site.run(
-        "nats",
-        &format!(
-            "{passwords} exec nats-server -c nats.conf -a 127.0.0.1 -p {}",
-            address.port()
-        ),
-    );
+    site.run(name, &format!("{passwords} exec nats-server -c {name}.conf -a 127.0.0.1 -p {} {options}", address.port()));
     listening(address).await;
+    address
+}
+
+async fn nats() -> (Site, SocketAddr) {
+    let site = Site::new();
+    let address = server(&site, "nats", "").await;
     (site, address)
 }
 
-async fn join(site: &mut Site, host: &str, nats: SocketAddr, tables: &str) {
+async fn join(site: &mut Site, host: &str, servers: &[SocketAddr], tables: &str) {
     site.daemon.environment.push(("PASSWORD", host.into()));
-    let fleet = format!(
-        "[fleet]\nnats = 'nats://{nats}'\nhost = '{host}'\npassword_env = 'PASSWORD'\ndashboard = 'https://{host}.test'"
-    );
-    site.watch(&format!(
-        "{fleet}\n[policy]\npatience = '5s'\nverify = '4s'\ngrace = '8s'\n{tables}"
-    ))
-    .await;
+    let (urls, replicas) = (Vec::from_iter(servers.iter().map(|it| format!("nats://{it}"))).join(","), servers.len());
+    let fleet = format!("[fleet]\nnats = '{urls}'\nreplicas = {replicas}\nhost = '{host}'\npassword_env = 'PASSWORD'\ndashboard = 'https://{host}.test'");
+    site.watch(&format!("{fleet}\n[policy]\npatience = '5s'\nverify = '4s'\ngrace = '8s'\n{tables}")).await;
     in_touch(site, true).await;
 }
 
@@ -94,10 +86,7 @@ async fn a_fault_two_hosts_away_is_one_incident_with_one_notice_and_so_is_a_sile
     ];
     for (site, (host, name, address, callee)) in sites.iter_mut().zip(chain) {
         let table = site.app(name, address, callee).await;
-        join(
-            site,
-            host,
-            server,
+        join(site, host, &[server],
             &format!("{notify}{table}{}", restart(name)),
         )
         .await;
@@ -170,14 +159,18 @@ async fn a_fault_two_hosts_away_is_one_incident_with_one_notice_and_so_is_a_sile
     );
 }
 
-/// Its restart takes two seconds, and notes its start and its end in `turns`.
-async fn replica(host: &str, nats: SocketAddr, turns: &Site) -> (Site, Load) {
+/// Its restart takes two seconds, and notes its start and its end in `turns`. The clock of web-2 is an hour fast.
+async fn replica(host: &str, nats: &[SocketAddr], turns: &Site) -> (Site, Load) {
     let (mut site, address, turns) = (Site::new(), free_address(), turns.path("turns"));
     let script = format!(
-        "echo start >>{0}; sleep 2; ./control restart app; echo end >>{0}",
+        "touch restarting; echo start >>{0}; sleep 2; ./control restart app; echo end >>{0}",
         turns.display()
     );
     let table = site.app("app", address, None).await;
+    if host == "web-2" {
+        let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+        site.daemon.environment.extend([("LD_PRELOAD", library), ("FAKETIME", "+1h".into()), ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into())]);
+    }
     join(
         &mut site,
         host,
@@ -199,8 +192,8 @@ async fn replicas_restart_one_at_a_time_and_do_not_repeat_what_failed() {
     let _alone = MACHINE.lock().await;
     let (nats, server) = nats().await;
     let replicas = [
-        replica("web-1", server, &nats).await,
-        replica("web-2", server, &nats).await,
+        replica("web-1", &[server], &nats).await,
+        replica("web-2", &[server], &nats).await,
     ];
     let sites = replicas.each_ref().map(|it| &it.0);
     sites[1].settle("app").await;
@@ -251,8 +244,8 @@ async fn across_a_partition_a_live_replica_waits_for_a_person_and_a_dead_one_is_
     let (nats, server) = nats().await;
     let (cable, far) = cable(server).await;
     let ((near, _load), (far, _more)) = (
-        replica("web-1", server, &nats).await,
-        replica("web-2", far, &nats).await,
+        replica("web-1", &[server], &nats).await,
+        replica("web-2", &[far], &nats).await,
     );
     far.settle("app").await;
     drop(cable);
@@ -291,4 +284,27 @@ async fn across_a_partition_a_live_replica_waits_for_a_person_and_a_dead_one_is_
         (far.restarts(), near.restarts()),
         ("app app".into(), String::new())
     );
+}
+
+#[tokio::test]
+async fn two_servers_of_three_still_give_a_lease_and_a_holder_that_dies_lets_no_other_restart() {
+    let _alone = MACHINE.lock().await;
+    let (nats, routes, mut servers) = (Site::new(), [(); 3].map(|()| format!("nats://{}", free_address())), Vec::new());
+    for (number, route) in routes.iter().enumerate() {
+        let options = format!("--name n{number} --cluster_name c --cluster {route} --routes {}", routes.join(","));
+        servers.push(server(&nats, &format!("n{number}"), &options).await);
+    }
+    let mut replicas = [replica("web-1", &servers, &nats).await, replica("web-2", &servers, &nats).await];
+    let time = async |site: &Site| site.daemon.get("/overview").await["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(time(&replicas[1].0).await.duration_since(time(&replicas[0].0).await).as_mins() > 50);
+    nats.control("kill", "n0");
+    let series = async |site: &Site| site.daemon.sql("SELECT count(*) AS n FROM service_series").await[0]["n"].as_u64();
+    until("a baseline", async || (series(&replicas[1].0).await > Some(20)).then_some(())).await;
+    for file in ["app.passing", "app.fails"] {
+        replicas.iter().for_each(|it| it.0.write(file, ""));
+    }
+    let holder = until("its host", async || replicas.iter().position(|it| it.0.path("restarting").exists())).await;
+    replicas[holder].0.daemon.process = None;
+    replicas[1 - holder].0.incident("app", |it| it["state"] == "awaiting_approval").await;
+    assert_eq!(nats.read("turns").matches("start").count(), 1);
 }

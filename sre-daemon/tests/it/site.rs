@@ -189,13 +189,6 @@ impl Drop for Site {
         if std::thread::panicking() && self.daemon.process.is_some() {
             self.daemon.command(&["status"]).status().ok();
             self.sh("tail -n 5 *.log");
-            self.daemon
-                .command(&[
-                    "sql",
-                    "SELECT service, method, route, outcome, sum(count) FROM requests GROUP BY ALL",
-                ])
-                .status()
-                .ok();
         }
         self.daemon.process = None;
         let end = "cd $(cat cgroup) && echo 1 >cgroup.kill && until grep -q 'populated 0' cgroup.events; do sleep 0.05; done";

@@ -1,4 +1,4 @@
-"""agent.py CALLS (URL TOKEN | PROGRAM...): makes the calls with MCP's own client, and prints what came back."""
+"""agent.py CALLS (URL TOKEN | PROGRAM...): makes the calls with the official client, and prints."""
 
 import asyncio
 import json
