@@ -13,6 +13,7 @@ mod hosts;
 pub mod http;
 pub mod service;
 pub mod stack;
+mod targets;
 pub mod traffic;
 mod watch;
 

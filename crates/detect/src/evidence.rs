@@ -213,6 +213,18 @@ impl Culprit<'_> {
         if !self.watch.is_unwell() || busy == Some(Busy::Surge) {
             return None;
         }
+        // One that can open no connection looks just as if its callees took none.
+        let shortage = self
+            .watch
+            .supply
+            .shortage
+            .as_ref()
+            .filter(|it| it.seconds_left.is_none());
+        if shortage.is_some_and(|it| it.limit.resource == Resource::Descriptors)
+            && !self.watch.vitals.role.holds_data()
+        {
+            return None;
+        }
         let unheard = self.watch.vitals.unheard_by().map(Alibi::Unheard);
         (unheard
             .or_else(|| self.among_callees())
@@ -265,16 +277,9 @@ impl Culprit<'_> {
         let (role, failures) = (self.watch.vitals.role, self.watch.goodput.failures());
         let is_proxy = role == Role::Proxy;
         let passed_on = failures.of_upstream + failures.unavailable * f64::from(is_proxy);
-        let looks_passed_on = self.has(Signal::Errors) && passed_on > failures.all / 2.0
-            || is_proxy && self.is_slow() && self.compared.calls.is_empty();
-        // One that can open no connection answers just as if none were accepted.
-        let shortage = self
-            .watch
-            .supply
-            .shortage
-            .as_ref()
-            .filter(|it| it.seconds_left.is_none());
-        if looks_passed_on && shortage.is_none_or(|it| it.limit.resource != Resource::Descriptors) {
+        if self.has(Signal::Errors) && passed_on > failures.all / 2.0
+            || is_proxy && self.is_slow() && self.compared.calls.is_empty()
+        {
             return Some(Alibi::Upstream);
         }
         (role.holds_data() && self.harm() == Harm::Users).then_some(Alibi::StoreAnswers)

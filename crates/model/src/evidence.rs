@@ -107,7 +107,7 @@ pub enum Alibi {
     /// Its time is not its own, and no known call accounts for it.
     CalleeUnknown,
     /// What it sends to this address is not acknowledged.
-    Unheard(std::net::SocketAddr),
+    Unheard(core::net::SocketAddr),
     /// It answers as a proxy does when what lies behind it fails.
     Upstream,
     /// A store that still runs. Its clients may wait on a lock, or meet a state of its data.

@@ -118,7 +118,7 @@ pub struct Processes {
     /// Threads that wait for a disk.
     pub blocked: u32,
     /// A peer that acknowledges nothing of what it is sent.
-    pub unheard_by: Option<std::net::SocketAddr>,
+    pub unheard_by: Option<core::net::SocketAddr>,
     /// Its quota holds it back for much of the time.
     pub throttled: bool,
     /// Whether the kernel has just killed in its cgroup for lack of memory. None if that can't tell.

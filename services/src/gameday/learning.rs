@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::cases::Case;
-use super::report::{judge, median_recovery, print_heading, seconds};
+use super::report::{median_recovery, print_heading, seconds};
 use super::{Plan, Score, play};
+use crate::targets::judge;
 use crate::{Fault, Mode, Options, Programs};
 
 /// Within the daemon's default deadline, and usual for a small model on a CPU.

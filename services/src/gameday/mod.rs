@@ -14,10 +14,11 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use self::cases::{Case, Round};
-use self::report::{judge, median, median_recovery, seconds};
+use self::report::{median, median_recovery, seconds};
 use self::trial::Trial;
 use crate::hosts::{self, Programme};
 use crate::stack::{REDIS, prepare_to_keep};
+use crate::targets::judge;
 use crate::traffic::Counts;
 use crate::watch::{Incident, WARM_UP};
 use crate::{Options, Programs, Stack};

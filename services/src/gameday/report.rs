@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-
 use super::trial::{Recovery, Trial};
 use crate::watch::Incident;
 
@@ -86,20 +84,6 @@ pub(super) fn median_recovery<'a>(trials: impl IntoIterator<Item = &'a Trial>) -
         Recovery::Never => Some(None),
         Recovery::Unharmed => None,
     }))
-}
-
-/// Prints each target, and fails if any was missed.
-pub(crate) fn judge(targets: &[(bool, String)]) -> Result<()> {
-    for (met, text) in targets {
-        println!("{:<6}  {text}", if *met { "met" } else { "MISSED" });
-    }
-    let missed = targets.iter().filter(|(met, _)| !met).count();
-    ensure!(
-        missed == 0,
-        "{missed} of {} targets were missed",
-        targets.len()
-    );
-    Ok(())
 }
 
 #[cfg(test)]

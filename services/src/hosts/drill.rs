@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::sleep;
 
 use super::network::{HOSTS, Network, host_of};
-use crate::gameday::report::judge;
+use crate::targets::judge;
 use crate::watch::WARM_UP;
 use crate::{Mode, SERVICES, wait_until};
 

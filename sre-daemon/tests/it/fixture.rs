@@ -24,14 +24,9 @@ pub const SECRET: &str = "secret-of-the-tests";
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
-    shop::wait_until(
-        what,
-        std::env::var("SRE_TEST_PATIENCE")
-            .map_or(PATIENCE, |it| Duration::from_secs(it.parse().unwrap())),
-        async || Ok(check().await),
-    )
-    .await
-    .unwrap()
+    shop::wait_until(what, PATIENCE, async || Ok(check().await))
+        .await
+        .unwrap()
 }
 
 pub fn free_address() -> SocketAddr {

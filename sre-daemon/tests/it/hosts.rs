@@ -11,10 +11,22 @@ use crate::site::{Load, MACHINE, Site, listening, restart};
 
 /// With the manual's configuration, in which each host has its own user.
 async fn server(site: &Site, name: &str, options: &str) -> SocketAddr {
-    let (address, manual) = (free_address(), blocks(&checkout().join("docs/fleets.md"), "nats"));
-    site.write(&format!("{name}.conf"), &manual[0].replace("/var/lib/nats", &format!("$HERE/{name}")));
+    let (address, manual) = (
+        free_address(),
+        blocks(&checkout().join("docs/fleets.md"), "nats"),
+    );
+    site.write(
+        &format!("{name}.conf"),
+        &manual[0].replace("/var/lib/nats", &format!("$HERE/{name}")),
+    );
     let passwords = "WEB_1_PASSWORD=web-1 WEB_2_PASSWORD=web-2 DB_1_PASSWORD=db-1";
-    site.run(name, &format!("{passwords} exec nats-server -c {name}.conf -a 127.0.0.1 -p {} {options}", address.port()));
+    site.run(
+        name,
+        &format!(
+            "{passwords} exec nats-server -c {name}.conf -a 127.0.0.1 -p {} {options}",
+            address.port()
+        ),
+    );
     listening(address).await;
     address
 }
@@ -27,9 +39,17 @@ async fn nats() -> (Site, SocketAddr) {
 
 async fn join(site: &mut Site, host: &str, servers: &[SocketAddr], tables: &str) {
     site.daemon.environment.push(("PASSWORD", host.into()));
-    let (urls, replicas) = (Vec::from_iter(servers.iter().map(|it| format!("nats://{it}"))).join(","), servers.len());
-    let fleet = format!("[fleet]\nnats = '{urls}'\nreplicas = {replicas}\nhost = '{host}'\npassword_env = 'PASSWORD'\ndashboard = 'https://{host}.test'");
-    site.watch(&format!("{fleet}\n[policy]\npatience = '5s'\nverify = '4s'\ngrace = '8s'\n{tables}")).await;
+    let (urls, replicas) = (
+        Vec::from_iter(servers.iter().map(|it| format!("nats://{it}"))).join(","),
+        servers.len(),
+    );
+    let fleet = format!(
+        "[fleet]\nnats = '{urls}'\nreplicas = {replicas}\nhost = '{host}'\npassword_env = 'PASSWORD'\ndashboard = 'https://{host}.test'"
+    );
+    site.watch(&format!(
+        "{fleet}\n[policy]\npatience = '5s'\nverify = '4s'\ngrace = '8s'\n{tables}"
+    ))
+    .await;
     in_touch(site, true).await;
 }
 
@@ -86,7 +106,10 @@ async fn a_fault_two_hosts_away_is_one_incident_with_one_notice_and_so_is_a_sile
     ];
     for (site, (host, name, address, callee)) in sites.iter_mut().zip(chain) {
         let table = site.app(name, address, callee).await;
-        join(site, host, &[server],
+        join(
+            site,
+            host,
+            &[server],
             &format!("{notify}{table}{}", restart(name)),
         )
         .await;
@@ -168,8 +191,15 @@ async fn replica(host: &str, nats: &[SocketAddr], turns: &Site) -> (Site, Load) 
     );
     let table = site.app("app", address, None).await;
     if host == "web-2" {
-        let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-        site.daemon.environment.extend([("LD_PRELOAD", library), ("FAKETIME", "+1h".into()), ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into())]);
+        let library = format!(
+            "/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1",
+            std::env::consts::ARCH
+        );
+        site.daemon.environment.extend([
+            ("LD_PRELOAD", library),
+            ("FAKETIME", "+1h".into()),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+        ]);
     }
     join(
         &mut site,
@@ -289,22 +319,60 @@ async fn across_a_partition_a_live_replica_waits_for_a_person_and_a_dead_one_is_
 #[tokio::test]
 async fn two_servers_of_three_still_give_a_lease_and_a_holder_that_dies_lets_no_other_restart() {
     let _alone = MACHINE.lock().await;
-    let (nats, routes, mut servers) = (Site::new(), [(); 3].map(|()| format!("nats://{}", free_address())), Vec::new());
+    let (nats, routes, mut servers) = (
+        Site::new(),
+        [(); 3].map(|()| format!("nats://{}", free_address())),
+        Vec::new(),
+    );
     for (number, route) in routes.iter().enumerate() {
-        let options = format!("--name n{number} --cluster_name c --cluster {route} --routes {}", routes.join(","));
+        let options = format!(
+            "--name n{number} --cluster_name c --cluster {route} --routes {}",
+            routes.join(",")
+        );
         servers.push(server(&nats, &format!("n{number}"), &options).await);
     }
-    let mut replicas = [replica("web-1", &servers, &nats).await, replica("web-2", &servers, &nats).await];
-    let time = async |site: &Site| site.daemon.get("/overview").await["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-    assert!(time(&replicas[1].0).await.duration_since(time(&replicas[0].0).await).as_mins() > 50);
+    let mut replicas = [
+        replica("web-1", &servers, &nats).await,
+        replica("web-2", &servers, &nats).await,
+    ];
+    let time = async |site: &Site| {
+        site.daemon.get("/overview").await["time"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+    };
+    assert!(
+        time(&replicas[1].0)
+            .await
+            .duration_since(time(&replicas[0].0).await)
+            .as_mins()
+            > 50
+    );
     nats.control("kill", "n0");
-    let series = async |site: &Site| site.daemon.sql("SELECT count(*) AS n FROM service_series").await[0]["n"].as_u64();
-    until("a baseline", async || (series(&replicas[1].0).await > Some(20)).then_some(())).await;
+    let series = async |site: &Site| {
+        site.daemon
+            .sql("SELECT count(*) AS n FROM service_series")
+            .await[0]["n"]
+            .as_u64()
+    };
+    until("a baseline", async || {
+        (series(&replicas[1].0).await > Some(20)).then_some(())
+    })
+    .await;
     for file in ["app.passing", "app.fails"] {
         replicas.iter().for_each(|it| it.0.write(file, ""));
     }
-    let holder = until("its host", async || replicas.iter().position(|it| it.0.path("restarting").exists())).await;
+    let holder = until("its host", async || {
+        replicas
+            .iter()
+            .position(|it| it.0.path("restarting").exists())
+    })
+    .await;
     replicas[holder].0.daemon.process = None;
-    replicas[1 - holder].0.incident("app", |it| it["state"] == "awaiting_approval").await;
+    replicas[1 - holder]
+        .0
+        .incident("app", |it| it["state"] == "awaiting_approval")
+        .await;
     assert_eq!(nats.read("turns").matches("start").count(), 1);
 }

@@ -93,7 +93,16 @@ impl Diagnosis {
         }
         if evidence.fresh || evidence.harm == Harm::Warning || evidence.remote.is_some() {
             self.recall(incident, outage, memory, facts);
-            if incident.remedies().all(|it| !it.action.is_disruptive()) {
+            // A new process has none of the evidence, whoever has started it.
+            let is_deployed = || {
+                incident
+                    .timeline
+                    .iter()
+                    .any(|it| it.stage == Stage::Deploy && it.at > incident.opened_at)
+            };
+            if incident.remedies().all(|it| !it.action.is_disruptive())
+                && !(kind == CauseKind::Unknown && is_deployed())
+            {
                 record::describe(incident, outage, facts);
             }
         }

@@ -1,6 +1,6 @@
 //! What runs out is foreseen, and what only looks like it is not.
 
-use sre_model::{CauseKind, Limit, Occasion, Proof, Resource, Sample};
+use sre_model::{CauseKind, Limit, Occasion, Proof, Resource, Role, Sample};
 
 use crate::simulation::{World, rules, serving, with};
 
@@ -94,5 +94,27 @@ fn a_cache_that_levels_off_and_a_collectors_sawtooth_are_no_leak() {
             "{number}: {}",
             world.incident().cause.summary
         );
+    }
+}
+
+#[test]
+fn a_proxy_that_is_out_of_descriptors_has_no_callee_to_blame() {
+    for (used, restarts) in [(100.0, 0), (1024.0, 1)] {
+        let mut world = World::new(rules(&["proxy"]));
+        let limit = Limit {
+            resource: Resource::Descriptors,
+            place: None,
+            used,
+            limit: 1024.0,
+            generation: 0,
+        };
+        let mut sample = Sample {
+            role: Role::Proxy,
+            limits: vec![limit],
+            ..serving(&[(20, true, 1)])
+        };
+        sample.failures.of_upstream = sample.failures.all;
+        world.show("proxy", sample, 15);
+        assert_eq!(world.orders.len(), restarts);
     }
 }

@@ -49,7 +49,7 @@ impl Vitals {
     }
 
     /// In any of the latest looks, since a connection that times out is soon replaced.
-    pub fn unheard_by(&self) -> Option<std::net::SocketAddr> {
+    pub fn unheard_by(&self) -> Option<core::net::SocketAddr> {
         self.looks
             .iter()
             .rev()

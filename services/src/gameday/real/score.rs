@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::plan::Event;
 use super::watchers::{Deeds, Restart};
-use crate::gameday::report::{judge, seconds};
+use crate::gameday::report::seconds;
+use crate::targets::judge;
 
 pub(super) struct Played {
     pub(super) event: Event,
