@@ -120,6 +120,32 @@ docker restart site
 eventually is_counted second
 passed "init found the units and a Docker container, which was followed through a restart"
 
+docker stop site
+systemctl stop sre-daemon
+cat >/etc/nginx/sites-enabled/default <<'END'
+server {
+    listen 127.0.0.1:80;
+    root /var/www/html;
+    location ~ \.php$ { include snippets/fastcgi-php.conf; fastcgi_pass unix:/run/php/php-fpm.sock; }
+}
+END
+cat >/var/www/html/index.php <<'END'
+<?php (new mysqli("localhost", "www-data"))->query("SELECT 7");
+END
+systemctl start mariadb php8.2-fpm nginx
+mariadb -e "CREATE USER 'www-data'@localhost IDENTIFIED VIA unix_socket"
+mv $CONFIG $CONFIG.aside
+systemctl start sre-daemon
+eventually holds /services '["nginx", "php-fpm", "mariadb"] - map(.name) == []'
+for _ in {1..10}; do curl -fsS http://127.0.0.1/index.php; done
+eventually holds /services/php-fpm/routes 'map([.route, .requests]) == [["/index.php", 10]]'
+eventually holds /services/mariadb/routes 'any(.[]; .route == "SELECT ?" and .requests == 10)'
+holds /services 'map({(.name): .}) | add | .nginx.calls == ["php-fpm"] and .["php-fpm"].calls == ["mariadb"]
+    and .["php-fpm"].protocol == "fastcgi" and .mariadb.protocol == "mysql" and .mariadb.hidden == null'
+api /services | jq -cM 'map(.name)'
+mv $CONFIG.aside $CONFIG
+passed "with no configuration, it mapped a PHP site and counted the requests on its Unix sockets"
+
 dpkg --purge sre-daemon
 [ "$(property sre-daemon ActiveState)" = inactive ]
 [ -s $CONFIG ]

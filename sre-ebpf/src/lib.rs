@@ -80,10 +80,13 @@ pub mod flag {
     pub const LISTENING: u32 = 1 << 12;
     /// From this segment on, the connection's plaintext is reported too.
     pub const OPENED: u32 = 1 << 13;
-    /// No segment: bytes that OpenSSL read or wrote. Each direction numbers them from 1.
+    /// No segment: bytes that a TLS library read or wrote. Each direction numbers them from 1.
     pub const PLAINTEXT: u32 = 1 << 14;
-    /// No segment: the header of a DNS message over UDP.
+    /// No segment: a DNS message over UDP.
     pub const DATAGRAM: u32 = 1 << 15;
+    /// One event for both ends of a Unix connection, as the server's end sees it. `socket` is that
+    /// end's cookie, and `netns` its listener's.
+    pub const UNIX: u32 = 1 << 16;
     /// Tells apart a socket's four streams.
     pub const STREAM: u32 = OUTBOUND | PLAINTEXT;
 }
@@ -97,8 +100,8 @@ pub struct Tag {
     pub caller: u32,
     /// On the accepting side. An aborted socket gives up its port before it sends its RST.
     pub port: u16,
-    /// 1 once a TLS server has sent its first bytes.
-    pub has_spoken: u16,
+    /// 1 once it is tied to a TLS library's object, or can't be.
+    pub is_tied: u16,
 }
 
 /// What holds for a local port in at least one namespace. It spares each packet a hash lookup.
@@ -108,7 +111,7 @@ pub mod hint {
     pub const SEEDED: u8 = 4;
 }
 
-/// One of OpenSSL's `SSL` objects, tied to its socket.
+/// A TLS library's object for one connection. Its socket is 0 until it is tied.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Session {
@@ -116,6 +119,46 @@ pub struct Session {
     pub socket: u64,
     pub next_read: u32,
     pub next_written: u32,
+}
+
+/// One end of a connection to a watched Unix listener.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct UnixEnd {
+    /// The cookie of the server's end.
+    pub served: u64,
+    pub listener: u64,
+    /// The process that connected.
+    pub caller: u32,
+    pub next_seq: u32,
+}
+
+/// What the running kernel's BTF says of its structures.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct KernelLayout {
+    /// An offset in `struct socket`.
+    pub socket_sk: u32,
+    /// Offsets in `struct msghdr`.
+    pub iter_type: u32,
+    pub iter_offset: u32,
+    pub iter_base: u32,
+    pub iter_parts: u32,
+    /// `ITER_UBUF` and `ITER_IOVEC`.
+    pub kind_buffer: u32,
+    pub kind_vector: u32,
+}
+
+impl KernelLayout {
+    pub const UNKNOWN: Self = Self {
+        socket_sk: 0,
+        iter_type: 0,
+        iter_offset: 0,
+        iter_base: 0,
+        iter_parts: 0,
+        kind_buffer: u32::MAX,
+        kind_vector: u32::MAX,
+    };
 }
 
 /// What to report of a process's outgoing connections.

@@ -13,8 +13,8 @@ use crate::setup;
 use crate::shell::{Run, as_root, command, say, tools_dir};
 use crate::vm_test::watch_console;
 
-const PACKAGES: &str =
-    "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,docker.io,apparmor,busybox-static";
+const PACKAGES: &str = "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,docker.io,apparmor,busybox-static,\
+    nginx-light,php-fpm,php-mysql,mariadb-server";
 const PASSED: &str = "every check passed in the guest";
 const TIME_LIMIT_SECONDS: &str = "1800";
 
@@ -26,7 +26,7 @@ printf '%s\n' '[Service]' 'ExecStart=/vagrant/packaging/vagrant/check.sh' \
 echo guest > /etc/hostname
 rm -f /var/cache/apt/archives/*.deb
 systemctl add-wants multi-user.target check.service
-systemctl disable docker.service docker.socket containerd.service
+systemctl disable docker.service docker.socket containerd.service nginx php8.2-fpm mariadb
 systemctl mask serial-getty@.service getty@.service
 "#;
 

@@ -14,6 +14,7 @@ pub type Package<'a> = (&'a str, &'a str);
 
 const BUILD_PACKAGES: &[Package] = &[("build-essential", "cc")];
 const TEST_PACKAGES: &[Package] = &[
+    ("caddy", "caddy"),
     ("chromium", "chromium"),
     ("curl", "curl"),
     ("dnsmasq-base", "dnsmasq"),

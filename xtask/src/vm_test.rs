@@ -35,9 +35,10 @@ const TESTS: &[&str] = &[
     "trouble",
     "tls",
     "unix",
+    "whole_host",
 ];
-/// The guest has no Python.
-const OPTIONS: &str = "--color never --skip python";
+/// The guest lacks these servers, and is the place for the tests that hook the whole machine.
+const OPTIONS: &str = "--color never --include-ignored --skip python --skip caddy --skip node_js";
 /// Each after those that it needs.
 const MODULES: &str = "inet_diag tcp_diag unix_diag veth libcrc32c nfnetlink nf_defrag_ipv4 nf_defrag_ipv6 \
     nf_conntrack nf_nat nf_tables nft_chain_nat nft_nat nft_redir nft_numgen";

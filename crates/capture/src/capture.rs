@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
-use crate::openssl::Uprobes;
 use crate::probe::Probe;
 use crate::reader::Reader;
 use crate::survey::Survey;
+use crate::tls::Uprobes;
 use crate::topology::Topology;
 use crate::{Error, Settings, Target, Traffic, host, processes};
 
@@ -177,7 +177,7 @@ impl Shared {
         }
         self.sample_unix(survey);
         lock(&self.uprobes).follow(&topology, new_owners);
-        Ok(())
+        survey.hook_unix(&topology)
     }
 
     /// Reads `/proc` without the lock, so that the ring keeps draining.

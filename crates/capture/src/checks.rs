@@ -10,7 +10,7 @@ use crate::namespace::Namespace;
 use crate::probe::Probe;
 use crate::unix::{self, UnixListener};
 use crate::watched::serving;
-use crate::{Address, Settings, Target, host, openssl, processes};
+use crate::{Address, Settings, Target, host, processes, tls};
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -57,7 +57,7 @@ pub fn checks(settings: &Settings) -> Vec<Check> {
     let rights = host::require_rights();
     let kernel = host::kernel_version().and_then(|(major, minor, patch)| {
         let verdict = match rights {
-            Ok(()) => Probe::load().map(|_| "accepts the probe")?,
+            Ok(()) => Probe::load(None).map(|_| "accepts the probe")?,
             Err(_) => "is untested, for lack of rights",
         };
         Ok(format!("Linux {major}.{minor}.{patch} {verdict}"))
@@ -130,9 +130,9 @@ fn check_listener(
             actual.display(),
             probed.display()
         )),
-        _ if target.protocol == Protocol::Https && openssl::would_endanger(pid) => Ok(format!(
+        _ if target.protocol == Protocol::Https && tls::would_endanger(pid) => Ok(format!(
             "process {pid} listens on {bound}. {}",
-            openssl::ENDANGERED
+            tls::ENDANGERED
         )),
         _ => Ok(format!("process {pid} listens on {bound}")),
     }

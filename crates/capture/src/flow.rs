@@ -20,13 +20,15 @@ pub struct Flow {
     pub role: Role,
     protocol: Protocol,
     stream: Stream,
-    /// Set if OpenSSL shows what `stream` hides.
+    /// Set if a TLS library shows what `stream` hides.
     plaintext: Option<Box<Plaintext>>,
     /// The client's first sequence number, if its SYN was seen.
     pub syn: Option<u32>,
     opened_ns: u64,
     active_ns: u64,
     established: bool,
+    /// The sequence number after all that this end has sent.
+    sent_until: Option<u32>,
     /// When the socket went. The RST of an abort is sent just after that.
     pub gone_ns: Option<u64>,
     /// Whether a failure to connect says anything about the callee.
@@ -45,6 +47,7 @@ impl Flow {
             opened_ns: first.time_ns,
             active_ns: first.time_ns,
             established: syn.is_none(),
+            sent_until: None,
             gone_ns: None,
             connect_matters: true,
         }
@@ -62,10 +65,14 @@ impl Flow {
 
     pub fn handle(&mut self, event: &Event, payload: &[u8], outlet: &mut Outlet) {
         self.active_ns = event.time_ns;
+        if event.flags & (flag::STREAM | flag::UNIX) == flag::OUTBOUND {
+            self.follow_sending(event, outlet);
+        }
         if !self.established {
             self.follow_handshake(event, outlet);
             if self.established {
                 self.stream.establish(event.time_ns);
+                self.time_handshake(event, outlet);
             }
         }
         if event.flags & flag::ESTABLISHED != 0 {
@@ -83,6 +90,25 @@ impl Flow {
             && let Some(named) = self.stream.proxied_client()
         {
             *client = named;
+        }
+    }
+
+    fn follow_sending(&mut self, event: &Event, outlet: &mut Outlet) {
+        let len = event.len + u32::from(event.flags & flag::SYN != 0);
+        let is_old = |until: u32| until.wrapping_sub(event.seq).cast_signed() > 0;
+        if len > 0 && self.sent_until.is_some_and(is_old) {
+            (outlet.tally).note_transport(self.role, |it| it.retransmits += 1);
+        } else if len > 0 {
+            self.sent_until = Some(event.seq.wrapping_add(len));
+        }
+    }
+
+    fn time_handshake(&self, last: &Event, outlet: &mut Outlet) {
+        if last.flags & (flag::SYN | flag::ESTABLISHED) != 0 && last.flags & flag::UNIX == 0 {
+            outlet.tally.note_transport(self.role, |it| {
+                it.handshakes += 1;
+                it.handshakes_ns += last.time_ns.saturating_sub(self.opened_ns);
+            });
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -13,10 +13,10 @@ use crate::callers::Callers;
 use crate::flow::Flow;
 use crate::host::{MILLISECOND, SECOND};
 use crate::lookups::Lookups;
-use crate::own_dials;
 use crate::stream::{Outlet, Review, is_opening};
 use crate::tally::{Callee, Edge, Role};
 use crate::topology::{ServiceId, Topology, local_address, remote_address};
+use crate::{own_dials, unix};
 
 const MAX_FLOWS: usize = 1 << 16;
 const MAX_ALIASES: usize = 1024;
@@ -69,11 +69,31 @@ impl FlowTable {
         if event.flags & flag::DATAGRAM != 0 {
             return self.handle_lookup(event, payload);
         }
-        let key = &event.flow;
-        let opening = is_opening(event);
-        if opening && key.caller != 0 && self.dials.len() < MAX_FLOWS {
-            self.dials.insert(event.seq, (*key, event.time_ns));
+        if event.flags & flag::UNIX != 0 {
+            let from_daemon = event.flow.caller == self.own_pid;
+            for event in unix::at_both_ends(event) {
+                self.pass_on(&event, payload, |table| {
+                    table.open_unix(&event, from_daemon)
+                });
+            }
+            return;
         }
+        if is_opening(event) && event.flow.caller != 0 && self.dials.len() < MAX_FLOWS {
+            self.dials.insert(event.seq, (event.flow, event.time_ns));
+        }
+        self.pass_on(event, payload, |table| match event.flow.caller {
+            0 => table.open_server(event),
+            _ => table.open_client(event),
+        });
+    }
+
+    fn pass_on(
+        &mut self,
+        event: &Event,
+        payload: &[u8],
+        open: impl FnOnce(&mut Self) -> Option<Flow>,
+    ) {
+        let (key, opening) = (&event.flow, is_opening(event));
         if let Some(flow) = self.flows.get_mut(key) {
             if event.flags & flag::CLOSED != 0 {
                 flow.gone_ns = Some(event.time_ns);
@@ -91,8 +111,12 @@ impl FlowTable {
         let joins_midway =
             event.len > 0 && event.flags & (flag::AT_LISTENER | flag::PLAINTEXT) == 0;
         if (opening || joins_midway)
-            && let Some(mut flow) = self.open(event)
+            && key.caller != self.own_pid
+            && let Some(mut flow) = open(self)
         {
+            if self.flows.len() >= MAX_FLOWS {
+                return self.outlet.tally.count_lost("flow_table_full", 1);
+            }
             flow.handle(event, payload, &mut self.outlet);
             self.flows.insert(*key, Box::new(flow));
         }
@@ -109,7 +133,7 @@ impl FlowTable {
                 }
             }
             (Some(reply), false) if reply.is_reply => {
-                (self.lookups).answer(event, reply, &mut self.outlet.tally);
+                (self.lookups).answer(event, reply, payload, &mut self.outlet.tally);
             }
             _ => {}
         }
@@ -127,19 +151,18 @@ impl FlowTable {
         }
     }
 
-    fn open(&mut self, event: &Event) -> Option<Flow> {
-        if event.flow.caller == self.own_pid {
-            return None;
-        }
-        let flow = match event.flow.caller {
-            0 => self.open_server(event),
-            _ => self.open_client(event),
-        }?;
-        if self.flows.len() >= MAX_FLOWS {
-            self.outlet.tally.count_lost("flow_table_full", 1);
-            return None;
-        }
-        Some(flow)
+    fn open_unix(&mut self, event: &Event, from_daemon: bool) -> Option<Flow> {
+        let (service, protocol) = self.topology.unix_server(unix::listener_of(&event.flow)?)?;
+        let role = match event.flow.caller {
+            0 => Role::Server {
+                service,
+                from_daemon,
+                client: Ipv4Addr::LOCALHOST.into(),
+            },
+            pid => Role::Client(self.edge_from(pid, Callee::Service(service))?),
+        };
+        let protocol = self.outlet.tally.refine(role, protocol);
+        Some(Flow::new(role, protocol, event, &self.outlet))
     }
 
     fn open_server(&mut self, event: &Event) -> Option<Flow> {
@@ -184,20 +207,25 @@ impl FlowTable {
     /// With the callee's protocol, if it is watched.
     fn edge_of(&mut self, key: &FlowKey) -> Option<(Edge, Option<Protocol>)> {
         let remote = remote_address(key);
-        let Some(services) = self.callers.services_of(key.caller, &self.topology) else {
-            self.outlet.tally.count_lost("process_table_full", 1);
-            return None;
-        };
         let configured = self
             .topology
             .callee(key)
             .map(|site| (site.id, site.protocol_on(key.remote_port)));
         let known = configured.or_else(|| self.aliases.get(&(key.netns, remote)).copied());
         let callee = known.map_or(Callee::External(remote), |(id, _)| Callee::Service(id));
+        let edge = self.edge_from(key.caller, callee)?;
+        Some((edge, known.map(|(_, protocol)| protocol)))
+    }
+
+    fn edge_from(&mut self, pid: u32, callee: Callee) -> Option<Edge> {
+        let Some(services) = self.callers.services_of(pid, &self.topology) else {
+            self.outlet.tally.count_lost("process_table_full", 1);
+            return None;
+        };
         // Nothing tells apart the services of one process, so the first configured one stands in.
         let mut others = services.iter().filter(|&&id| Callee::Service(id) != callee);
         let caller = *others.next().or(services.first())?;
-        Some((Edge { caller, callee }, known.map(|(_, protocol)| protocol)))
+        Some(Edge { caller, callee })
     }
 
     fn open_client(&mut self, event: &Event) -> Option<Flow> {

@@ -94,6 +94,11 @@ pub fn cgroup_root() -> io::Result<PathBuf> {
     Ok(mount.ok_or_else(missing)?.mount_point)
 }
 
+/// The root of a cgroup namespace has a type, as all but the machine's own root do.
+pub fn is_root_cgroup(path: &Path) -> bool {
+    !path.join("cgroup.type").exists()
+}
+
 /// Opens the given cgroup, or the root.
 pub fn open_cgroup(path: Option<&Path>) -> Result<(PathBuf, File), Error> {
     let path = match path {

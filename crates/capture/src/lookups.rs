@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use sre_ebpf::Event;
-use sre_wire::DnsMessage;
+use sre_wire::{DnsAnswer, DnsMessage};
 
 use crate::host::SECOND;
 use crate::stream::Review;
@@ -40,8 +40,11 @@ impl Lookups {
         }
     }
 
-    pub fn answer(&mut self, event: &Event, reply: DnsMessage, tally: &mut Tally) {
+    pub fn answer(&mut self, event: &Event, reply: DnsMessage, bytes: &[u8], tally: &mut Tally) {
         if let Some(lookup) = self.open.remove(&(event.socket, reply.id)) {
+            if let Some(answer) = DnsAnswer::parse(bytes) {
+                tally.host_names.learn(lookup.edge.caller, answer);
+            }
             tally.record_lookup(
                 lookup.edge,
                 Some(lookup.asked_ns),

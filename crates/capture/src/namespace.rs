@@ -168,12 +168,16 @@ fn tcp_request(family: u8, states: StateFlags, socket_id: SocketId) -> SockDiagM
     })
 }
 
+pub fn cookie_from(bytes: [u8; 8]) -> u64 {
+    let [low, high]: [u32; 2] = bytemuck::cast(bytes);
+    u64::from(high) << 32 | u64::from(low)
+}
+
 fn describe(response: &InetResponse) -> TcpSocket {
     let (header, id) = (&response.header, &response.header.socket_id);
-    let [low, high]: [u32; 2] = bytemuck::cast(id.cookie);
     TcpSocket {
         local: SocketAddr::new(id.source_address.to_canonical(), id.source_port),
-        cookie: u64::from(high) << 32 | u64::from(low),
+        cookie: cookie_from(id.cookie),
         inode: header.inode.into(),
         // A listener reports its queue's length and its backlog in these two.
         queue_full: header.recv_queue > header.send_queue,

@@ -1,4 +1,4 @@
-//! A TLS connection whose plaintext OpenSSL reports.
+//! A TLS connection whose plaintext its library reports.
 //!
 //! Requests come from the plaintext. The socket still tells when they arrived, how the
 //! connection ended, and what a frozen server has not read.

@@ -8,23 +8,43 @@ use aya::programs::{
     CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, CgroupSockAddr, Program, ProgramError,
     SockOps, UProbe,
 };
-use aya::{Ebpf, EbpfLoader};
+use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
+use sre_ebpf::KernelLayout;
 
-use crate::{Error, Settings, host};
+use crate::{Error, Settings, host, kernel_layout};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/sre-probe"));
+
+/// Programs and their functions. The last one opens connections.
+const UNIX_HOOKS: [(&str, &str); 5] = [
+    ("sre_unix_release", "unix_release_sock"),
+    ("sre_unix_sent_page", "unix_stream_sendpage"),
+    ("sre_unix_sent", "unix_stream_sendmsg"),
+    ("sre_unix_send", "unix_stream_sendmsg"),
+    ("sre_unix_connect", "security_unix_stream_connect"),
+];
 
 /// The programs are attached by links, which the kernel removes when this process ends.
 pub struct Probe {
     ebpf: Ebpf,
+    pub reads_unix: bool,
 }
 
 impl Probe {
     pub fn attach(settings: &Settings) -> Result<Self, Error> {
         host::require_rights()?;
-        let (_, cgroup) = host::open_cgroup(settings.cgroup.as_deref())?;
-        let mut probe = Self::load()?;
+        let (path, cgroup) = host::open_cgroup(settings.cgroup.as_deref())?;
+        // These hooks can't be confined to a cgroup.
+        let is_whole_host = host::sees_host_processes() && host::is_root_cgroup(&path);
+        let layout = is_whole_host.then(kernel_layout::read).flatten();
+        let mut probe = Self::load(layout)?;
+        if layout.is_some() {
+            let hooked = probe.hook_unix().inspect_err(|error| {
+                tracing::warn!("requests on Unix sockets are not read: {error}");
+            });
+            probe.reads_unix = hooked.is_ok();
+        }
 
         probe.attach_program("sre_sockops", &cgroup)?;
         probe.attach_program("sre_ingress", &cgroup)?;
@@ -48,25 +68,28 @@ impl Probe {
 
     /// Has the verifier pass every socket program, and attaches none. That is the one test of
     /// whether the kernel will do.
-    pub fn load() -> Result<Self, Error> {
-        Self::verify().map_err(|error| match (error, host::kernel_version()) {
-            (Error::Refused { step, cause }, Ok((major, minor, _)))
-                if (major, minor) < host::MINIMUM_KERNEL =>
-            {
-                let version = (major, minor);
-                Error::Kernel {
-                    version,
-                    step,
-                    cause,
+    pub fn load(layout: Option<KernelLayout>) -> Result<Self, Error> {
+        Self::verify(layout.unwrap_or(KernelLayout::UNKNOWN)).map_err(|error| {
+            match (error, host::kernel_version()) {
+                (Error::Refused { step, cause }, Ok((major, minor, _)))
+                    if (major, minor) < host::MINIMUM_KERNEL =>
+                {
+                    let version = (major, minor);
+                    Error::Kernel {
+                        version,
+                        step,
+                        cause,
+                    }
                 }
+                (error, _) => error,
             }
-            (error, _) => error,
         })
     }
 
-    fn verify() -> Result<Self, Error> {
+    fn verify(layout: KernelLayout) -> Result<Self, Error> {
         let mut ebpf = EbpfLoader::new()
             .btf(None)
+            .override_global("LAYOUT", bytemuck::bytes_of(&layout), true)
             .load(OBJECT)
             .map_err(Error::refused("create the probe's maps"))?;
         for (name, program) in ebpf.programs_mut() {
@@ -78,7 +101,28 @@ impl Probe {
             }
             .map_err(Error::refused(&format!("load {name}")))?;
         }
-        Ok(Self { ebpf })
+        Ok(Self {
+            ebpf,
+            reads_unix: false,
+        })
+    }
+
+    fn hook_unix(&mut self) -> Result<(), Error> {
+        let btf = Btf::from_sys_fs().map_err(Error::refused("read its BTF"))?;
+        for (name, function) in UNIX_HOOKS {
+            let hooked = match self.ebpf.program_mut(name).expect("it is embedded") {
+                Program::FEntry(it) => it.load(function, &btf).and_then(|()| it.attach().map(drop)),
+                Program::FExit(it) => it.load(function, &btf).and_then(|()| it.attach().map(drop)),
+                _ => Err(ProgramError::UnexpectedProgramType),
+            };
+            // Linux 6.5 does that function's work in the next one.
+            let is_gone =
+                name == "sre_unix_sent_page" && matches!(hooked, Err(ProgramError::Btf(_)));
+            if !is_gone {
+                hooked.map_err(Error::refused(&format!("hook {function}")))?;
+            }
+        }
+        Ok(())
     }
 
     fn attach_program(&mut self, name: &str, cgroup: &File) -> Result<(), Error> {

@@ -34,8 +34,9 @@ impl RouteBook {
         let mut templates = long_polls.clone();
         templates.extend(target.iter().flat_map(|target| target.routes.clone()));
         let max_routes = target.map_or(EXTERNAL_ROUTES, |target| target.max_routes);
+        let parameters = target.map_or(Vec::new(), |target| target.route_parameters.clone());
         Self {
-            routes: Routes::new(&templates, max_routes),
+            routes: Routes::new(&templates, max_routes).with_parameters(parameters),
             configured_long_polls: long_polls,
             habits: HashMap::default(),
             last_quick_ns: 0,
@@ -46,6 +47,15 @@ impl RouteBook {
 
     pub fn name(&self, route: RouteId) -> &str {
         self.routes.name(route)
+    }
+
+    /// As much of a request as may be kept.
+    pub fn template_of(&self, exchange: &Exchange<'_>) -> String {
+        match exchange.spoken {
+            Spoken::Postgres | Spoken::Mysql if self.names_statements => exchange.path.into(),
+            _ if exchange.path.starts_with('/') => self.routes.spelled_out(exchange.path),
+            _ => String::new(),
+        }
     }
 
     /// Returns the exchange's route, and whether its wait was meant. A reply that was given up
@@ -90,12 +100,13 @@ impl RouteBook {
         }
         // A blocking command's wait is meant. So is a stream's, but not the wait for its head.
         let meant = meant || exchange.lasting && exchange.status == 0;
-        // Statements share one habit, or a wait for a lock would pass for a rare route's long poll.
+        // Statements share one habit, as do a path's parameters, or
+        // a wait for a lock would pass for a rare route's long poll.
         match exchange.spoken {
             Spoken::Postgres | Spoken::Mysql if self.names_statements => {
                 (self.routes.statement(exchange.path), meant)
             }
-            _ => (route, meant),
+            _ => (self.routes.refine(route, exchange.path), meant),
         }
     }
 

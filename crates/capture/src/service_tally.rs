@@ -1,7 +1,7 @@
 //! Sums one service's requests over an interval.
 
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use sre_model::Latency;
@@ -10,8 +10,9 @@ use sre_wire::{Exchange, Outcome, RouteId, Spoken, Waiting};
 use crate::client_tally::ClientTally;
 use crate::own_time::OwnTime;
 use crate::route_book::RouteBook;
+use crate::slowest::Slowest;
 use crate::topology::Site;
-use crate::{RouteTraffic, ServiceLoad, Target};
+use crate::{RouteTraffic, ServiceLoad, SlowRequest, Target, Transport};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Kind {
@@ -56,6 +57,8 @@ pub struct ServiceTally {
     pub target: Target,
     pub own_time: OwnTime,
     pub book: RouteBook,
+    pub transport: Transport,
+    slowest: Slowest,
     clients: ClientTally,
     sums: HashMap<Kind, Times>,
     /// Sums whose routes have been named.
@@ -71,6 +74,8 @@ impl ServiceTally {
             target: target.clone(),
             own_time: OwnTime::default(),
             book: RouteBook::new(Some(target)),
+            transport: Transport::default(),
+            slowest: Slowest::default(),
             clients: ClientTally::default(),
             sums: HashMap::default(),
             rows: Vec::new(),
@@ -114,6 +119,13 @@ impl ServiceTally {
         }
         let until_ns = exchange.first_byte_ns.unwrap_or(exchange.ended_ns);
         self.own_time.request_ended(exchange.received_ns, until_ns);
+        let wait = between(exchange.received_ns, until_ns);
+        self.slowest.offer(wait, || SlowRequest {
+            method: exchange.method,
+            template: self.book.template_of(exchange),
+            status: exchange.status,
+            wait,
+        });
     }
 
     pub fn note_waiting(&mut self, client: IpAddr, request: &Waiting<'_>, now_ns: u64) {
@@ -139,7 +151,8 @@ impl ServiceTally {
             _ => Vec::new(),
         };
         ServiceLoad {
-            unread: site.tcp_addresses().next().is_none(),
+            unread: site.tcp_addresses().next().is_none()
+                && (!site.reads_unix || site.target.addresses.is_empty()),
             service: self.target.name.clone(),
             waiting: std::mem::take(&mut self.waiting),
             unanswered_syns: std::mem::take(&mut self.unanswered_syns),
@@ -149,6 +162,10 @@ impl ServiceTally {
             pids,
             clients: self.clients.take(),
             listening,
+            slowest: self
+                .slowest
+                .take(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 60),
+            transport: std::mem::take(&mut self.transport),
             accept_queue: site.queued,
         }
     }

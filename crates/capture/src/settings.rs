@@ -28,6 +28,8 @@ pub struct Target {
     pub routes: Vec<String>,
     /// Routes whose requests are meant to wait.
     pub long_poll_routes: Vec<String>,
+    /// The query parameters whose values belong to the route.
+    pub route_parameters: Vec<String>,
     pub max_routes: usize,
     /// Whether an SQL statement is a route.
     pub statements: bool,

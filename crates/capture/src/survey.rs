@@ -12,7 +12,7 @@ use crate::filter::Filter;
 use crate::namespace::{Namespace, TcpSocket};
 use crate::probe::Probe;
 use crate::topology::{ServiceId, Topology};
-use crate::unix::{self, Sampler, Sighting, UnixListener};
+use crate::unix::{self, Hook, Sampler, Sighting, UnixListener};
 use crate::watched::{Listening, Watched};
 use crate::{Error, Target, host, processes};
 
@@ -27,6 +27,9 @@ pub struct Survey {
     filter: Filter,
     cgroup: PathBuf,
     pub sampler: Sampler,
+    hook: Option<Hook>,
+    /// As last listed.
+    unix: Vec<UnixListener>,
     unix_has_failed: bool,
     /// Processes whose older sockets have been seeded. Their newer ones are tagged by the probe.
     seeded_processes: HashSet<u32>,
@@ -44,6 +47,8 @@ impl Survey {
             namespaces: HashMap::from_iter([(None, own)]),
             filter: Filter::new(probe)?,
             sampler: Sampler::new(cgroup.clone()),
+            hook: probe.reads_unix.then(|| Hook::new(probe)).transpose()?,
+            unix: Vec::new(),
             cgroup,
             unix_has_failed: false,
             seeded_processes: HashSet::default(),
@@ -164,8 +169,22 @@ impl Survey {
                 .reduce(u32::saturating_add);
             site.queue_full = own.any(|socket| socket.queue_full);
             site.listening = found.on_first;
+            site.reads_unix = self.hook.is_some();
+            if site.reads_unix {
+                site.hooked.clone_from(&found.unix_cookies);
+            }
         }
+        self.unix = unix.unwrap_or_default();
         changed
+    }
+
+    /// Comes after the reader has the topology, so that it knows whose the first events are.
+    pub fn hook_unix(&mut self, topology: &Topology) -> Result<(), Error> {
+        let wanted = (self.unix.iter()).filter(|it| topology.unix_server(it.cookie).is_some());
+        match &mut self.hook {
+            Some(hook) => hook.watch(&Vec::from_iter(wanted), &distinct(&self.namespaces)),
+            None => Ok(()),
+        }
     }
 
     /// None if they can't be listed.
@@ -222,7 +241,7 @@ impl Survey {
                     netns,
                     caller,
                     port,
-                    has_spoken: 1,
+                    is_tied: 1,
                 });
                 new.extend(tag.map(|tag| (socket.cookie, tag)));
                 open.insert(socket.cookie);

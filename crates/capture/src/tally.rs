@@ -7,11 +7,12 @@ use foldhash::HashMap;
 use sre_wire::{Exchange, Outcome, Protocol, Spoken, Waiting};
 
 use crate::host::SECOND;
+use crate::host_names::HostNames;
 use crate::route_book::RouteBook;
 use crate::service_tally::{Oldest, ServiceTally, between, is_timed};
 use crate::topology::{ServiceId, Topology};
 use crate::unix::Links;
-use crate::{EdgeTraffic, Traffic};
+use crate::{EdgeTraffic, Traffic, Transport};
 
 /// For each caller. Further addresses share one node.
 const MAX_EXTERNAL_NODES: usize = 32;
@@ -44,6 +45,8 @@ pub enum Role {
 }
 
 struct EdgeTally {
+    /// Of an outside callee. The first one stays, so that its series is one.
+    name: Option<String>,
     book: RouteBook,
     sums: EdgeTraffic,
     spoken: Option<Spoken>,
@@ -57,6 +60,7 @@ pub struct Tally {
     edges: HashMap<Edge, EdgeTally>,
     external_nodes: HashMap<ServiceId, usize>,
     pub unix: Links,
+    pub host_names: HostNames,
     lost: BTreeMap<&'static str, u64>,
 }
 
@@ -171,6 +175,24 @@ impl Tally {
         }
     }
 
+    /// Of the service at this end.
+    pub fn note_transport(&mut self, role: Role, note: impl FnOnce(&mut Transport)) {
+        let (Role::Server {
+            service,
+            from_daemon: false,
+            ..
+        }
+        | Role::Client(Edge {
+            caller: service, ..
+        })) = role
+        else {
+            return;
+        };
+        if let Some(tally) = self.services.get_mut(&service) {
+            note(&mut tally.transport);
+        }
+    }
+
     fn book(&self, role: Role) -> Option<&RouteBook> {
         match role {
             Role::Server { service, .. } => self.services.get(&service).map(|tally| &tally.book),
@@ -250,6 +272,7 @@ impl Tally {
                 }
             };
             self.edges.entry(edge).or_insert_with(|| EdgeTally {
+                name: None,
                 book: RouteBook::new(target),
                 sums: EdgeTraffic::default(),
                 spoken: None,
@@ -276,7 +299,7 @@ impl Tally {
             }
         }
         self.unix.report(topology, now_ns, &mut traffic);
-        (traffic.edges).sort_by(|a, b| (&a.caller, &a.callee).cmp(&(&b.caller, &b.callee)));
+        traffic.sort_edges();
         traffic
     }
 
@@ -286,7 +309,11 @@ impl Tally {
         self.edges.retain(|edge, tally| {
             let callee = match edge.callee {
                 Callee::Service(service) => name(service),
-                Callee::External(address) => Some(address.to_string()),
+                Callee::External(address) => {
+                    tally.name =
+                        (tally.name.take()).or_else(|| self.host_names.of(edge.caller, address));
+                    tally.name.clone().or_else(|| Some(address.to_string()))
+                }
                 Callee::Overflow => Some(OVERFLOW_NODE.to_owned()),
             };
             let Some((caller, callee)) = name(edge.caller).zip(callee) else {
@@ -298,6 +325,10 @@ impl Tally {
                     caller,
                     callee,
                     external: !matches!(edge.callee, Callee::Service(_)),
+                    address: match edge.callee {
+                        Callee::External(address) => Some(address),
+                        _ => None,
+                    },
                     spoken: tally.spoken,
                     oldest_wait_ms: tally.oldest.take_ms(),
                     ..sums

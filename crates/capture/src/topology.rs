@@ -28,6 +28,10 @@ pub struct Site {
     pub holders: Vec<u32>,
     /// The inodes of its listeners.
     pub inodes: Vec<u64>,
+    /// The cookies of its Unix listeners whose requests are read, with their protocols.
+    pub hooked: Vec<(u64, Protocol)>,
+    /// Whether they are read, when it has such listeners.
+    pub reads_unix: bool,
     pub listening: Option<bool>,
     pub queue_full: bool,
     pub queued: Option<u32>,
@@ -73,6 +77,7 @@ pub struct Topology {
     inquirers: HashMap<u64, Arc<Inquirer>>,
     by_port: HashMap<u16, Vec<usize>>,
     by_owner: HashMap<u32, Vec<ServiceId>>,
+    by_listener: HashMap<u64, (ServiceId, Protocol)>,
 }
 
 impl Topology {
@@ -82,6 +87,11 @@ impl Topology {
             for port in site.ports() {
                 topology.by_port.entry(port).or_default().push(index);
             }
+            let hooked = site
+                .hooked
+                .iter()
+                .map(|&(cookie, it)| (cookie, (site.id, it)));
+            topology.by_listener.extend(hooked);
             // The daemon's children inherit its listeners for a moment, and are not that service.
             if !site.owners.contains(&std::process::id()) {
                 for &owner in &site.owners {
@@ -112,6 +122,11 @@ impl Topology {
             .filter_map(|site| Some((site.distance_to(local)?, site)))
             .min_by_key(|&(distance, _)| distance)
             .map(|(_, site)| site)
+    }
+
+    /// The service behind a Unix listener's cookie.
+    pub fn unix_server(&self, listener: u64) -> Option<(ServiceId, Protocol)> {
+        self.by_listener.get(&listener).copied()
     }
 
     /// The service that an outgoing connection seems to be for, by its address alone.

@@ -1,6 +1,7 @@
 //! What the probe saw in one interval, without the daemon's own polls.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use sre_model::Latency;
 use sre_wire::{Outcome, Spoken};
@@ -17,6 +18,30 @@ pub struct Traffic {
     pub copied_bytes: u64,
     /// Set while the capture is not working as it should, so that figures may be missing.
     pub trouble: Option<String>,
+}
+
+impl Traffic {
+    pub(crate) fn sort_edges(&mut self) {
+        (self.edges).sort_by(|a, b| (&a.caller, &a.callee).cmp(&(&b.caller, &b.callee)));
+    }
+
+    /// Leaves one edge for each caller and callee, once the callees have their final names.
+    pub fn merge_edges(&mut self) {
+        self.sort_edges();
+        self.edges.dedup_by(|later, first| first.absorb(later));
+    }
+}
+
+/// A request that is, so far, among its service's slowest of the minute.
+#[derive(Clone, Debug)]
+pub struct SlowRequest {
+    pub method: &'static str,
+    /// With its values masked, and with the words that its route may lack.
+    pub template: String,
+    /// 0 if there is none.
+    pub status: u16,
+    /// Until the reply began, or the connection ended.
+    pub wait: Duration,
 }
 
 /// The requests to one service that ended with the same method, route, status and outcome.
@@ -44,9 +69,11 @@ pub struct RouteTraffic {
 #[derive(Clone, Debug, Default)]
 pub struct EdgeTraffic {
     pub caller: String,
-    /// A target's name, or `ip:port` or `unix:/path` for an external node.
+    /// A target's name, or `host:port`, `ip:port` or `unix:/path` for an external node.
     pub callee: String,
     pub external: bool,
+    /// Of an external node. A name that led to several has an edge for each, until they are merged.
+    pub address: Option<SocketAddr>,
     /// Its requests are not read, as on a Unix socket, so `calls` is no count of them.
     pub unread: bool,
     /// The protocol of its latest call that was read.
@@ -59,6 +86,25 @@ pub struct EdgeTraffic {
     pub latency: Latency,
     pub waiting: u32,
     pub oldest_wait_ms: Option<f64>,
+}
+
+impl EdgeTraffic {
+    /// Adds the calls to another address of the same name. False for any other edge.
+    fn absorb(&mut self, other: &Self) -> bool {
+        let is_same = (&self.caller, &self.callee) == (&other.caller, &other.callee);
+        if is_same {
+            self.spoken = self.spoken.or(other.spoken);
+            self.calls += other.calls;
+            self.errors += other.errors;
+            self.rejected += other.rejected;
+            self.waiting += other.waiting;
+            self.latency.merge(&other.latency);
+            if other.oldest_wait_ms > self.oldest_wait_ms {
+                self.oldest_wait_ms = other.oldest_wait_ms;
+            }
+        }
+        is_same
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,6 +129,8 @@ pub struct ServiceLoad {
     pub clients: Vec<ClientTraffic>,
     /// Whether anything listens on the first address. None until it has been checked, and for a worker.
     pub listening: Option<bool>,
+    pub slowest: Vec<SlowRequest>,
+    pub transport: Transport,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,4 +143,14 @@ pub struct ClientTraffic {
     /// The total of its times to first byte.
     pub first_byte_ms: f64,
     pub waiting: u32,
+}
+
+/// Of a service's TCP connections, both those that it took and those that it made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Transport {
+    /// Segments that it sent again.
+    pub retransmits: u64,
+    pub handshakes: u64,
+    /// Each is one round trip.
+    pub handshakes_ns: u64,
 }

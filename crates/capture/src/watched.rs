@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
+use sre_wire::Protocol;
+
 use crate::namespace::TcpSocket;
 use crate::topology::{ServiceId, Site};
 use crate::unix::UnixListener;
@@ -19,6 +21,8 @@ pub struct Listening {
     /// All on its ports, whoever's they are.
     pub tcp: Vec<TcpSocket>,
     pub unix: Vec<u64>,
+    /// The same by cookie, with their protocols.
+    pub unix_cookies: Vec<(u64, Protocol)>,
     /// Whether its first address is served. None if it has none, or that can't be told.
     pub on_first: Option<bool>,
 }
@@ -34,18 +38,26 @@ impl Listening {
             .into_iter()
             .filter_map(|port| tcp.get(&(site.netns?, port)));
         let tcp: Vec<TcpSocket> = on_ports.flatten().cloned().collect();
-        let at = |path| Some(UnixListener::at(path, site.netns, unix.as_ref()?)?.inode);
+        let at = |path| UnixListener::at(path, site.netns, unix.as_ref()?);
         let addresses = &site.target.addresses;
-        let files = addresses.iter().filter_map(|address| match address {
-            Address::Unix(path) => at(path),
-            Address::Tcp(_) => None,
-        });
+        let files = addresses
+            .iter()
+            .enumerate()
+            .filter_map(|(index, address)| match address {
+                Address::Unix(path) if index == 0 => Some((at(path)?, site.target.protocol)),
+                Address::Unix(path) => Some((at(path)?, Protocol::Auto)),
+                Address::Tcp(_) => None,
+            });
+        let (inodes, unix_cookies) = files
+            .map(|(it, protocol)| (it.inode, (it.cookie, protocol)))
+            .unzip();
         let on_first = addresses.first().and_then(|first| match first {
             Address::Unix(path) => unix.as_ref().map(|_| at(path).is_some()),
             Address::Tcp(_) => Some(!serving(&tcp, site.tcp_addresses().next()?).is_empty()),
         });
         Self {
-            unix: files.collect(),
+            unix: inodes,
+            unix_cookies,
             tcp,
             on_first,
         }
@@ -83,6 +95,8 @@ impl Watched {
             owners: Vec::new(),
             holders: Vec::new(),
             inodes: Vec::new(),
+            hooked: Vec::new(),
+            reads_unix: false,
             listening: None,
             queue_full: false,
             queued: None,

@@ -152,6 +152,11 @@ fn retransmitted_and_reordered_segments_count_once() {
         read_reply(&pair.server);
         pair.reply(OK);
     }
+    let transport = watch.take().load("web").transport;
+    assert!(
+        transport.retransmits >= 3 && transport.handshakes == 1 && transport.handshakes_ns > 0,
+        "{transport:?}"
+    );
     let seen = watch.expect(&[("web GET / 200", 12)]);
     assert!(
         seen.copied_bytes > 12 * (GET.len() + OK.len()) as u64,

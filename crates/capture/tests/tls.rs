@@ -1,4 +1,4 @@
-//! HTTPS through OpenSSL gives the figures of clear text, once.
+//! HTTPS through OpenSSL or Go gives the figures of clear text, once.
 
 mod common;
 
@@ -205,4 +205,57 @@ fn python_is_read_through_a_freeze_and_a_crash() {
         ("web GET /crash Dropped", 1),
     ]);
     assert!(seen.times("/frozen").1.total_ms() > 500.0);
+}
+
+/// Both versions of HTTP, on many connections at once.
+fn count_under_load(watch: &mut Watch, address: SocketAddr) {
+    assert!(eventually(|| std::net::TcpStream::connect(address).is_ok()));
+    await_probes(watch, address);
+    // Go knows no X448, and asks for another key.
+    for [version, groups] in [
+        ["--h1", "--groups=X448:X25519"],
+        ["-m10", "--groups=X25519"],
+    ] {
+        let url = format!("https://{address}/ok/7");
+        run(
+            "h2load",
+            &["-n", "2000", "-c", "200", version, groups, &url, "/bad"],
+        );
+    }
+    watch.expect(&[("web GET /ok/{id} 200", 2000), ("web GET /bad 503", 2000)]);
+}
+
+#[test]
+fn caddy_is_read_through_gos_own_tls() {
+    let (cgroup, identity, address) = (Cgroup::new(), Identity::new(), free_address());
+    let (folder, file) = (TempDir::new().unwrap(), &identity.file);
+    let (ip, port) = (address.ip(), address.port());
+    let settings = format!(
+        "{{\n admin off\n auto_https off\n servers {{\n protocols h1 h2\n }}\n}}\n\
+         :{port} {{\n bind {ip}\n tls {file} {file}\n respond /bad 503\n respond ok\n}}\n"
+    );
+    std::fs::write(folder.path().join("Caddyfile"), settings).unwrap();
+    let mut caddy = Command::new("caddy");
+    caddy.arg("run").current_dir(&folder);
+    let _caddy = cgroup.spawn(
+        caddy.envs(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"].map(|it| (it, folder.path()))),
+    );
+    count_under_load(&mut Watch::start(&cgroup, vec![https(address)]), address);
+}
+
+const NODE_SERVER: &str = r#"
+const [file, host, port] = process.argv.slice(1), key = require("fs").readFileSync(file);
+require("http2").createSecureServer({ key, cert: key, allowHTTP1: true }, (request, reply) => {
+    reply.statusCode = request.url === "/bad" ? 503 : 200;
+    reply.end("ok");
+}).listen(port, host);
+"#;
+
+#[test]
+fn node_js_is_read_though_it_gives_openssl_only_memory() {
+    let (cgroup, identity, address) = (Cgroup::new(), Identity::new(), free_address());
+    let mut node = Command::new("node");
+    node.args(["-e", NODE_SERVER, &identity.file]);
+    let _node = cgroup.spawn(node.args([address.ip().to_string(), address.port().to_string()]));
+    count_under_load(&mut Watch::start(&cgroup, vec![https(address)]), address);
 }

@@ -97,6 +97,7 @@ fn by_its_alibi(evidence: &Evidence) -> Option<CauseKind> {
             Alibi::Callee(_) | Alibi::CalleeSettling(_) | Alibi::CalleeAvoided(_) | Alibi::Upstream,
             _,
         ) => CauseKind::Dependency,
+        (Alibi::StoreAnswers, _) if evidence.lock.is_some() => CauseKind::LockWait,
         (Alibi::StoreAnswers, _)
             if matches!(
                 evidence.busy,

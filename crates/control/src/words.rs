@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use sre_model::{
-    Alibi, Breadth, Busy, CauseKind, DiagnosedBy, Evidence, Incident, Outage, ProcessState, Proof,
-    Remote, Trigger, Word,
+    Alibi, Breadth, Busy, CauseKind, DiagnosedBy, Ending, Evidence, Incident, LockHolder, Outage,
+    ProcessState, Proof, Remote, Trigger, Word,
 };
 
 use crate::reason::{Defeat, Reason, Setback};
@@ -138,6 +138,23 @@ fn busy(busy: Busy, name: &str) -> String {
     }
 }
 
+fn lock(holder: &LockHolder, name: &str) -> String {
+    let details = [
+        holder.account.as_ref().map(|it| format!(" of {it:?}")),
+        holder
+            .is_idle
+            .map(|it| if it { ", idle" } else { ", at work" }.to_owned()),
+        holder
+            .seconds
+            .map(|it| format!(" in a transaction for {it} s")),
+    ];
+    let details: String = details.into_iter().flatten().collect();
+    format!(
+        "a lock in {name} has {} waiting, and is held by session {}{details}",
+        holder.waiting, holder.session
+    )
+}
+
 pub fn cause(kind: CauseKind, outage: &Outage) -> String {
     let (name, Evidence { alibi, busy, .. }) = (outage.culprit(), &outage.evidence);
     let headline = (outage.suspects.first()).and_then(|suspect| suspect.evidence.first());
@@ -175,6 +192,7 @@ pub fn cause(kind: CauseKind, outage: &Outage) -> String {
         ) if let Some(shortage) = shortage => {
             format!("{name} {shortage}")
         }
+        (CauseKind::LockWait, ..) if let Some(holder) = &outage.evidence.lock => lock(holder, name),
         (CauseKind::LockWait, ..) => {
             format!("queries wait in {name} while its threads sleep, as they do for a lock")
         }
@@ -184,7 +202,15 @@ pub fn cause(kind: CauseKind, outage: &Outage) -> String {
         (CauseKind::DiskSlow | CauseKind::CpuThrottled, Some(Alibi::StoreAnswers), Some(busy)) => {
             self::busy(*busy, name)
         }
-        (CauseKind::Crash, ..) => format!("the process of {name} is gone"),
+        (CauseKind::Crash, ..) => match outage.evidence.ending {
+            Some(Ending::Status(status)) => {
+                format!("the process of {name} is gone: it exited with status {status}")
+            }
+            Some(Ending::Signal(signal)) => {
+                format!("the process of {name} is gone: it was ended by {signal}")
+            }
+            None => format!("the process of {name} is gone"),
+        },
         (CauseKind::OutOfMemory, ..) => {
             format!("the process of {name} went as the kernel killed one for lack of memory")
         }

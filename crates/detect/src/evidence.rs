@@ -58,6 +58,8 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
         depth: system.graph.below(name).len(),
         role: watch.vitals.role,
         asleep: culprit.is_asleep(),
+        ending: watch.vitals.processes.and_then(|it| it.ending),
+        lock: watch.vitals.lock.clone(),
         shortage: watch.supply.shortage.clone(),
         change: None,
         remote: None,

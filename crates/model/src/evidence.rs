@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::{Role, Shortage, Symptom};
+use crate::{Ending, LockHolder, Role, Shortage, Symptom};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
@@ -22,6 +22,8 @@ pub struct Evidence {
     pub role: Role,
     /// It has requests in hand, and its threads mostly sleep. None if that is not known.
     pub asleep: Option<bool>,
+    pub ending: Option<Ending>,
+    pub lock: Option<LockHolder>,
     pub shortage: Option<Shortage>,
     /// The change with which the trouble began. Policy fills it in.
     pub change: Option<RecentChange>,

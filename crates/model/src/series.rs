@@ -49,6 +49,8 @@ pub struct Sample {
     pub drained: bool,
     pub role: Role,
     pub processes: Option<Processes>,
+    /// What a database says, while it is in doubt.
+    pub lock: Option<LockHolder>,
     /// The signals that are one number an interval.
     pub readings: BTreeMap<Signal, f64>,
     /// Empty in an interval in which they were not read.
@@ -123,6 +125,27 @@ pub struct Processes {
     pub throttled: bool,
     /// Whether the kernel has just killed in its cgroup for lack of memory. None if that can't tell.
     pub killed_for_memory: Option<bool>,
+    /// Of its main process, if that has ended and the kernel says how.
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Status(i32),
+    /// By its name.
+    Signal(&'static str),
+}
+
+/// The session at the head of a database's queue for locks. An account may be denied the details.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct LockHolder {
+    pub session: u64,
+    pub account: Option<String>,
+    pub is_idle: Option<bool>,
+    /// The age of its transaction.
+    pub seconds: Option<u64>,
+    /// Sessions that wait for any lock.
+    pub waiting: u32,
 }
 
 /// The requests that ended in an interval.

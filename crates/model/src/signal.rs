@@ -63,10 +63,13 @@ signals! {
     Descriptors: "descriptors", "descriptors",       Count,        High, 100.0, Worst,   Evidence;
     DescriptorsUsed: "descriptors_used", "descriptors, of their limit", Share, High, 0.1, Worst, Evidence;
     Starts:      "starts",      "new processes",     Count,        High, 10.0,  Mean,    Evidence;
+    Exits:       "exits",       "ended processes",   Count,        High, 10.0,  Mean,    Evidence;
     DiskIo:      "disk_io",     "disk I/O a second", Megabytes,    High, 10.0,  Mean,    Evidence;
     DiskUsed:    "disk_used",   "fullest disk",      Share,        High, 0.05,  Worst,   Evidence;
     InodesUsed:  "inodes_used", "inodes used",       Share,        High, 0.05,  Worst,   Evidence;
     AcceptQueue: "accept_queue", "accept queue",     Count,        High, 5.0,   Worst,   Evidence;
+    Retransmits: "retransmits", "retransmits a second", Count,     High, 5.0,   Mean,    Evidence;
+    RoundTrip:   "round_trip",  "round trip of new connections", Milliseconds, High, 50.0, Mean, Evidence;
     CertificateDays: "certificate_days", "days left of its certificate", Count, Low, 30.0, Worst, Evidence;
     LogErrors:   "log_errors",  "logged errors a second",     Count,        High, 3.0,   Mean,    Evidence;
     LogWarnings: "log_warnings", "logged warnings a second",  Count,        High, 10.0,  Mean,    Evidence;

@@ -82,6 +82,19 @@ pub struct RouteFigures {
     pub p99_ms: Option<f64>,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SlowRecord {
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub method: String,
+    /// Its path or statement, with values masked.
+    pub template: String,
+    /// 0 if there is none.
+    pub status: u16,
+    /// Until the reply began, or the connection ended.
+    pub wait_ms: f64,
+}
+
 /// A change, with the five minutes on either side of it.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ChangeEffect {

@@ -26,7 +26,7 @@ use jiff::Timestamp;
 
 pub use answers::{
     ChangeEffect, Hour, IncidentFilter, Mark, Point, Recurrence, RouteFigures, Series, SignalPoint,
-    SignalSeries,
+    SignalSeries, SlowRecord,
 };
 pub use folder::{Contact, DataFolder, random_token};
 pub use output::{Rows, SqlFormat};

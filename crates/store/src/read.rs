@@ -11,7 +11,7 @@ use sre_model::{BASELINE_VALUES, Case, Incident, KChange, Signal};
 
 use super::retention::{REQUEST_SUMS, SERVICE_SUMS, Sums};
 use super::{Rows, Store, literal, time_literal};
-use crate::{ChangeEffect, Hour, IncidentFilter, Recurrence, RouteFigures, Series};
+use crate::{ChangeEffect, Hour, IncidentFilter, Recurrence, RouteFigures, Series, SlowRecord};
 
 const MAX_POINTS: i64 = 900;
 
@@ -243,6 +243,19 @@ impl Store {
             ),
             [],
         )
+    }
+
+    pub fn slowest(
+        &self,
+        service: &str,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> anyhow::Result<Vec<SlowRecord>> {
+        let (from, to) = (time_literal(from), time_literal(to));
+        let sql = format!(
+            "FROM slow_records WHERE service = ? AND time BETWEEN {from} AND {to} ORDER BY wait_ms DESC LIMIT 20"
+        );
+        self.rows(&sql, [service])
     }
 
     /// The latest 200, newest first.

@@ -23,11 +23,12 @@ enum Growth {
 }
 
 /// Every table that the writer writes.
-const TABLES: [(&str, Growth); 13] = [
+const TABLES: [(&str, Growth); 14] = [
     ("request_seconds", Growth::Appended),
     ("service_seconds", Growth::Appended),
     ("signal_seconds", Growth::Appended),
     ("call_seconds", Growth::Appended),
+    ("slow_records", Growth::Appended),
     ("events", Growth::Appended),
     ("evaluations", Growth::Appended),
     ("host", Growth::Appended),

@@ -161,6 +161,7 @@ impl Store {
             "signal_sums",
             "call_seconds",
             "call_minutes",
+            "slow_records",
             "events",
             "evaluations",
             "host",

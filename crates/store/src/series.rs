@@ -97,6 +97,7 @@ pub fn append(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()>
     append_requests(connection, seconds)?;
     append_services(connection, seconds)?;
     append_signals(connection, seconds)?;
+    append_slowest(connection, seconds)?;
 
     let mut edges = rows(seconds, |second| &second.traffic.edges);
     edges.retain(|(_, edge)| edge.calls > 0);
@@ -209,4 +210,17 @@ fn append_signals(connection: &Connection, seconds: &[Second]) -> anyhow::Result
         .real(|row| row.3)
         .whole(|_| 1)
         .append(connection, "signal_seconds")
+}
+
+fn append_slowest(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
+    let loads = rows(seconds, |second| &second.traffic.services).into_iter();
+    let slowest =
+        loads.flat_map(|(time, load)| load.slowest.iter().map(move |it| (time, &load.service, it)));
+    Columns::new(&Vec::from_iter(slowest), |row| row.0)
+        .text(|row| &**row.1)
+        .text(|row| row.2.method)
+        .text(|row| &*row.2.template)
+        .whole(|row| row.2.status.into())
+        .real(|row| row.2.wait.as_secs_f64() * 1e3)
+        .append(connection, "slow_records")
 }

@@ -117,6 +117,9 @@ JOIN service_series AS series ON series.service = incidents.service
     AND series.time >= opened_at - INTERVAL 5 MINUTE
     AND series.time <= coalesce(closed_at, now()) + INTERVAL 5 MINUTE;
 
+CREATE OR REPLACE VIEW slowest_requests AS FROM slow_records
+QUALIFY row_number() OVER (PARTITION BY service, epoch_ms(time) // 60000 ORDER BY wait_ms DESC) <= 5;
+
 CREATE OR REPLACE VIEW changes AS SELECT time, service, what FROM change_records;
 
 -- The five minutes on either side of each change.

@@ -87,7 +87,8 @@ pub struct Exchange<'a> {
     pub spoken: Spoken,
     /// One of a bounded set: an HTTP method, a command's name or a statement's verb.
     pub method: &'static str,
-    /// Without host or query, and not yet templated. For SQL, the statement without its values. Empty where the protocol has none.
+    /// With its query, and not yet templated. For SQL, the statement without its values. Empty
+    /// where the protocol has none.
     pub path: &'a str,
     /// The HTTP status, or 0 if there is none.
     pub status: u16,

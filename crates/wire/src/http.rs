@@ -14,16 +14,17 @@ pub fn known_method(name: &[u8]) -> Option<&'static str> {
     METHODS.into_iter().find(|known| known.as_bytes() == name)
 }
 
-/// The path of a request target, without scheme, credentials, host, query or fragment.
+/// The path and query of a request target, without scheme, credentials, host or fragment.
 pub fn path_of(target: &[u8]) -> &str {
     let target = &target[..target.len().min(MAX_PATH)];
-    let mut path = &target[..memchr::memchr2(b'?', b'#', target).unwrap_or(target.len())];
+    let mut path = &target[..memchr::memchr(b'#', target).unwrap_or(target.len())];
     if !path.starts_with(b"/") && path != b"*" {
-        let Some(scheme_end) = memchr::memmem::find(path, b"://") else {
+        let before_query = &path[..memchr::memchr(b'?', path).unwrap_or(path.len())];
+        let Some(scheme_end) = memchr::memmem::find(before_query, b"://") else {
             return "";
         };
-        let rest = &path[scheme_end + 3..];
-        path = memchr::memchr(b'/', rest).map_or(b"/", |start| &rest[start..]);
+        let start = memchr::memchr(b'/', &before_query[scheme_end + 3..]);
+        path = start.map_or(b"/", |start| &path[scheme_end + 3 + start..]);
     }
     str::from_utf8(path)
         .unwrap_or_else(|_| path.utf8_chunks().next().map_or("", |chunk| chunk.valid()))

@@ -31,7 +31,7 @@ mod statement;
 mod turns;
 
 pub use connection::Connection;
-pub use dns::DnsMessage;
+pub use dns::{DnsAnswer, DnsMessage};
 pub use exchange::{Exchange, Outcome, Protocol, Spoken, Stall, Waiting};
 pub use routes::{RouteId, Routes};
 pub use segment::{Direction, Segment};

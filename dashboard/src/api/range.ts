@@ -72,6 +72,15 @@ export function routesQuery(name: string, span: Span) {
   });
 }
 
+export function slowestQuery(name: string, span: Span) {
+  return queryOptions({
+    queryKey: ["slowest", name, span],
+    queryFn: ({ signal }) =>
+      bodyOf(api.GET("/services/{name}/slowest", { params: paramsOf(name, boundsOf(span)), signal })),
+    refetchInterval: () => refreshMs(span, 5000),
+  });
+}
+
 export function changesQuery(name: string, span: Span) {
   return queryOptions({
     queryKey: ["changes", name, span],

@@ -33,6 +33,7 @@ export type Report = Schemas["Report"];
 export type ReportedCase = Schemas["ReportedCase"];
 export type Resource = Schemas["Resource"];
 export type RouteFigures = Schemas["RouteFigures"];
+export type SlowRecord = Schemas["SlowRecord"];
 export type Series = Schemas["Series"];
 export type ServiceSnapshot = Schemas["ServiceSnapshot"];
 export type ServiceStatus = Schemas["ServiceStatus"];

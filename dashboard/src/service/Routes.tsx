@@ -10,16 +10,16 @@ import { type Column, figureColumn, Table } from "../ui/Table";
 
 const QUERIED: ServiceStatus["protocol"][] = ["postgres", "mysql", "mongodb", "redis", "memcached"];
 
-/** It holds its own verb. */
-function isStatement(route: string): boolean {
-  return route.includes(" ");
+/** A statement holds its own verb. */
+export function RequestName({ method, route }: { method: string; route: string }): ReactNode {
+  return <code>{route.includes(" ") ? route : `${method} ${route}`}</code>;
 }
 
 function columnsOf(title: string): Column<RouteFigures>[] {
   return [
     {
       title,
-      cell: ({ method, route }) => <code>{isStatement(route) ? route : `${method} ${route}`}</code>,
+      cell: ({ method, route }) => <RequestName method={method} route={route} />,
       sortBy: ({ route }) => route,
       prose: true,
     },

@@ -19,6 +19,7 @@ import { Limits, shortageOf } from "./limits";
 import { Logs } from "./logs";
 import { RangePicker, useSpan } from "./RangePicker";
 import { Routes } from "./Routes";
+import { Slowest } from "./Slowest";
 import { ServiceCharts } from "./ServiceCharts";
 
 export function ServicePage(): ReactNode {
@@ -71,6 +72,7 @@ export function ServicePage(): ReactNode {
         <>
           <ServiceCharts service={service} span={span} onZoom={(from, to) => setSpan({ from, to })} />
           <Routes service={service} span={span} />
+          <Slowest name={service.name} span={span} />
           <Changes name={service.name} span={span} />
         </>
       )}

@@ -16,7 +16,7 @@ use super::{Api, Shared};
 use crate::blocking;
 use crate::sources::parse_events;
 use sre_model::{Event, LogPattern};
-use sre_store::{ChangeEffect, RouteFigures, Series, SignalSeries, SqlFormat, Store};
+use sre_store::{ChangeEffect, RouteFigures, Series, SignalSeries, SlowRecord, SqlFormat, Store};
 
 const DEFAULT_RANGE: Duration = Duration::from_mins(15);
 
@@ -108,6 +108,19 @@ pub async fn service_routes(
 ) -> Result<Json<Vec<RouteFigures>>> {
     let (from, to) = range.bounds()?;
     api.read(move |store| store.routes(&name, from, to))
+        .await
+        .map(Json)
+}
+
+/// The 20 slowest of the requests that were kept, which are at least five a minute.
+#[utoipa::path(get, path = "/services/{name}/slowest", params(("name" = String, Path), Range), responses((status = 200, body = Vec<SlowRecord>)))]
+pub async fn slowest(
+    State(api): Shared,
+    Path(name): Path<String>,
+    Query(range): Query<Range>,
+) -> Result<Json<Vec<SlowRecord>>> {
+    let (from, to) = range.bounds()?;
+    api.read(move |store| store.slowest(&name, from, to))
         .await
         .map(Json)
 }

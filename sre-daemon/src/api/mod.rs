@@ -57,6 +57,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(data::series))
         .routes(routes!(data::signals))
         .routes(routes!(data::service_routes))
+        .routes(routes!(data::slowest))
         .routes(routes!(data::logs))
         .routes(routes!(data::changes))
         .routes(routes!(data::sql))

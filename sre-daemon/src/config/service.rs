@@ -40,6 +40,8 @@ pub struct Service {
     pub health: Option<String>,
     /// A command that ends with 0 while it is well. It runs as often as a poll.
     pub health_command: Option<Vec<String>>,
+    /// `psql` or `mariadb`, with the options for a read-only account. The daemon then asks who holds a lock.
+    pub sql_client: Option<Vec<String>>,
     /// Whether a store or FastCGI server with no other check is pinged in its own protocol.
     #[serde(default = "super::yes")]
     pub ping: bool,
@@ -60,6 +62,9 @@ pub struct Service {
     /// Routes whose requests are meant to wait.
     #[serde(default)]
     pub long_poll_routes: Vec<String>,
+    /// Up to 8 query parameters whose values belong to the route, such as `"action"`.
+    #[serde(default)]
+    pub route_parameters: Vec<String>,
     /// How many routes are told apart, up to 1,000.
     #[serde(default = "default_max_routes")]
     pub max_routes: usize,

@@ -202,6 +202,12 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         key("max_routes"),
         "give a number from 1 to 1000",
     )?;
+    let is_name = |it: &String| !it.is_empty() && !it.contains(['?', '&', '=', ' ']);
+    demand(
+        service.route_parameters.len() <= 8 && service.route_parameters.iter().all(is_name),
+        key("route_parameters"),
+        "give up to 8 bare names, such as \"action\"",
+    )?;
     for pattern in &service.logs {
         let is_pattern = glob::Pattern::new(&pattern.to_string_lossy()).is_ok();
         demand(
@@ -232,6 +238,16 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         )
     };
     (service.health_command.iter()).try_for_each(|words| command("health_command", words))?;
+    (service.sql_client.iter()).try_for_each(|words| command("sql_client", words))?;
+    demand(
+        service.sql_client.is_none()
+            || matches!(
+                service.protocol,
+                None | Some(super::Protocol::Postgres | super::Protocol::Mysql)
+            ),
+        key("sql_client"),
+        "it is only for the protocols postgres and mysql",
+    )?;
     (service.rollback.iter()).try_for_each(|it| command("rollback", &it.command))?;
     for (index, runbook) in service.runbooks.iter().enumerate() {
         let field = |name: &str| format!("runbook.{index}.{name}");

@@ -212,9 +212,10 @@ impl Engine {
             .as_mut()
             .map(|it| it.listen(&mut traffic, &self.inventory))
             .unwrap_or_default();
-        for address in self.member.iter().flat_map(|it| &it.newly_named) {
-            monitor.remove(&address.to_string());
+        for former_name in self.member.iter().flat_map(|it| &it.newly_named) {
+            monitor.remove(former_name);
         }
+        traffic.merge_edges();
         metrics.count(&traffic, &self.inventory);
         let news = self.sampler.sample(
             &self.inventory,

@@ -25,9 +25,10 @@ pub struct FleetMember {
     /// By the name here, a callee's name on its own host.
     names: HashMap<String, String>,
     neighbours: Neighbours,
-    /// The addresses that have a name, and those of them that had none in the tick before.
+    /// The addresses that have a name.
     named: HashMap<SocketAddr, String>,
-    pub newly_named: Vec<SocketAddr>,
+    /// What those were called that had none in the tick before.
+    pub newly_named: Vec<String>,
 }
 
 impl FleetMember {
@@ -49,10 +50,7 @@ impl FleetMember {
             let is_here = inventory
                 .service(&edge.caller)
                 .is_some_and(|it| it.netns.is_none());
-            edge.callee
-                .parse()
-                .ok()
-                .filter(|it: &SocketAddr| edge.external && (is_here || !it.ip().is_loopback()))
+            edge.address.filter(|it| is_here || !it.ip().is_loopback())
         };
         self.called.retain(|_, at| at.elapsed() < FOLLOWED_FOR);
         for address in traffic.edges.iter().filter_map(address) {
@@ -99,16 +97,20 @@ impl FleetMember {
                 named.insert(*address, name);
             }
         }
+        self.newly_named.clear();
         for edge in &mut traffic.edges {
-            if let Some(name) = address(edge).and_then(|it| named.get(&it)) {
-                edge.callee.clone_from(name);
+            if let Some((address, name)) = address(edge).and_then(|it| named.get_key_value(&it)) {
+                let before = std::mem::replace(&mut edge.callee, name.clone());
+                self.newly_named
+                    .extend((!self.named.contains_key(address)).then_some(before));
             }
         }
-        self.newly_named = named
-            .keys()
-            .filter(|it| !self.named.contains_key(it))
-            .copied()
-            .collect();
+        self.newly_named.extend(
+            named
+                .keys()
+                .filter(|it| !self.named.contains_key(it))
+                .map(SocketAddr::to_string),
+        );
         self.named = named;
         self.neighbours.clone()
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 
-use sre_model::{Event, Figures, Poll, Trigger};
+use sre_model::{Event, Figures, LockHolder, Poll, Trigger};
 
 use super::certificate::Validity;
 use crate::locked;
@@ -20,6 +20,8 @@ pub struct Received {
     pub scraped: BTreeMap<String, Figures>,
     /// By rule, the rows of its latest run.
     pub rules: BTreeMap<String, Vec<Trigger>>,
+    /// By service, its latest answer.
+    pub locks: BTreeMap<String, LockHolder>,
     /// By service and path, what is wrong with the polling itself.
     pub warnings: BTreeMap<(String, String), String>,
 }
@@ -45,6 +47,7 @@ pub enum PollKind {
 pub struct Inbox {
     /// Wakes the pings, since something is in doubt.
     pub(super) doubt: tokio::sync::watch::Sender<()>,
+    pub(super) doubted: Mutex<HashSet<String>>,
     received: Mutex<Received>,
     seen: Mutex<SeenIds>,
 }
@@ -77,11 +80,12 @@ impl Inbox {
         change(&mut locked(&self.received));
     }
 
-    /// Rules' rows and warnings stand until their source replaces them.
+    /// Rules' rows, locks and warnings stand until their source replaces them.
     pub fn take(&self) -> Received {
         let mut received = locked(&self.received);
         let standing = Received {
             rules: received.rules.clone(),
+            locks: received.locks.clone(),
             warnings: received.warnings.clone(),
             ..Received::default()
         };

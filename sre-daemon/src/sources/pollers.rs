@@ -12,14 +12,14 @@ use tokio::time::{Instant, MissedTickBehavior};
 use super::inbox::PollKind;
 use super::ping::Ping;
 use super::poller::{PollMeans, Poller};
-use super::{Inbox, scrape};
+use super::{Inbox, locks, scrape};
 use crate::clock::until_millisecond;
-use crate::config::{Config, Content, Service};
+use crate::config::{Config, Content, Protocol, Service};
 use crate::inventory::Inventory;
 use crate::outbound;
 
 /// Where a service's polls go.
-type Destination = (Option<String>, Option<PathBuf>, Option<Ping>);
+type Destination = (Option<String>, Option<PathBuf>, Option<Ping>, Protocol);
 
 /// For one configuration. Dropping it ends the polls.
 pub struct Pollers {
@@ -77,6 +77,7 @@ impl Pollers {
                 service.url_of("/"),
                 service.socket_file().map(Into::into),
                 Ping::of(service),
+                service.protocol(),
             );
             let tasks = match before
                 .remove(&service.name)
@@ -139,6 +140,10 @@ impl Pollers {
                 config: config.clone(),
             };
             tasks.spawn(poller.watch(every(), self.inbox.clone()));
+        }
+        if let Some(question) = locks::question(service) {
+            let (name, inbox) = (service.name.clone(), self.inbox.clone());
+            tasks.spawn(locks::watch(name, question, config.clone(), every(), inbox));
         }
         if let Some(settings) = &service.scrape
             && let Some(url) = service.url_of(&settings.path)

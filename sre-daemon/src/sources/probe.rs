@@ -34,6 +34,7 @@ fn targets(inventory: &Inventory) -> Vec<Target> {
             protocol: service.wire_protocol().into(),
             routes: service.routes.clone(),
             long_poll_routes: service.long_poll_routes.clone(),
+            route_parameters: service.route_parameters.clone(),
             max_routes: service.max_routes,
             statements: inventory.config.probe.statements,
         })

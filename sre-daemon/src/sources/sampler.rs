@@ -12,6 +12,7 @@ use super::files::WatchedFiles;
 use super::host::HostReader;
 use super::inbox::{Inbox, Received};
 use super::merge::Merger;
+use super::network::Network;
 use super::ping::Ping;
 use super::presence::Presence;
 use super::probe::Probe;
@@ -19,6 +20,7 @@ use super::processes::{Around, Family};
 use super::sight::Sight;
 use crate::config::{Balancer, Service};
 use crate::inventory::Inventory;
+use crate::locked;
 use crate::logs::{LogSource, Logs};
 
 /// A discovered worker that ends sooner may have been a job.
@@ -51,6 +53,7 @@ pub struct Sampled {
     pub family: Family,
     pub sight: Sight,
     presence: Presence,
+    network: Network,
     was_in_doubt: bool,
     certificate: Option<Validity>,
 }
@@ -118,6 +121,11 @@ impl Sampler {
             sample
                 .readings
                 .extend(logged.remove(name).into_iter().flatten());
+            sample.lock = received
+                .locks
+                .get(name)
+                .filter(|_| stance.in_doubt)
+                .cloned();
             let sampled = self.services.entry(name.clone()).or_default();
             let own = sampled.observe(
                 service,
@@ -148,6 +156,8 @@ impl Sampler {
                 || !own.is_empty();
             news.extend(own.into_iter().map(|it| (name.clone(), it)));
         }
+        let doubted = self.services.iter().filter(|(_, it)| it.was_in_doubt);
+        *locked(&inbox.doubted) = doubted.map(|(name, _)| name.clone()).collect();
         if is_doubt_new {
             inbox.doubt.send_replace(());
         }
@@ -275,15 +285,14 @@ impl Sampled {
         let is_steered = matches!(service.balancer, Some(Balancer::Nginx(_)));
         let reloaded = self.family.read(closely, around, sample) && !started && !is_steered;
         self.presence.is_used |= service.address.is_none() && self.family.age() >= LONGEST_JOB;
-        // Stored only as often as the processes are read.
-        let queue = load
-            .and_then(|it| it.accept_queue)
-            .filter(|_| !sample.limits.is_empty());
-        sample
-            .readings
-            .extend(queue.map(|count| (Signal::AcceptQueue, count.into())));
-        load.into_iter()
-            .for_each(|load| self.sight.update(service, load));
+        if let Some(load) = load {
+            self.sight.update(service, load);
+            self.network.add(load);
+            // Stored only as often as the processes are read.
+            if !sample.limits.is_empty() {
+                self.network.read(load, &mut sample.readings);
+            }
+        }
 
         // One that has vanished fails its poll, whatever a poll of another port says.
         let is_asked = service.is_checked() || Ping::of(service).is_some();

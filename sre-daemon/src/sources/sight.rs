@@ -6,9 +6,9 @@ use sre_wire::Spoken;
 use crate::config::{Protocol, Service};
 
 const UNIX: &str = "Requests on its Unix socket are not counted: only its callers and its queue are seen. \
-    To count them, have its clients connect over TCP";
+    To count them, leave out probe.cgroup on a kernel with BTF and fentry, or have its clients connect over TCP";
 const OPAQUE: &str = "Its traffic is encrypted or in an unknown protocol, so it is timed and no errors are seen. \
-    For HTTPS through OpenSSL, set protocol = \"https\"";
+    For HTTPS through OpenSSL or Go, set protocol = \"https\"";
 
 #[derive(Default)]
 pub struct Sight {

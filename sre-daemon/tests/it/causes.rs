@@ -374,3 +374,84 @@ async fn a_caller_whose_packets_a_firewall_drops_is_not_restarted() {
     );
     assert_eq!(actions(&incident), ["alert web done"]);
 }
+
+#[tokio::test]
+async fn a_database_with_a_client_is_asked_who_holds_the_lock() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, [my, pg]) = (Site::new(), [free_address(), free_address()]);
+    mariadb(
+        &site,
+        &format!("--bind-address=127.0.0.1 --port={}", my.port()),
+    )
+    .await;
+    let psql = format!("psql {}", postgres(&site, pg).await);
+    let databases = [
+        (
+            "mariadb",
+            format!(
+                "mariadb --no-defaults --host=127.0.0.1 --port={} --database=shop",
+                my.port()
+            ),
+            "root",
+        ),
+        ("postgres", psql, "postgres"),
+    ];
+    let table = |(name, client, _): &(&str, String, &str)| {
+        format!(
+            "[[service]]\nname = '{name}'\nsql_client = {:?}\n",
+            Vec::from_iter(client.split(' '))
+        )
+    };
+    site.watch(&format!(
+        "{BRIEF}[discover]\n{}",
+        String::from_iter(databases.iter().map(table))
+    ))
+    .await;
+    for (name, client, _) in &databases {
+        let visits = format!(
+            "while true; do echo 'UPDATE t SET n = 1' | {client} >/dev/null & sleep 0.3; done"
+        );
+        site.run(&format!("{name}-visitors"), &visits);
+    }
+    for (name, client, account) in &databases {
+        site.settle(name).await;
+        let holder = format!("{name}-holder");
+        site.run(
+            &holder,
+            &format!("(echo 'BEGIN; UPDATE t SET n = 2;'; sleep 600) | {client}"),
+        );
+        let incident = site
+            .incident(name, |it| {
+                it["cause"].to_string().contains("is held by session")
+            })
+            .await;
+        assert_eq!(incident["cause"]["kind"], "lock_wait");
+        assert!(
+            summary(&incident).contains(&format!("of {account:?}, idle in a transaction")),
+            "{incident}"
+        );
+        site.control("kill", &holder);
+    }
+}
+
+#[tokio::test]
+async fn chosen_parameters_make_routes_and_the_slowest_requests_keep_their_words() {
+    let (mut site, address) = (Site::new(), free_address());
+    let app = site.app("app", address, None).await;
+    site.watch(&format!(
+        "{app}route_parameters = ['action']\nmax_routes = 1"
+    ))
+    .await;
+    let paths = "'index.php?action=history&token=hush' rare/report/17";
+    assert!(site.sh(&format!(
+        "for path in {paths}; do curl -so /dev/null --noproxy '*' http://{address}/$path; done"
+    )));
+    let slowest = until("both requests", async || {
+        Some(site.daemon.get("/services/app/slowest").await).filter(|it| it[1].is_object())
+    })
+    .await;
+    assert!(slowest[0]["wait_ms"].as_f64() >= slowest[1]["wait_ms"].as_f64());
+    let names = "SELECT (SELECT list(route ORDER BY route) FROM requests) AS routes, list(template ORDER BY template) AS slowest FROM slowest_requests";
+    let expected = json!([{"routes": ["/index.php?action=history", "{other}"], "slowest": ["/index.php?action=history", "/rare/report/{id}"]}]);
+    assert_eq!(site.daemon.sql(names).await, expected);
+}

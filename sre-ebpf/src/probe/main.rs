@@ -5,19 +5,23 @@
 //! | `connect4`, `connect6` | tag an outgoing socket with its namespace and process |
 //! | `sendmsg4`, `sendmsg6` | the same for a DNS query from a socket that is not connected |
 //! | `sockops` | tag sockets on watched ports; report listening, establishment and closing |
-//! | `cgroup_skb` ingress, egress | report the segments of tagged sockets, and their DNS headers |
-//! | uprobes on libssl | report the plaintext of those that carry TLS |
+//! | `cgroup_skb` ingress, egress | report the segments of tagged sockets, and their DNS messages |
+//! | uprobes on OpenSSL and Go | report the plaintext of those that carry TLS |
+//! | `fentry`, `fexit` on Unix stream sockets | report the connections to watched listeners |
 
 #![no_std]
 #![no_main]
 #![allow(unsafe_code, reason = "all of this is the kernel boundary")]
 
 mod cache;
+mod go;
 mod maps;
 mod openssl;
 mod packet;
 mod report;
 mod socket;
+mod tls;
+mod unix;
 
 use aya_ebpf::macros::{cgroup_skb, cgroup_sock_addr, sock_ops};
 use aya_ebpf::programs::{SkBuffContext, SockAddrContext, SockOpsContext};

@@ -10,13 +10,12 @@ use sre_ebpf::{Event, FlowKey, Tag, flag, hint, interest};
 use crate::maps::SEEDS;
 use crate::report::{self, Packet};
 use crate::socket::{
-    DNS_PORT, TCP, UDP, field, flow_of, hints, interest_in, mapped, speaks_first_time, tag_of,
+    DNS_PORT, TCP, UDP, field, flow_of, hints, interest_in, mapped, mark_tied, tag_of,
 };
-use crate::{cache, openssl};
+use crate::{cache, tls};
 
 const MAX_IPV6_EXTENSIONS: usize = 4;
 const UDP_HEADER_LEN: u32 = 8;
-const DNS_HEADER_LEN: u32 = 12;
 
 /// The first 40 bytes of a packet: all of IPv6's header, and more than IPv4's.
 struct IpHeader([u32; 10]);
@@ -93,7 +92,7 @@ fn find_tag(socket: *mut bpf_sock, skb: *mut __sk_buff) -> Option<Tag> {
             netns,
             caller: 0,
             port,
-            has_spoken: 1,
+            is_tied: 1,
         });
     }
     // An aborted socket has given up its port, and has a RST left to send.
@@ -177,10 +176,13 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     if port_hints & hint::TLS != 0
         && direction == flag::OUTBOUND
         && len > 0
-        && tag.has_spoken == 0
-        && speaks_first_time(socket)
-        && openssl::tie(&event)
+        && tag.is_tied == 0
+        && context
+            .load(payload_offset as usize)
+            .is_ok_and(tls::is_server_hello)
+        && tls::tie(&event)
     {
+        mark_tied(socket);
         event.flags |= flag::OPENED;
     }
 
@@ -211,8 +213,9 @@ fn report_lookup(
         }
     }
     if flow.remote_port == DNS_PORT {
-        (event.socket, event.len) = (cookie(skb), DNS_HEADER_LEN);
-        report::datagram(Packet(skb), event, offset as u32 + UDP_HEADER_LEN, urgent);
+        let offset = offset as u32 + UDP_HEADER_LEN;
+        (event.socket, event.len) = (cookie(skb), context.len().checked_sub(offset)?);
+        report::datagram(Packet(skb), event, offset, urgent);
     }
     None
 }

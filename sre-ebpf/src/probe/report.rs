@@ -54,7 +54,7 @@ impl Source for UserMemory {
     }
 }
 
-/// Reports a change in a socket's state.
+/// Reports a change in a socket's state, or bytes that can't be read.
 #[inline(always)]
 pub fn change(event: &mut Event, urgent: bool) {
     // SAFETY: the helper has no arguments.
@@ -62,12 +62,12 @@ pub fn change(event: &mut Event, urgent: bool) {
     write_bare(event, wakeup(urgent));
 }
 
-/// Reports the first few bytes of a datagram's payload, which starts at `offset`.
+/// Reports the start of a datagram's payload, which starts at `offset`.
 #[inline(always)]
 pub fn datagram(source: Packet, event: &mut Event, offset: u32, urgent: bool) {
     // SAFETY: the helper has no arguments.
     event.time_ns = unsafe { bpf_ktime_get_ns() };
-    write::<128>(source, event, offset, wakeup(urgent));
+    write::<512>(source, event, offset, wakeup(urgent));
 }
 
 /// Reports a segment whose payload starts at `offset`, in as many records as it takes.

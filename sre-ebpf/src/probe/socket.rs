@@ -61,12 +61,12 @@ pub fn hints(port: u16) -> u8 {
     HINTS.get(port.into()).copied().unwrap_or(0)
 }
 
-/// True once in a tagged socket's life.
 #[inline(always)]
-pub fn speaks_first_time(socket: *mut bpf_sock) -> bool {
+pub fn mark_tied(socket: *mut bpf_sock) {
     // SAFETY: the value lives as long as the socket, whose lock the sender holds.
-    let tag = unsafe { storage(socket, ptr::null_mut(), 0).as_mut() };
-    tag.is_some_and(|tag| core::mem::replace(&mut tag.has_spoken, 1) == 0)
+    if let Some(tag) = unsafe { storage(socket, ptr::null_mut(), 0).as_mut() } {
+        tag.is_tied = 1;
+    }
 }
 
 /// No `Option`, whose unset half the verifier would see being read.

@@ -16,6 +16,8 @@ const MAX_LINKS_OF_A_CALLER: usize = 32;
 #[derive(Default)]
 struct Link {
     callee: Option<ServiceId>,
+    /// The hooks report its calls, apart from those that fail to connect.
+    is_read: bool,
     queue: Queue,
     /// A connection was seen in this interval.
     is_fresh: bool,
@@ -65,11 +67,18 @@ impl Links {
         });
         let asked: HashSet<&String> = traffic.routes.iter().map(|row| &row.service).collect();
         let links = self.links.values().flat_map(BTreeMap::values);
-        let called: HashSet<ServiceId> = links.filter_map(|link| link.callee).collect();
+        let called: HashSet<ServiceId> = links
+            .filter(|link| !link.is_read)
+            .filter_map(|link| link.callee)
+            .collect();
         for (site, load) in topology.sites.iter().zip(&mut traffic.services) {
             load.unread |= called.contains(&site.id);
-            if let Some(queue) = self.queues.get(&site.id).filter(|_| load.unread) {
-                load.waiting += queue.waiting;
+            if let Some(queue) = self
+                .queues
+                .get(&site.id)
+                .filter(|_| load.unread || site.reads_unix)
+            {
+                load.waiting = queue.with(load.waiting, !load.unread);
                 let oldest = [load.oldest_wait_ms, queue.oldest_ms()]
                     .into_iter()
                     .flatten();
@@ -78,7 +87,7 @@ impl Links {
             let may_be_asked = load.unread && !site.holders.is_empty();
             let is_asked = may_be_asked || load.waiting > 0 || asked.contains(&load.service);
             for (path, link) in self.links.get_mut(&site.id).into_iter().flatten() {
-                load.own_ms = None;
+                load.own_ms = load.own_ms.filter(|_| link.is_read);
                 let Some(figures) = link.take(is_asked) else {
                     continue;
                 };
@@ -88,7 +97,7 @@ impl Links {
                     caller: load.service.clone(),
                     callee: callee.map_or_else(outside, |&name| name.clone()),
                     external: callee.is_none(),
-                    unread: true,
+                    unread: !link.is_read,
                     ..figures
                 };
                 merge(&mut traffic.edges, edge);
@@ -108,7 +117,7 @@ impl Link {
         let was_waiting = std::mem::take(&mut self.queue).waiting > 0;
         let mut is_connected = false;
         for sighting in same {
-            self.is_gone = false;
+            (self.is_gone, self.is_read) = (false, sighting.is_read);
             self.callee = sighting.service.or(self.callee);
             if let Some(queue) = sighting.callers.get(&caller) {
                 self.queue.add(*queue);
@@ -129,7 +138,7 @@ impl Link {
         let fails = self.is_gone && is_asked;
         let is_back = !self.is_gone && std::mem::take(&mut self.has_failed);
         self.has_failed |= fails;
-        let is_seen = std::mem::take(&mut self.is_fresh) || self.queue.waiting > 0;
+        let is_seen = std::mem::take(&mut self.is_fresh) && !self.is_read || self.queue.waiting > 0;
         (fails || is_back || is_seen).then(|| EdgeTraffic {
             calls: (fails || is_back).into(),
             errors: fails.into(),
@@ -149,7 +158,11 @@ fn merge(edges: &mut Vec<EdgeTraffic>, edge: EdgeTraffic) {
     };
     same.calls += edge.calls;
     same.errors += edge.errors;
-    same.waiting += edge.waiting;
+    let queue = Queue {
+        waiting: edge.waiting,
+        oldest_ns: 0,
+    };
+    same.waiting = queue.with(same.waiting, !edge.unread);
     if edge.oldest_wait_ms > same.oldest_wait_ms {
         same.oldest_wait_ms = edge.oldest_wait_ms;
     }

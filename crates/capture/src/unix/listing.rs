@@ -12,7 +12,7 @@ use netlink_packet_sock_diag::unix::nlas::{Nla, UnixDiagName};
 use netlink_packet_sock_diag::unix::{ShowFlags, StateFlags, UnixRequest, UnixResponse};
 use nix::sys::stat::{major, minor};
 
-use crate::namespace::Namespace;
+use crate::namespace::{Namespace, cookie_from};
 
 /// What a listener shares with the sockets that it has accepted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +23,7 @@ pub enum Binding {
 
 pub struct UnixListener {
     pub inode: u64,
+    pub cookie: u64,
     /// As it was bound. An abstract name starts with `@`.
     pub name: PathBuf,
     pub binding: Binding,
@@ -33,6 +34,7 @@ pub struct UnixListener {
 
 /// The listener's end of a connection.
 pub struct Accepted {
+    pub cookie: u64,
     pub binding: Binding,
     /// The other end's inode.
     pub client: u64,
@@ -67,6 +69,7 @@ pub fn listeners(namespaces: &[&Namespace]) -> io::Result<Vec<UnixListener>> {
         let pending = socket.number_of_pending_connection()?;
         Some(UnixListener {
             inode: socket.header.inode.into(),
+            cookie: cookie_from(socket.header.cookie),
             name: match socket.name()? {
                 UnixDiagName::Pathname(path) => path.into(),
                 UnixDiagName::Abstract(name) => format!("@{}", name.escape_ascii()).into(),
@@ -87,12 +90,24 @@ pub fn accepted(namespaces: &[&Namespace]) -> io::Result<Vec<Accepted>> {
         shown,
         |netns, socket| {
             Some(Accepted {
+                cookie: cookie_from(socket.header.cookie),
                 binding: binding_of(netns, socket)?,
                 client: socket.peer().filter(|&inode| inode != 0)?.into(),
                 unread: socket.receive_queue_size()?,
             })
         },
     )
+}
+
+/// Of every connected socket, by inode.
+pub fn cookies(namespaces: &[&Namespace]) -> io::Result<HashMap<u64, u64>> {
+    let listed = list(
+        namespaces,
+        StateFlags::ESTABLISHED,
+        ShowFlags::empty(),
+        |_, it| Some((it.header.inode.into(), cookie_from(it.header.cookie))),
+    );
+    Ok(listed?.into_iter().collect())
 }
 
 /// The clients that are still waiting to be accepted, by the listener's inode. It is asked for

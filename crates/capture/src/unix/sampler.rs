@@ -46,6 +46,15 @@ impl Queue {
         }
     }
 
+    /// Where requests are read, most of the queue is among those that are known to wait.
+    pub fn with(&self, known: u32, is_read: bool) -> u32 {
+        if is_read {
+            known.max(self.waiting)
+        } else {
+            known + self.waiting
+        }
+    }
+
     pub fn oldest_ms(&self) -> Option<f64> {
         (self.waiting > 0).then(|| self.oldest_ns as f64 / 1e6)
     }
@@ -55,6 +64,8 @@ impl Queue {
 pub struct Sighting {
     pub name: PathBuf,
     pub service: Option<ServiceId>,
+    /// The hooks report its requests.
+    pub is_read: bool,
     /// Of all its clients.
     pub queue: Queue,
     /// The part of the backlog whose clients have given up, and so can't be named.
@@ -136,6 +147,7 @@ impl Sampler {
             let holding = self.ownership.of(listener.inode);
             let mut sighting = Sighting {
                 service: target_at(&listener).or(holding.and_then(|holding| holding.owner)),
+                is_read: topology.unix_server(listener.cookie).is_some(),
                 queue: Queue::default(),
                 abandoned: Queue {
                     waiting: listener.pending,

@@ -42,6 +42,7 @@ fn watch(cgroup: &str, address: &str) -> Result<(), Box<dyn Error>> {
             protocol: Protocol::Http,
             routes: Vec::new(),
             long_poll_routes: Vec::new(),
+            route_parameters: Vec::new(),
             max_routes: 100,
             statements: false,
         }],

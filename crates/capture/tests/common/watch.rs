@@ -19,6 +19,7 @@ pub fn target(name: &str, address: impl Into<Address>) -> Target {
         protocol: Protocol::Http,
         routes: Vec::new(),
         long_poll_routes: Vec::new(),
+        route_parameters: Vec::new(),
         max_routes: 100,
         statements: false,
     }
@@ -95,8 +96,13 @@ pub struct Watch {
 
 impl Watch {
     pub fn start(cgroup: &Cgroup, targets: Vec<Target>) -> Self {
+        Self::within(Some(cgroup), targets)
+    }
+
+    /// None is the whole machine.
+    pub fn within(cgroup: Option<&Cgroup>, targets: Vec<Target>) -> Self {
         let settings = Settings {
-            cgroup: Some(cgroup.path.clone()),
+            cgroup: cgroup.map(|it| it.path.clone()),
             poll_mark: POLL_MARK.to_owned(),
             targets,
         };

@@ -1,6 +1,7 @@
 use super::*;
 
 /// Looks up each line of its input: through glibc, or for `raw` on a socket that is not connected.
+/// One with a port is fetched.
 const SCRIPT: &str = r#"
 $listener = stream_socket_server("tcp://$argv[1]");
 $raw = stream_socket_server('udp://127.0.0.1:0', flags: STREAM_SERVER_BIND);
@@ -9,6 +10,8 @@ while ($name = trim(fgets(STDIN))) {
     if ($name == 'raw') {
         stream_socket_sendto($raw, "id\1\0\0\1\0\0\0\0\0\0\4good\4test\0\0\1\0\1", 0, $argv[2]);
         $name = substr(stream_socket_recvfrom($raw, 999), 0, 2);
+    } elseif (str_contains($name, ':')) {
+        $name = get_headers("http://$name/") === false ? 'failed' : 'fetched';
     } else {
         $name = gethostbyname($name);
     }
@@ -22,7 +25,7 @@ fn a_services_lookups_are_calls_with_failures_and_silence() {
     let resolver = SocketAddr::new(address.ip(), 53);
     let dnsmasq = Process::spawn(&mut command(&format!(
         "/usr/sbin/dnsmasq -d -C /dev/null --no-resolv --no-hosts --bind-interfaces -a {} \
-         --address=/good.test/192.0.2.1 --address=/gone.test/",
+         --address=/good.test/192.0.2.1 --address=/gone.test/ --address=/api.test/127.0.0.1",
         resolver.ip()
     )));
     assert!(eventually(|| TcpStream::connect(resolver).is_ok()));
@@ -54,8 +57,15 @@ fn a_services_lookups_are_calls_with_failures_and_silence() {
         (Some(Spoken::Dns), 13)
     );
 
+    let (_outside, outside) = cgroup.relay("127.0.0.1:0");
+    let named = format!("api.test:{}", outside.port());
+    assert_eq!(look_up(&named), "fetched");
+    let seen = watch.until(|seen| seen.calls().len() == 2);
+    assert_eq!(seen.calls()[&format!("web>{named}")], (1, 0));
+    let (calls, errors) = seen.calls()[&edge];
+
     dnsmasq.freeze();
     look_up("good.test.");
     assert_eq!(watch.take().latest.edges[0].waiting, 1);
-    watch.until(|seen| seen.calls()[&edge] == (14, 2));
+    watch.until(|seen| seen.calls()[&edge] == (calls + 1, errors + 1));
 }

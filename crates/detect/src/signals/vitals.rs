@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use sre_model::{Processes, Role, Sample};
+use sre_model::{LockHolder, Processes, Role, Sample};
 
 use crate::statistics::push_bounded;
 
@@ -23,12 +23,14 @@ pub struct Vitals {
     pub drained: bool,
     /// As last seen.
     pub processes: Option<Processes>,
+    pub lock: Option<LockHolder>,
     looks: VecDeque<Look>,
 }
 
 impl Vitals {
     pub fn observe(&mut self, sample: &Sample, troubled: bool, interval: Duration) {
         (self.role, self.drained, self.processes) = (sample.role, sample.drained, sample.processes);
+        self.lock.clone_from(&sample.lock);
         if !troubled {
             return self.looks.clear();
         }

@@ -162,6 +162,7 @@ impl Watch {
             calls: sample.calls.clone(),
             readings: sample.readings.clone(),
             limits: Vec::new(),
+            lock: None,
             ..*sample
         };
         if !context.frozen {

@@ -10,3 +10,6 @@ ALTER TABLE request_minutes ADD COLUMN failed BOOLEAN;
 ALTER TABLE request_hours ADD COLUMN failed BOOLEAN;
 
 CREATE TABLE change_records (time TIMESTAMPTZ, service VARCHAR, what VARCHAR);
+
+-- Each was among its service's five slowest of the minute when it ended.
+CREATE TABLE slow_records (time TIMESTAMPTZ, service VARCHAR, method VARCHAR, template VARCHAR, status INTEGER, wait_ms DOUBLE);

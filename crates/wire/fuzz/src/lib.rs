@@ -19,8 +19,7 @@ fn check(exchange: Exchange<'_>) {
     ];
     assert!(times.is_sorted(), "{exchange:?}");
     assert!(
-        exchange.path.len() <= 512
-            && !(exchange.path.starts_with('/') && exchange.path.contains('?')),
+        exchange.path.len() <= 512,
         "{exchange:?}"
     );
     let unanswered = [Outcome::Unanswered, Outcome::Dropped, Outcome::Unknown];

@@ -5,11 +5,13 @@
 //! has come back often enough, which a real route does and a flood of names does not.
 
 mod identifier;
+mod query;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use identifier::is_identifier;
+use query::without_query;
 
 /// Deeper segments are summed up as `*`.
 const MAX_DEPTH: usize = 12;
@@ -55,7 +57,12 @@ pub struct Routes {
     learned: usize,
     /// Routes that were first seen missing. They are outside the tree and its budget.
     missing: Vec<(Vec<Box<str>>, RouteId)>,
-    statements: HashMap<Box<str>, RouteId>,
+    /// Routes that are known by their whole text: statements, and paths with parameters.
+    texts: HashMap<Box<str>, RouteId>,
+    /// The query parameters whose values belong to a route.
+    parameters: Vec<String>,
+    /// Spares each request an allocation.
+    scratch: String,
     max_routes: usize,
     /// Words that were turned away, by hash. Empty until one is.
     candidates: Vec<Candidate>,
@@ -79,6 +86,15 @@ fn segments(path: &str) -> impl Iterator<Item = &str> {
             start += whole.len() + 1;
             (len > 0).then_some(segment)
         })
+}
+
+fn labels(path: &str) -> impl Iterator<Item = &str> {
+    let label = |(depth, segment)| match depth {
+        MAX_DEPTH => REST,
+        _ if is_identifier(segment) => IDENTIFIER,
+        _ => segment,
+    };
+    segments(path).take(MAX_DEPTH + 1).enumerate().map(label)
 }
 
 fn parse_pattern(segment: &str) -> Pattern {
@@ -125,7 +141,9 @@ impl Routes {
             nodes: vec![Node::default()],
             learned: 0,
             missing: Vec::new(),
-            statements: HashMap::new(),
+            texts: HashMap::new(),
+            parameters: Vec::new(),
+            scratch: String::new(),
             max_routes,
             candidates: Vec::new(),
             hasher: RandomState::new(),
@@ -134,6 +152,7 @@ impl Routes {
 
     /// The route of a path that the service has, learning it if it is new.
     pub fn template(&mut self, path: &str) -> RouteId {
+        let path = without_query(path);
         match self.find(path, false) {
             Some(route) => route,
             None if self.learned < self.max_routes => self.learn(path),
@@ -141,42 +160,75 @@ impl Routes {
         }
     }
 
-    /// The route of an SQL statement. The last half of the room is for those that keep returning.
+    /// The route of an SQL statement.
     pub fn statement(&mut self, template: &str) -> RouteId {
-        if let Some(route) = self
-            .statements
-            .get(template)
-            .copied()
-            .or(template.is_empty().then_some(RouteId::NONE))
-        {
+        match template {
+            "" => RouteId::NONE,
+            _ => self.by_text(template, false).unwrap_or(RouteId::OTHER),
+        }
+    }
+
+    /// The second half of the room is for texts that keep returning. Those that stand for many
+    /// have as much again.
+    fn by_text(&mut self, text: &str, stands_for_many: bool) -> Option<RouteId> {
+        if let Some(&route) = self.texts.get(text) {
+            return Some(route);
+        }
+        let (count, room) = (self.texts.len(), self.max_routes);
+        let fits = count < room.div_ceil(2)
+            || stands_for_many && count < 2 * room
+            || count < room && self.keeps_returning(0, text);
+        fits.then(|| {
+            let route = RouteId(self.names.len() as u32);
+            self.names.push(text.into());
+            self.texts.insert(text.into(), route);
+            route
+        })
+    }
+
+    pub fn with_parameters(self, parameters: Vec<String>) -> Self {
+        Self { parameters, ..self }
+    }
+
+    /// The route of a path, told apart further by the chosen parameters in its query.
+    pub fn refine(&mut self, route: RouteId, path: &str) -> RouteId {
+        if route <= RouteId::OTHER || query::chosen(path, &self.parameters).next().is_none() {
             return route;
         }
-        let count = self.statements.len();
-        if count >= self.max_routes
-            || count >= self.max_routes.div_ceil(2) && !self.keeps_returning(0, template)
-        {
-            return RouteId::OTHER;
-        }
-        let route = RouteId(self.names.len() as u32);
-        self.names.push(template.into());
-        self.statements.insert(template.into(), route);
-        route
+        let mut text = std::mem::take(&mut self.scratch);
+        let refined = [false, true].into_iter().find_map(|hides_words| {
+            self.name(route).clone_into(&mut text);
+            query::append(&mut text, path, &self.parameters, hides_words);
+            self.by_text(&text, hides_words)
+        });
+        self.scratch = text;
+        refined.unwrap_or(route)
+    }
+
+    /// A path with every word that is no value, however rare. A configured template still hides them.
+    pub fn spelled_out(&self, path: &str) -> String {
+        let bare = without_query(path);
+        let mut text = match self.configured_for(bare) {
+            Some(route) => self.name(route).to_owned(),
+            None => format!("/{}", Vec::from_iter(labels(bare)).join("/")),
+        };
+        query::append(&mut text, path, &self.parameters, false);
+        text
+    }
+
+    fn configured_for(&self, path: &str) -> Option<RouteId> {
+        let mut configured = self.configured.iter();
+        Some(configured.find(|(patterns, _)| is_match(patterns, path))?.1)
     }
 
     /// The route of a path that the service does not have, as after a 404. Only the first few
     /// get a route of their own, so a scanner cannot crowd out the real ones.
     pub fn template_missing(&mut self, path: &str) -> RouteId {
+        let path = without_query(path);
         if let Some(route) = self.find(path, false) {
             return route;
         }
-        let labels = || {
-            let label = |(depth, segment)| match depth {
-                MAX_DEPTH => REST,
-                _ if is_identifier(segment) => IDENTIFIER,
-                _ => segment,
-            };
-            segments(path).take(MAX_DEPTH + 1).enumerate().map(label)
-        };
+        let labels = || labels(path);
         let mut missing = self.missing.iter();
         if let Some((_, route)) = missing.find(|(known, _)| labels().eq(known.iter().map(|l| &**l)))
         {
@@ -194,7 +246,8 @@ impl Routes {
 
     /// The route of a path, learning nothing. For requests that are not yet answered.
     pub fn lookup(&self, path: &str) -> RouteId {
-        self.find(path, true).unwrap_or(RouteId::OTHER)
+        self.find(without_query(path), true)
+            .unwrap_or(RouteId::OTHER)
     }
 
     pub fn name(&self, route: RouteId) -> &str {
@@ -205,9 +258,8 @@ impl Routes {
         if !path.starts_with('/') {
             return Some([RouteId::OTHER, RouteId::NONE][usize::from(path != "*")]);
         }
-        let mut configured = self.configured.iter();
-        if let Some((_, route)) = configured.find(|(patterns, _)| is_match(patterns, path)) {
-            return Some(*route);
+        if let Some(route) = self.configured_for(path) {
+            return Some(route);
         }
         let mut node = &self.nodes[0];
         for (depth, segment) in segments(path).enumerate() {

@@ -136,8 +136,8 @@ fn the_table_evicts_as_the_senders_does() {
     let (mut wire, mut asks, mut answers) = opened();
     let mut random = fastrand::Rng::with_seed(1);
     for stream in (1..2000).step_by(2) {
-        let path = format!("/p{}", random.u8(..60));
-        wire.client(asks.get(stream, &format!("{path}?{}", "q".repeat(40))));
+        let path = format!("/p{}?{}", random.u8(..60), "q".repeat(40));
+        wire.client(asks.get(stream, &path));
         assert_eq!(
             wire.server(answers.status(stream, "200"))
                 .seen

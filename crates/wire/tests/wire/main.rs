@@ -1,4 +1,5 @@
 mod damage;
+mod dns;
 mod endings;
 mod fastcgi;
 mod http1;

@@ -174,3 +174,39 @@ fn missing_routes_have_a_small_budget_of_their_own() {
     assert_eq!(routes.template_missing("/orders/2"), real);
     assert_eq!(routes.template("/gone/3"), gone);
 }
+
+#[test]
+fn only_chosen_parameters_tell_routes_apart_and_a_flood_of_values_is_bounded() {
+    let parameters = vec!["action".to_owned(), "s".to_owned()];
+    let mut routes = Routes::new(&["/users/{name}".to_owned()], 8).with_parameters(parameters);
+    let mut name = |path: &str| {
+        let route = routes.template(path);
+        let route = routes.refine(route, path);
+        routes.name(route).to_owned()
+    };
+    assert_eq!(name("/index.php?token=hush&to=/a/b"), "/index.php");
+    assert_eq!(
+        name("/index.php?token=hush&action=history"),
+        "/index.php?action=history"
+    );
+    assert_eq!(
+        name("/?s=a%40b.example&action=find"),
+        "/?action=find&s={id}"
+    );
+    let words = (b'a'..=b'z').map(|letter| name(&format!("/?s=word{}", letter as char)));
+    let seen = std::collections::BTreeSet::from_iter(words);
+    assert_eq!(
+        Vec::from_iter(seen),
+        ["/?s=worda", "/?s=wordb", "/?s={name}"]
+    );
+    assert_eq!(
+        name("/index.php?action=history"),
+        "/index.php?action=history"
+    );
+
+    assert_eq!(
+        routes.spelled_out("/rare/17?s=word&token=hush"),
+        "/rare/{id}?s=word"
+    );
+    assert_eq!(routes.spelled_out("/users/ann"), "/users/{name}");
+}

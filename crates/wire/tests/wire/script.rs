@@ -35,13 +35,13 @@ fn keep(seen: &mut Vec<Exchange<'static>>) -> impl FnMut(Exchange<'_>) {
     }
 }
 
-/// Statements have tests of their own.
+/// Statements and queries have tests of their own.
 fn route(path: &str) -> &str {
-    if path.contains(' ') && !path.starts_with('/') {
-        ""
-    } else {
-        path
-    }
+    let is_path = path.starts_with(['/', '*']);
+    path.split('?')
+        .next()
+        .filter(|_| is_path)
+        .unwrap_or_default()
 }
 
 impl Wire {

@@ -11,6 +11,7 @@ mod version;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use sre_capture::Witness;
 use sre_model::{Limit, Processes, Role, Sample};
 
 use self::cgroup::Cgroup;
@@ -52,6 +53,8 @@ pub struct Family {
     has_settled: bool,
     last_read: Option<Instant>,
     usage: Usage,
+    /// Of the first holder.
+    witness: Option<Witness>,
     version: Option<Version>,
 }
 
@@ -94,6 +97,7 @@ impl Family {
             return None;
         }
         (self.last_read, self.has_settled, self.usage) = (None, false, Usage::default());
+        self.witness = Witness::of(oldest.stat.pid);
         self.role = Program(&oldest.stat.comm).role();
         self.program.clone_from(&oldest.stat.comm);
         self.cgroup = Cgroup::of(&oldest.process);
@@ -140,6 +144,7 @@ impl Family {
                 blocked: count('D'),
                 throttled: self.usage.is_throttled,
                 unheard_by: around.unheard.peer_of(&members),
+                ending: self.witness.as_ref().and_then(Witness::ending),
                 killed_for_memory: self.usage.killed_for_memory(),
             }
         });

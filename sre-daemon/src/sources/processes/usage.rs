@@ -137,6 +137,10 @@ impl Usage {
             (Signal::DiskIo, rate(|it| it.disk_mb)),
             (Signal::OomKills, kills),
             (
+                Signal::Exits,
+                Some(known.difference(&self.identities).count() as f64),
+            ),
+            (
                 Signal::Starts,
                 Some(self.identities.difference(&known).count() as f64),
             ),

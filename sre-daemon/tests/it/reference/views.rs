@@ -12,6 +12,10 @@ const PUBLIC: &[(&str, &str)] = &[
     ("latency_percentiles(since, until)", "service"),
     ("route_latency(since, until)", "route"),
     ("slowest_routes", "route in the last hour, slowest first"),
+    (
+        "slowest_requests",
+        "request among a service's five slowest of a minute",
+    ),
     ("service_series", "interval and service, as detected"),
     ("signals", "reading of a signal, such as `cpu`"),
     ("calls", "interval and edge"),

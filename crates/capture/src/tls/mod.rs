@@ -1,7 +1,12 @@
-//! Keeps uprobes on the libssl of every process of an `https` service, and of no other.
+//! Keeps uprobes on the TLS library of every process of an `https` service, and of no other.
+
+mod go;
+mod hooks;
 
 use std::num::NonZeroU32;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aya::maps::{HashMap as KernelMap, MapData};
 use aya::programs::ProgramError;
@@ -11,25 +16,12 @@ use procfs::process::{MMPermissions, MMapPath, Process};
 use sre_ebpf::Session;
 use sre_wire::Protocol;
 
+use self::hooks::Hook;
 use crate::probe::Probe;
 use crate::topology::{ServiceId, Topology};
 use crate::{Error, host, processes};
 
-/// Programs and their functions. A connection is opened from inside one of the last five, so
-/// those come last: nothing is opened that could not be followed to its end.
-const HOOKS: [(&str, &str); 11] = [
-    ("sre_free", "SSL_free"),
-    ("sre_return", "SSL_do_handshake"),
-    ("sre_return", "SSL_read"),
-    ("sre_return", "SSL_read_ex"),
-    ("sre_return", "SSL_write"),
-    ("sre_return", "SSL_write_ex"),
-    ("sre_write", "SSL_write"),
-    ("sre_write_ex", "SSL_write_ex"),
-    ("sre_read", "SSL_read"),
-    ("sre_read_ex", "SSL_read_ex"),
-    ("sre_handshake", "SSL_do_handshake"),
-];
+const MAX_KNOWN_FILES: usize = 256;
 
 pub const ENDANGERED: &str = "Its TLS is timed by turns only, because on this kernel a return \
     probe can kill a process under seccomp: upgrade to Linux 6.12.14, 6.13.3 or later";
@@ -50,6 +42,8 @@ enum State {
 pub struct Uprobes {
     processes: HashMap<u32, State>,
     sessions: KernelMap<MapData, [u64; 2], [u8; size_of::<Session>()]>,
+    /// By device, inode and time of change.
+    files: HashMap<(u64, u64, i64), Option<Arc<[Hook]>>>,
     probe: Probe,
     has_warned_of_seccomp: bool,
 }
@@ -59,6 +53,7 @@ impl Uprobes {
         Ok(Self {
             processes: HashMap::default(),
             sessions: probe.take_map("SESSIONS")?,
+            files: HashMap::default(),
             probe,
             has_warned_of_seccomp: false,
         })
@@ -108,18 +103,21 @@ impl Uprobes {
     }
 
     fn examine(&mut self, pid: u32) -> State {
-        let Some(library) = libssl(pid) else {
+        let program = PathBuf::from(format!("/proc/{pid}/exe"));
+        let Some((library, hooks)) =
+            (self.hooks_in(program)).or_else(|| self.hooks_in(libssl(pid)?))
+        else {
             return State::WithoutLibrary;
         };
-        if would_endanger(pid) {
+        if hooks.iter().any(Hook::is_return_probe) && would_endanger(pid) {
             if !std::mem::replace(&mut self.has_warned_of_seccomp, true) {
-                tracing::warn!(pid, "a service's libssl is left alone. {ENDANGERED}");
+                tracing::warn!(pid, "a service's OpenSSL is left alone. {ENDANGERED}");
             }
             return State::Probed(Vec::new());
         }
-        let links = HOOKS
+        let links = hooks
             .iter()
-            .map(|&hook| self.attach(hook, &library, pid))
+            .map(|hook| self.attach(hook, &library, pid))
             .collect();
         State::Probed(match links {
             Ok(links) => links,
@@ -129,8 +127,8 @@ impl Uprobes {
                     tracing::warn!(
                         pid,
                         error,
-                        "cannot probe libssl, so TLS is timed by turns only: \
-                         that takes CAP_SYS_ADMIN, CONFIG_UPROBE_EVENTS and OpenSSL 1.1.1 or later"
+                        "cannot probe its TLS library, so TLS is timed by turns only: \
+                         that takes CAP_SYS_ADMIN and CONFIG_UPROBE_EVENTS"
                     );
                 }
                 Vec::new()
@@ -138,15 +136,25 @@ impl Uprobes {
         })
     }
 
+    fn hooks_in(&mut self, path: PathBuf) -> Option<(PathBuf, Arc<[Hook]>)> {
+        let file = path.metadata().ok()?;
+        if self.files.len() == MAX_KNOWN_FILES {
+            self.files.clear();
+        }
+        let known = self.files.entry((file.dev(), file.ino(), file.ctime()));
+        let hooks = known.or_insert_with(|| hooks::find(&path).map(Arc::from));
+        Some((path, hooks.clone()?))
+    }
+
     fn attach(
         &mut self,
-        (program, function): (&str, &str),
+        hook: &Hook,
         library: &Path,
         pid: u32,
     ) -> Result<UProbeLink, ProgramError> {
         let scope = UProbeScope::OneProcess(NonZeroU32::new(pid).expect("/proc has no process 0"));
-        let program = self.probe.uprobe(program)?;
-        let link = program.attach(function, library, scope)?;
+        let program = self.probe.uprobe(hook.program)?;
+        let link = program.attach(hook.offset, library, scope)?;
         program.take_link(link)
     }
 

@@ -1,0 +1,107 @@
+//! Finds `crypto/tls` in a program of Go 1.18 or later, by the table that even a stripped one has.
+
+use std::ffi::CStr;
+
+use iced_x86::{Code, Decoder, DecoderOptions, Register};
+use object::{Architecture, Object, ObjectSection};
+
+const TABLES: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
+const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
+
+/// A function, and the programs for its returns and its entry. Connections are opened in the last.
+const FUNCTIONS: [(&CStr, Option<&str>, &str); 4] = [
+    (c"crypto/tls.(*Conn).Close", None, "sre_go_close"),
+    (
+        c"crypto/tls.(*Conn).Read",
+        Some("sre_go_return"),
+        "sre_go_read",
+    ),
+    (
+        c"crypto/tls.(*Conn).Write",
+        Some("sre_go_return"),
+        "sre_go_write",
+    ),
+    (
+        c"crypto/tls.(*Conn).flush",
+        Some("sre_go_flushed"),
+        "sre_go_flush",
+    ),
+];
+
+/// Programs, and the addresses for them.
+pub fn places<'a>(elf: &impl Object<'a>) -> Option<Vec<(&'static str, u64)>> {
+    (elf.architecture() == Architecture::X86_64).then_some(())?;
+    let table = TABLES.iter().find_map(|name| elf.section_by_name(name))?;
+    let table = Table(table.data().ok()?);
+    MAGICS.contains(&table.word(0)?).then_some(())?;
+    let text = elf.section_by_name(".text")?;
+    // Later linkers leave the start to the loader.
+    let base = table
+        .header(2)
+        .filter(|&it| it != 0)
+        .map_or(text.address(), |it| it as u64);
+
+    let mut places = Vec::new();
+    for (name, at_returns, at_entry) in FUNCTIONS {
+        let (start, end) = table.extent(name)?;
+        let address = base.checked_add(start.into())?;
+        let code = text
+            .data_range(address, end.checked_sub(start)?.into())
+            .ok()??;
+        let returns = returns_of(code, address)?;
+        places.extend(returns.into_iter().filter_map(|it| Some((at_returns?, it))));
+        places.push((at_entry, address));
+    }
+    Some(places)
+}
+
+struct Table<'a>(&'a [u8]);
+
+impl Table<'_> {
+    fn word(&self, at: usize) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.0.get(at..)?.first_chunk()?))
+    }
+
+    fn header(&self, field: usize) -> Option<usize> {
+        let bytes = self.0.get(8 + 8 * field..)?.first_chunk()?;
+        usize::try_from(u64::from_le_bytes(*bytes)).ok()
+    }
+
+    /// From the start of the code. The functions are listed in order, each with its record's place.
+    fn extent(&self, wanted: &CStr) -> Option<(u32, u32)> {
+        let names = self.0.get(self.header(3)?..)?;
+        let list = Table(self.0.get(self.header(7)?..)?);
+        (0..self.header(0)?.min(list.0.len() / 8)).find_map(|index| {
+            let name = list.word(list.word(8 * index + 4)? as usize + 4)?;
+            let is_it = names
+                .get(name as usize..)?
+                .starts_with(wanted.to_bytes_with_nul());
+            is_it.then(|| list.word(8 * index).zip(list.word(8 * index + 8)))?
+        })
+    }
+}
+
+/// A probe inside an instruction would crash the program. So this is None unless the code starts
+/// with Go's check of its stack, and is sound to its end.
+fn returns_of(code: &[u8], address: u64) -> Option<Vec<u64>> {
+    let all = Vec::from_iter(Decoder::with_ip(64, code, address, DecoderOptions::NONE));
+    let checks_stack = (all.iter().take(2))
+        .any(|it| it.code() == Code::Cmp_r64_rm64 && it.memory_base() == Register::R14);
+    let is_sound = checks_stack && !all.iter().any(|it| it.is_invalid());
+    let returns = all.iter().filter(|it| it.code() == Code::Retnq);
+    is_sound.then(|| returns.map(|it| it.ip()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_return_is_an_instruction_in_code_that_is_known_to_be_gos() {
+        // cmp rsp, [r14 + 16]; mov eax, 0xc3; ret
+        let code = [0x49, 0x3b, 0x66, 0x10, 0xb8, 0xc3, 0, 0, 0, 0xc3];
+        assert_eq!(returns_of(&code, 100), Some(vec![109]));
+        assert_eq!(returns_of(&code[4..], 100), None);
+        assert_eq!(returns_of(&code[..7], 100), None);
+    }
+}
