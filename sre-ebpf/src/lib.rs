@@ -143,7 +143,6 @@ pub struct KernelLayout {
     pub iter_type: u32,
     pub iter_offset: u32,
     pub iter_base: u32,
-    pub iter_parts: u32,
     /// `ITER_UBUF` and `ITER_IOVEC`.
     pub kind_buffer: u32,
     pub kind_vector: u32,
@@ -155,7 +154,6 @@ impl KernelLayout {
         iter_type: 0,
         iter_offset: 0,
         iter_base: 0,
-        iter_parts: 0,
         kind_buffer: u32::MAX,
         kind_vector: u32::MAX,
     };

@@ -60,10 +60,14 @@ impl Site {
 
 #[test]
 #[ignore = "it hooks the whole machine"]
-fn requests_and_calls_are_counted_exactly_on_the_watched_socket_alone() {
+fn over_a_socket_file_requests_and_calls_are_counted_exactly() {
     let site = Site::new();
     assert_eq!(read_reply(&site.ask("/kept")), 200);
     let mut watch = site.watch();
+    assert!(
+        !watch.take().load("app").unread,
+        "the kernel refused the hooks"
+    );
     for _ in 0..20 {
         let statuses = ["/items/7", "/kept", "/bad", "/other"].map(|it| read_reply(&site.ask(it)));
         assert_eq!(statuses, [200, 200, 503, 200]);
@@ -96,7 +100,7 @@ fn requests_and_calls_are_counted_exactly_on_the_watched_socket_alone() {
 
 #[test]
 #[ignore = "it hooks the whole machine"]
-fn a_frozen_callee_holds_requests_up_once_and_a_killed_one_drops_them() {
+fn over_a_socket_file_a_frozen_callee_holds_requests_up_once_and_a_killed_one_drops_them() {
     let site = Site::new();
     let mut watch = site.watch();
     let load = watch

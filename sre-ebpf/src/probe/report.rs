@@ -11,7 +11,7 @@ use sre_ebpf::{Event, RING_BYTES, flag};
 
 use crate::maps::{EVENTS, SKIPS, count_loss};
 
-const CHUNK: u32 = 16 << 10;
+pub const CHUNK: u32 = 16 << 10;
 /// Twice the usual largest segment. Anything beyond is reported by length alone.
 const MAX_CHUNKS: usize = 8;
 /// Up to this size, copying costs less than asking whether to. A full segment is larger.
@@ -72,7 +72,23 @@ pub fn datagram(source: Packet, event: &mut Event, offset: u32, urgent: bool) {
 
 /// Reports a segment whose payload starts at `offset`, in as many records as it takes.
 #[inline(always)]
-pub fn segment(source: impl Source, event: &mut Event, mut offset: u32, urgent: bool) {
+pub fn segment(source: impl Source, event: &mut Event, offset: u32, urgent: bool) {
+    in_chunks::<MAX_CHUNKS>(source, event, offset, urgent);
+}
+
+/// The same for no more than a [`CHUNK`], which is far less work for the verifier.
+#[inline(always)]
+pub fn chunk(source: UserMemory, event: &mut Event) {
+    in_chunks::<1>(source, event, 0, false);
+}
+
+#[inline(always)]
+fn in_chunks<const MOST: usize>(
+    source: impl Source,
+    event: &mut Event,
+    mut offset: u32,
+    urgent: bool,
+) {
     // SAFETY: the helper has no arguments.
     event.time_ns = unsafe { bpf_ktime_get_ns() };
 
@@ -96,7 +112,7 @@ pub fn segment(source: impl Source, event: &mut Event, mut offset: u32, urgent: 
     let wake = wakeup(urgent || large || filling);
 
     if !crowded {
-        for _ in 1..MAX_CHUNKS {
+        for _ in 1..MOST {
             if event.len <= CHUNK {
                 break;
             }

@@ -16,8 +16,25 @@ use crate::maps::count_loss;
 use crate::report::{self, UserMemory};
 use crate::socket::field;
 
-/// The further parts of a gathered write are reported by length alone.
-const MAX_PARTS: u64 = 16;
+/// Each copies a chunk, or a part of a gathered write. The rest is reported by length alone.
+const MAX_STEPS: usize = 16;
+
+/// How far a write has been reported.
+struct Place {
+    part: u32,
+    within: u32,
+    done: u32,
+}
+
+impl Place {
+    #[inline(always)]
+    fn pass(&mut self, len: u32, rest_of_part: u64) {
+        (self.done, self.within) = (self.done.wrapping_add(len), self.within.wrapping_add(len));
+        if u64::from(len) == rest_of_part {
+            (self.part, self.within) = (self.part.wrapping_add(1), 0);
+        }
+    }
+}
 
 #[unsafe(no_mangle)]
 static LAYOUT: KernelLayout = KernelLayout::UNKNOWN;
@@ -98,36 +115,46 @@ fn connect(context: &FEntryContext) -> Option<()> {
 #[inline(always)]
 fn send(context: &FEntryContext) -> Option<()> {
     let cookie = cookie_of_file(context.arg(0));
-    let mut event = event_at(cookie, end_of(cookie)?, 0);
-    let (message, mut left) = (context.arg::<u64>(1), context.arg::<u64>(2) as u32);
+    let end = end_of(cookie)?;
+    let (message, total) = (context.arg::<u64>(1), context.arg::<u64>(2) as u32);
     let kind = u32::from(read::<u8>(message, field!(LAYOUT.iter_type))?);
     let base: u64 = read(message, field!(LAYOUT.iter_base))?;
-    let mut skip: u64 = read(message, field!(LAYOUT.iter_offset))?;
-    let is_one_buffer = kind == field!(LAYOUT.kind_buffer);
-    let parts = match kind == field!(LAYOUT.kind_vector) {
-        true => read(message, field!(LAYOUT.iter_parts))?,
-        false => u64::from(is_one_buffer),
+    let skip: u64 = read(message, field!(LAYOUT.iter_offset))?;
+    let is_vector = kind == field!(LAYOUT.kind_vector);
+    let first = event_at(cookie, end, 0);
+    let mut place = Place {
+        part: 0,
+        within: skip as u32,
+        done: 0,
     };
-    for index in 0..MAX_PARTS {
-        if index >= parts || left == 0 {
-            break;
+    if is_vector || kind == field!(LAYOUT.kind_buffer) {
+        for _ in 0..MAX_STEPS {
+            // The verifier forgets what is read so, and then follows one path and not all.
+            place = read(&raw const place as u64, 0)?;
+            let left = total.checked_sub(place.done).filter(|&left| left > 0)?;
+            let [start, len]: [u64; 2] = match is_vector {
+                true => read(base, place.part.wrapping_mul(16))?,
+                false => [base, u64::MAX],
+            };
+            let rest = len.saturating_sub(place.within.into());
+            let mut event = Event {
+                seq: first.seq.wrapping_add(place.done),
+                len: rest.min(left.min(report::CHUNK).into()) as u32,
+                ..first
+            };
+            let from = UserMemory(start.wrapping_add(place.within.into()));
+            place.pass(event.len, rest);
+            if event.len > 0 {
+                report::chunk(from, &mut event);
+            }
         }
-        let [start, len]: [u64; 2] = match is_one_buffer {
-            true => [base, u64::MAX],
-            false => read(base, index as u32 * 16)?,
-        };
-        let len = len.saturating_sub(skip).min(left.into()) as u32;
-        let next_seq = event.seq.wrapping_add(len);
-        if len > 0 {
-            event.len = len;
-            report::segment(UserMemory(start.wrapping_add(skip)), &mut event, 0, false);
-        }
-        (event.seq, left, skip) = (next_seq, left - len, 0);
     }
-    if left > 0 {
-        event.len = left;
-        report::change(&mut event, false);
-    }
+    let mut rest = Event {
+        seq: first.seq.wrapping_add(place.done),
+        len: total.checked_sub(place.done).filter(|&left| left > 0)?,
+        ..first
+    };
+    report::change(&mut rest, false);
     None
 }
 
