@@ -74,6 +74,7 @@ impl Store {
     }
 
     pub(super) fn hold_checkpoints(&self) -> CheckpointPause {
+        self.catch_up();
         if self.folder.is_owned() && self.log_bytes() > OVERDUE_BYTES {
             self.wait_for_queries();
             self.checkpoint_if_due();

@@ -19,7 +19,8 @@ mod trust;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, Weak};
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -47,6 +48,7 @@ pub struct Store {
     /// Held by every lease, so that the file is never open twice.
     in_use: RwLock<()>,
     log: Mutex<checkpoint::Log>,
+    writer: Mutex<Weak<Sender<writer::WriteRequest>>>,
     folder: DataFolder,
     settings: Storage,
     /// Where damaged files lay at the start.
@@ -60,6 +62,7 @@ impl Store {
             root: Mutex::new(root),
             in_use: RwLock::default(),
             log: Mutex::default(),
+            writer: Mutex::default(),
             folder,
             settings: settings.clone(),
             set_aside: Vec::new(),

@@ -28,6 +28,7 @@ impl Store {
         sql: &str,
         params: impl Params,
     ) -> anyhow::Result<Vec<Row>> {
+        self.catch_up();
         let connection = self.connection()?;
         let mut statement = connection.prepare(sql)?;
         let result = statement.query_arrow(params)?;

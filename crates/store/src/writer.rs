@@ -15,6 +15,11 @@ use crate::locked;
 
 /// Seconds that may wait for a slow disk before new ones are dropped.
 const MAX_QUEUED_SECONDS: usize = 120;
+/// A commit costs far more than its rows. So seconds gather until a record or a reader comes, and a
+/// crash may lose this many.
+const GATHERED_SECONDS: usize = 5;
+/// A reader does without the latest seconds if the disk is slower than this.
+const READERS_PATIENCE: Duration = Duration::from_millis(200);
 
 /// What must never be lost. It is kept and tried again until it is written.
 pub enum Record {
@@ -30,10 +35,12 @@ pub enum Record {
     Delivered(String),
 }
 
-enum WriteRequest {
+pub enum WriteRequest {
     Second(Box<Second>),
     Records(Vec<Record>),
     Sync(oneshot::Sender<bool>),
+    /// The sender is dropped once the gathered seconds can be read.
+    CatchUp(mpsc::Sender<()>),
 }
 
 #[derive(Default)]
@@ -45,14 +52,15 @@ struct Status {
 
 #[derive(Clone)]
 pub struct Writer {
-    messages: mpsc::Sender<WriteRequest>,
+    messages: Arc<mpsc::Sender<WriteRequest>>,
     status: Arc<Status>,
 }
 
 impl Writer {
     pub fn start(store: &Arc<Store>) -> anyhow::Result<Self> {
         let (messages, inbox) = mpsc::channel();
-        let status = Arc::<Status>::default();
+        let (messages, status) = (Arc::new(messages), Arc::<Status>::default());
+        *locked(&store.writer) = Arc::downgrade(&messages);
         let (store, shared) = (store.clone(), status.clone());
         std::thread::Builder::new()
             .name("store".into())
@@ -92,6 +100,16 @@ impl Writer {
     }
 }
 
+impl Store {
+    pub(super) fn catch_up(&self) {
+        let (done, written) = mpsc::channel();
+        let writer = locked(&self.writer).upgrade();
+        if writer.is_some_and(|it| it.send(WriteRequest::CatchUp(done)).is_ok()) {
+            written.recv_timeout(READERS_PATIENCE).ok();
+        }
+    }
+}
+
 /// Records not yet on disk. Only the latest version of each is kept, which bounds them in an outage.
 #[derive(Default)]
 struct Unwritten {
@@ -118,18 +136,28 @@ impl Unwritten {
 }
 
 fn run(store: &Store, inbox: &mpsc::Receiver<WriteRequest>, status: &Status) {
-    let mut unwritten = Unwritten::default();
+    let (mut unwritten, mut gathered) = (Unwritten::default(), Vec::new());
     while let Ok(first) = inbox.recv() {
-        let (mut seconds, mut waiters) = (Vec::new(), Vec::new());
+        let (mut waiters, mut readers) = (Vec::new(), Vec::new());
         for message in std::iter::once(first).chain(inbox.try_iter()) {
             match message {
-                WriteRequest::Second(second) => seconds.push(*second),
+                WriteRequest::Second(second) => gathered.push(*second),
                 WriteRequest::Records(records) => {
                     records.into_iter().for_each(|record| unwritten.add(record))
                 }
                 WriteRequest::Sync(waiter) => waiters.push(waiter),
+                WriteRequest::CatchUp(reader) => readers.push(reader),
             }
         }
+        let enough = if readers.is_empty() {
+            GATHERED_SECONDS
+        } else {
+            1
+        };
+        if gathered.len() < enough && waiters.is_empty() && unwritten.iter().next().is_none() {
+            continue;
+        }
+        let seconds = std::mem::take(&mut gathered);
         // A chart's query or a roll-up may hold all of DuckDB's memory for a moment.
         let mut result = commit(store, &seconds, &unwritten);
         for _ in 0..40 {
@@ -170,6 +198,7 @@ fn run(store: &Store, inbox: &mpsc::Receiver<WriteRequest>, status: &Status) {
         for waiter in waiters {
             waiter.send(written).ok();
         }
+        drop(readers);
         if written {
             store.checkpoint_if_due();
         }

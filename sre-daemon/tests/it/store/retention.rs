@@ -61,6 +61,7 @@ async fn write_an_hour(writer: &Writer) {
                 outcome: Outcome::Ok,
                 error: "",
                 intended: false,
+                is_skimmed: false,
                 duration,
                 first_byte,
             }
@@ -274,6 +275,7 @@ async fn a_routes_errors_are_the_servers_own_failures_before_and_after_rolling_u
             outcome,
             error: "",
             intended: false,
+            is_skimmed: false,
             first_byte: duration.clone(),
             duration,
         }
