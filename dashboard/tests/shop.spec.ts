@@ -152,6 +152,7 @@ test("a service's page has charts over a range, and sortable routes", async ({ p
   await expect(
     page.getByRole("figure", { name: "Private memory of gateway" }).locator("canvas"),
   ).toBeVisible();
+  await expect(page.getByRole("table", { name: "Slowest requests" }).locator("tbody tr")).toHaveCount(5);
   const routes = page.getByRole("table", { name: "Routes" }).locator("tbody tr");
   await expect(routes.nth(1)).toBeVisible();
   await expect(routes.first()).toContainText("/checkout");

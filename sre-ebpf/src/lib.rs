@@ -87,6 +87,8 @@ pub mod flag {
     /// One event for both ends of a Unix connection, as the server's end sees it. `socket` is that
     /// end's cookie, and `netns` its listener's.
     pub const UNIX: u32 = 1 << 16;
+    /// The connection is past the budget, and is only to be timed.
+    pub const SKIMMED: u32 = 1 << 17;
     /// Tells apart a socket's four streams.
     pub const STREAM: u32 = OUTBOUND | PLAINTEXT;
 }
@@ -109,6 +111,9 @@ pub mod hint {
     pub const WATCHED: u8 = 1;
     pub const TLS: u8 = 2;
     pub const SEEDED: u8 = 4;
+    /// The bits from here up say how many of every [`PARTS`] connections are skimmed.
+    pub const SKIMMED_SHIFT: u8 = 3;
+    pub const PARTS: u8 = 16;
 }
 
 /// A TLS library's object for one connection. Its socket is 0 until it is tied.

@@ -145,8 +145,8 @@ fn notebooks() -> Result<()> {
 
 /// Cargo builds as the user, and starts each test program as root, one after another.
 fn rust_tests() -> Result<()> {
-    // Without the model one test fails, and the others are still worth running.
-    let model = model::install();
+    // Without either of these one test fails, and the others are still worth running.
+    let extras = model::install().and(setup::mongodb());
     let mut test = cargo_test();
     test.arg("--no-fail-fast");
     if !is_root() {
@@ -158,5 +158,5 @@ fn rust_tests() -> Result<()> {
         test.arg("--config")
             .arg(format!("target.'cfg(unix)'.runner = {runner:?}"));
     }
-    model.and(test.run())
+    extras.and(test.run())
 }

@@ -46,7 +46,7 @@ const TEST_PACKAGES: &[Package] = &[
 ];
 
 const BPF_LINKER_VERSION: &str = "0.13.0";
-const MCP_VERSION: &str = "1.30.0";
+const PYTHON_CLIENTS: [&str; 2] = ["mcp==1.30.0", "pymongo==4.20.3"];
 const DUCKDB_VERSION: &str = "1.5.6-r.1";
 /// Rust's name for the architecture, npm's, and the SHA-256 of the package.
 const DUCKDB_PACKAGES: [(&str, &str, &str); 2] = [
@@ -84,7 +84,7 @@ pub fn for_testing() -> Result<()> {
     {
         apt_install(&["python3-venv"])?;
     }
-    mcp_client()?;
+    python_clients()?;
     for (component, subcommand) in [("rustfmt", "fmt"), ("clippy", "clippy")] {
         if !cargo().args([subcommand, "--version"]).succeeds() {
             say(format!("Installing {component} with rustup"));
@@ -94,18 +94,32 @@ pub fn for_testing() -> Result<()> {
     for_building()
 }
 
-/// The protocol's own client, for the tests.
-fn mcp_client() -> Result<()> {
-    let (folder, wanted) = (tools_dir().join("mcp"), format!("mcp=={MCP_VERSION}"));
+/// The protocols' own clients, for the tests.
+fn python_clients() -> Result<()> {
+    let (folder, wanted) = (tools_dir().join("python"), PYTHON_CLIENTS.join(" "));
     if !holds(&folder.join("installed"), wanted.as_bytes()) {
         say(format!("Installing {wanted} from PyPI"));
         command("python3").args(["-m", "venv"]).arg(&folder).run()?;
         command(folder.join("bin/pip"))
-            .args(["install", "--quiet", &wanted])
+            .args(["install", "--quiet"])
+            .args(PYTHON_CLIENTS)
             .run()?;
         fs::write(folder.join("installed"), wanted)?;
     }
     Ok(())
+}
+
+/// Debian has none.
+pub fn mongodb() -> Result<()> {
+    let prefix = tools_dir().join("mongodb");
+    if prefix.join("bin/mongod").exists() {
+        return Ok(());
+    }
+    say(format!(
+        "Installing conda-forge's MongoDB in {}",
+        prefix.display()
+    ));
+    conda_forge(&prefix, &["mongodb=8"]).context("the tests get MongoDB with micromamba")
 }
 
 /// Installs the packages that are missing.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
+use crate::budget::Budget;
 use crate::probe::Probe;
 use crate::reader::Reader;
 use crate::survey::Survey;
@@ -33,6 +34,7 @@ struct Shared {
     survey: Mutex<Survey>,
     uprobes: Mutex<Uprobes>,
     reader: Mutex<Reader>,
+    budget: Mutex<Budget>,
     survey_failure: Mutex<Option<String>>,
     stopping: AtomicBool,
 }
@@ -59,6 +61,7 @@ impl Capture {
                 survey: Mutex::new(Survey::new(&mut probe, cgroup)?),
                 uprobes: Mutex::new(Uprobes::new(probe)?),
                 reader: Mutex::new(reader),
+                budget: Mutex::default(),
                 survey_failure: Mutex::default(),
                 stopping: AtomicBool::new(false),
             }),
@@ -89,13 +92,23 @@ impl Capture {
     /// Everything since the last call, and what is waiting now. It drains the ring itself, so a
     /// reader that is behind cannot make a request seem to wait.
     pub fn take(&self) -> Traffic {
-        let traffic = lock(&self.shared.reader).take();
+        let mut reader = lock(&self.shared.reader);
+        let (traffic, topology) = (reader.take(), reader.table.topology.clone());
+        drop(reader);
+        let loads = topology.sites.iter().zip(&traffic.services);
+        let loads = loads.map(|(site, load)| (&site.target, load.transport.segments));
+        lock(&self.shared.budget).observe(host::now_ns(), host::process_time_ns(), loads);
         let dead = self.threads.iter().find(|thread| thread.is_finished());
         let trouble = match dead.and_then(|thread| thread.thread().name()) {
             Some(name) => Some(format!("the thread {name} has died: restart the daemon")),
             None => lock(&self.shared.survey_failure).clone(),
         };
         Traffic { trouble, ..traffic }
+    }
+
+    /// While the whole process uses more cores than this, fewer connections are read.
+    pub fn limit_cpu(&self, cores: Option<f64>) {
+        lock(&self.shared.budget).max_cpu = cores;
     }
 
     /// Targets that keep their name, address, namespace and protocol keep their connections.
@@ -164,6 +177,7 @@ impl Shared {
     }
 
     fn refresh(&self, survey: &mut Survey, revise: bool) -> Result<(), Error> {
+        survey.follow(&lock(&self.budget));
         let topology = Arc::new(survey.refresh()?);
         let mut reader = lock(&self.reader);
         let table = &mut reader.table;

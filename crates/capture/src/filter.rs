@@ -41,6 +41,7 @@ impl Filter {
             };
             for port in site.ports() {
                 let hints = wanted.entry((netns, port)).or_insert(hint::WATCHED);
+                *hints = with(*hints, site.skimmed << hint::SKIMMED_SHIFT);
                 if site.protocol_on(port) == Protocol::Https {
                     *hints |= hint::TLS;
                 }
@@ -91,7 +92,8 @@ impl Filter {
         let mut wanted: HashMap<u16, u8> = self.hints.keys().map(|&port| (port, 0)).collect();
         let watched = self.ports.iter().map(|(&(_, port), &hints)| (port, hints));
         for (port, hints) in watched.chain(self.seeds.values().map(|&port| (port, hint::SEEDED))) {
-            *wanted.entry(port).or_default() |= hints;
+            let all = wanted.entry(port).or_default();
+            *all = with(*all, hints);
         }
         for (&port, hints) in &wanted {
             if self.hints.get(&port) != Some(hints) {
@@ -103,4 +105,9 @@ impl Filter {
         self.hints = wanted;
         Ok(())
     }
+}
+
+/// Of services that share a port's number, the one that skims most decides.
+fn with(hints: u8, more: u8) -> u8 {
+    hints.max(more) | (hints | more) & ((1 << hint::SKIMMED_SHIFT) - 1)
 }

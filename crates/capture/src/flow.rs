@@ -27,6 +27,8 @@ pub struct Flow {
     opened_ns: u64,
     active_ns: u64,
     established: bool,
+    /// With payload, since the last review.
+    segments: u64,
     /// The sequence number after all that this end has sent.
     sent_until: Option<u32>,
     /// When the socket went. The RST of an abort is sent just after that.
@@ -41,12 +43,13 @@ impl Flow {
         Self {
             role,
             protocol,
-            stream: Stream::new(protocol, outlet),
+            stream: stream_for(role, protocol, outlet),
             plaintext: None,
             syn,
             opened_ns: first.time_ns,
             active_ns: first.time_ns,
             established: syn.is_none(),
+            segments: 0,
             sent_until: None,
             gone_ns: None,
             connect_matters: true,
@@ -65,6 +68,10 @@ impl Flow {
 
     pub fn handle(&mut self, event: &Event, payload: &[u8], outlet: &mut Outlet) {
         self.active_ns = event.time_ns;
+        if event.len > 0 && event.flags & (flag::PLAINTEXT | flag::UNIX) == 0 {
+            self.segments += 1;
+            self.follow_budget(event, outlet);
+        }
         if event.flags & (flag::STREAM | flag::UNIX) == flag::OUTBOUND {
             self.follow_sending(event, outlet);
         }
@@ -90,6 +97,25 @@ impl Flow {
             && let Some(named) = self.stream.proxied_client()
         {
             *client = named;
+        }
+    }
+
+    /// A request in flight is counted, with an unknown outcome.
+    fn follow_budget(&mut self, event: &Event, outlet: &mut Outlet) {
+        let mut role = self.role;
+        let wanted = event.flags & flag::SKIMMED != 0;
+        if let Role::Server { is_skimmed, .. } = &mut role
+            && std::mem::replace(is_skimmed, wanted) != wanted
+        {
+            self.end(event.time_ns, Outcome::Unknown, outlet);
+            (self.role, self.plaintext) = (role, None);
+            self.stream = stream_for(role, self.protocol, outlet);
+        }
+    }
+
+    fn count_segments(&mut self, outlet: &mut Outlet) {
+        if let segments @ 1.. = std::mem::take(&mut self.segments) {
+            (outlet.tally).note_transport(self.role, |it| it.segments += segments);
         }
     }
 
@@ -157,6 +183,7 @@ impl Flow {
     }
 
     pub fn end(&mut self, now_ns: u64, outcome: Outcome, outlet: &mut Outlet) {
+        self.count_segments(outlet);
         match &mut self.plaintext {
             Some(plaintext) => plaintext.end(now_ns, outcome, &mut self.stream, outlet),
             None => self.stream.end(now_ns, outcome, outlet, self.role),
@@ -175,6 +202,7 @@ impl Flow {
             return true;
         }
         let now_ns = review.now_ns;
+        self.count_segments(outlet);
         match &mut self.plaintext {
             Some(plaintext) => plaintext.expire(now_ns, &mut self.stream, outlet),
             None => self.stream.expire(now_ns, outlet, self.role),
@@ -205,7 +233,7 @@ impl Flow {
         {
             // Its reply may have been lost, and later ones would pair with the wrong requests.
             self.end(now_ns, Outcome::Unknown, outlet);
-            self.stream = Stream::new(self.protocol, outlet);
+            self.stream = stream_for(self.role, self.protocol, outlet);
             if let Some(plaintext) = &mut self.plaintext {
                 plaintext.rejoin(outlet);
             }
@@ -239,5 +267,14 @@ impl Flow {
     /// Whether it is a SYN that led to nothing for a second, which is all that a flood leaves.
     pub fn is_stale_syn(&self, now_ns: u64) -> bool {
         !self.established && now_ns.saturating_sub(self.active_ns) > SECOND
+    }
+}
+
+fn stream_for(role: Role, protocol: Protocol, outlet: &Outlet) -> Stream {
+    match role {
+        Role::Server {
+            is_skimmed: true, ..
+        } if protocol != Protocol::Https => Stream::new(Protocol::Tcp, outlet),
+        _ => Stream::new(protocol, outlet),
     }
 }

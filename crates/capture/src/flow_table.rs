@@ -157,6 +157,7 @@ impl FlowTable {
             0 => Role::Server {
                 service,
                 from_daemon,
+                is_skimmed: false,
                 client: Ipv4Addr::LOCALHOST.into(),
             },
             pid => Role::Client(self.edge_from(pid, Callee::Service(service))?),
@@ -179,6 +180,7 @@ impl FlowTable {
         let role = Role::Server {
             service,
             from_daemon,
+            is_skimmed: event.flags & flag::SKIMMED != 0,
             client: remote_address(key).ip(),
         };
         let protocol = self.outlet.tally.refine(role, protocol);

@@ -39,6 +39,12 @@ pub fn thread_time_ns() -> u64 {
     std::time::Duration::from(used).as_nanos() as u64
 }
 
+/// The same for all threads.
+pub fn process_time_ns() -> u64 {
+    let used = clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).expect("Linux times its processes");
+    std::time::Duration::from(used).as_nanos() as u64
+}
+
 /// Major, minor and patch.
 pub type Version = (u8, u8, u16);
 

@@ -4,6 +4,7 @@
 //! keeps the `topology` that says whose socket is whose, and samples the `unix` sockets.
 
 mod address;
+mod budget;
 mod callers;
 mod capture;
 mod checks;
@@ -17,6 +18,7 @@ mod host;
 mod host_names;
 mod kernel;
 mod kernel_layout;
+mod listener_table;
 mod long_poll;
 mod lookups;
 mod namespace;
@@ -46,8 +48,9 @@ pub use checks::{Check, Listener, checks, listeners, unix_clients};
 pub use ending::Witness;
 pub use error::Error;
 pub use host::cgroup_root;
+pub use listener_table::ListenerTable;
 pub use own_dials::note_own_dial;
-pub use processes::within as processes_within;
+pub use processes::{children as children_of, within as processes_within};
 pub use settings::{Settings, Target};
 pub use traffic::{
     ClientTraffic, EdgeTraffic, RouteTraffic, ServiceLoad, SlowRequest, Traffic, Transport,

@@ -4,6 +4,9 @@ use std::path::Path;
 use std::{fs, iter};
 
 use foldhash::{HashMap, HashSet};
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
 
 const MAX_GENERATIONS: usize = 32;
@@ -15,6 +18,11 @@ fn stat(pid: u32) -> Option<Stat> {
 
 pub fn is_running(pid: u32) -> bool {
     stat(pid).is_some_and(|stat| stat.state != 'Z')
+}
+
+/// Far cheaper than [`is_running`], and true of a zombie too.
+pub fn exists(pid: u32) -> bool {
+    kill(Pid::from_raw(pid as i32), None) != Err(Errno::ESRCH)
 }
 
 /// Whether any of its threads is under seccomp, or may be.

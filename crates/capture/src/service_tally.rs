@@ -12,7 +12,7 @@ use crate::own_time::OwnTime;
 use crate::route_book::RouteBook;
 use crate::slowest::Slowest;
 use crate::topology::Site;
-use crate::{RouteTraffic, ServiceLoad, SlowRequest, Target, Transport};
+use crate::{ClientTraffic, RouteTraffic, ServiceLoad, SlowRequest, Target, Transport};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Kind {
@@ -23,6 +23,7 @@ struct Kind {
     method: &'static str,
     error: &'static str,
     intended: bool,
+    is_skimmed: bool,
 }
 
 #[derive(Default)]
@@ -91,7 +92,7 @@ impl ServiceTally {
         self.target = target.clone();
     }
 
-    pub fn record(&mut self, client: IpAddr, exchange: &mut Exchange<'_>) {
+    pub fn record(&mut self, client: IpAddr, exchange: &mut Exchange<'_>, is_skimmed: bool) {
         let (route, meant_to_wait) = self.book.enter(exchange);
         let kind = Kind {
             route,
@@ -101,8 +102,15 @@ impl ServiceTally {
             method: exchange.method,
             error: exchange.error,
             intended: exchange.intended,
+            is_skimmed,
         };
-        let client = self.clients.of(client);
+        // Its errors can't be seen, so it would make its client look well.
+        let mut uncounted = ClientTraffic::default();
+        let client = if is_skimmed {
+            &mut uncounted
+        } else {
+            self.clients.of(client)
+        };
         client.requests += 1;
         client.errors += u64::from(matches!(kind.outcome, Outcome::Error | Outcome::Dropped));
         let times = self.sums.entry(kind).or_default();
@@ -162,6 +170,7 @@ impl ServiceTally {
             pids,
             clients: self.clients.take(),
             listening,
+            read_share: 1.0 - f64::from(site.skimmed) / f64::from(sre_ebpf::hint::PARTS),
             slowest: self
                 .slowest
                 .take(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 60),
@@ -181,6 +190,7 @@ impl ServiceTally {
                 outcome: kind.outcome,
                 error: kind.error,
                 intended: kind.intended,
+                is_skimmed: kind.is_skimmed,
                 duration: times.duration,
                 first_byte: times.first_byte,
             }));

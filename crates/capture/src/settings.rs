@@ -31,6 +31,8 @@ pub struct Target {
     /// The query parameters whose values belong to the route.
     pub route_parameters: Vec<String>,
     pub max_routes: usize,
+    /// In cores.
+    pub max_overhead: Option<f64>,
     /// Whether an SQL statement is a route.
     pub statements: bool,
 }

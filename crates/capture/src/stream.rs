@@ -110,7 +110,7 @@ impl Stream {
             time_ns: event.time_ns,
         };
         self.connection.push(&segment, &mut outlet.sink(claim));
-        if event.len > 0 && event.flags & flag::AT_LISTENER == 0 {
+        if event.len > 0 && event.flags & (flag::AT_LISTENER | flag::SKIMMED) == 0 {
             self.update_skip(event, direction, &mut outlet.kernel);
         }
     }

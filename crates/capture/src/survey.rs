@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 use sre_ebpf::{MAX_PORTS, Tag};
 
+use crate::budget::Budget;
 use crate::filter::Filter;
 use crate::namespace::{Namespace, TcpSocket};
 use crate::probe::Probe;
@@ -82,6 +83,12 @@ impl Survey {
             self.watched.push(watched);
         }
         Ok(())
+    }
+
+    pub fn follow(&mut self, budget: &Budget) {
+        for Watched { site, .. } in &mut self.watched {
+            site.skimmed = budget.skimmed(&site.target.name);
+        }
     }
 
     pub fn refresh(&mut self) -> Result<Topology, Error> {

@@ -39,6 +39,7 @@ pub enum Role {
     Server {
         service: ServiceId,
         from_daemon: bool,
+        is_skimmed: bool,
         client: IpAddr,
     },
     Client(Edge),
@@ -106,11 +107,12 @@ impl Tally {
                 service,
                 from_daemon,
                 client,
+                is_skimmed,
             } => {
                 // Only the daemon's HTTP carries the poll mark.
                 let is_poll = exchange.own_poll || from_daemon && exchange.spoken != Spoken::Http;
                 if !is_poll && let Some(tally) = self.services.get_mut(&service) {
-                    tally.record(client, exchange);
+                    tally.record(client, exchange, is_skimmed);
                 }
             }
             Role::Client(edge) if !exchange.own_poll => self.record_call(edge, exchange),
@@ -219,6 +221,7 @@ impl Tally {
                 service,
                 from_daemon,
                 client,
+                ..
             } => {
                 if !from_daemon && let Some(tally) = self.services.get_mut(&service) {
                     tally.note_waiting(client, request, now_ns);

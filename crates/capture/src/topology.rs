@@ -32,6 +32,8 @@ pub struct Site {
     pub hooked: Vec<(u64, Protocol)>,
     /// Whether they are read, when it has such listeners.
     pub reads_unix: bool,
+    /// Of every 16 of its TCP connections, those that are past the budget.
+    pub skimmed: u8,
     pub listening: Option<bool>,
     pub queue_full: bool,
     pub queued: Option<u32>,

@@ -58,6 +58,8 @@ pub struct RouteTraffic {
     pub error: &'static str,
     /// The reply was a 5xx or a 429 that carried `Retry-After`.
     pub intended: bool,
+    /// They were past the budget, and were only timed by turns.
+    pub is_skimmed: bool,
     /// From the request's first byte to the reply's last. Its count is the number of requests.
     pub duration: Latency,
     /// From the request's last byte to the reply's first, which no slow client or long
@@ -129,6 +131,8 @@ pub struct ServiceLoad {
     pub clients: Vec<ClientTraffic>,
     /// Whether anything listens on the first address. None until it has been checked, and for a worker.
     pub listening: Option<bool>,
+    /// The share of its TCP connections that the budget lets it read.
+    pub read_share: f64,
     pub slowest: Vec<SlowRequest>,
     pub transport: Transport,
 }
@@ -148,6 +152,8 @@ pub struct ClientTraffic {
 /// Of a service's TCP connections, both those that it took and those that it made.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Transport {
+    /// With payload, in both directions.
+    pub segments: u64,
     /// Segments that it sent again.
     pub retransmits: u64,
     pub handshakes: u64,

@@ -97,6 +97,7 @@ impl Watched {
             inodes: Vec::new(),
             hooked: Vec::new(),
             reads_unix: false,
+            skimmed: 0,
             listening: None,
             queue_full: false,
             queued: None,
@@ -117,7 +118,7 @@ impl Watched {
                 != target.pids.iter().find(|&&pid| processes::is_running(pid));
         }
         let owner_missing = match self.site.owners.first() {
-            Some(&oldest) => !processes::is_running(oldest),
+            Some(&oldest) => !processes::exists(oldest),
             None => !self.inodes.is_empty() && self.owners_sought.elapsed() > RETRY_OWNERS,
         };
         found.inodes() != self.inodes || owner_missing
@@ -171,11 +172,16 @@ impl Watched {
         }
         self.workers_followed = Instant::now();
         let site = &mut self.site;
-        let children = site.owners.iter().flat_map(|&pid| processes::children(pid));
-        let family: HashSet<u32> = children.chain(site.owners.iter().copied()).collect();
+        let mut family: HashSet<u32> = HashSet::default();
+        for &owner in &site.owners {
+            // Masters come first, and their workers are not asked for children.
+            if family.insert(owner) {
+                family.extend(processes::children(owner));
+            }
+        }
         let new = family.difference(&self.family).copied();
         let found = processes::holders_among(new, &site.inodes.iter().copied().collect());
-        site.holders.retain(|&pid| processes::is_running(pid));
+        site.holders.retain(|&pid| processes::exists(pid));
         if !found.is_empty() {
             site.holders.extend(found.into_values().flatten());
             processes::sort_oldest_first(&mut site.holders);

@@ -259,3 +259,29 @@ fn node_js_is_read_though_it_gives_openssl_only_memory() {
     let _node = cgroup.spawn(node.args([address.ip().to_string(), address.port().to_string()]));
     count_under_load(&mut Watch::start(&cgroup, vec![https(address)]), address);
 }
+
+#[test]
+fn a_server_past_its_budget_loses_its_uprobes_and_is_still_counted() {
+    let (cgroup, identity, address) = (Cgroup::new(), Identity::new(), free_address());
+    let _nginx = identity.nginx(
+        &cgroup,
+        &format!("server {{ listen {address} ssl; return 204; }}"),
+    );
+    let mut watch = Watch::start(&cgroup, vec![https(address)]);
+    await_probes(&mut watch, address);
+    let mut client = Client::connect(address);
+    let capped = Target {
+        max_overhead: Some(1e-9),
+        ..https(address)
+    };
+    watch.capture.set_targets(vec![capped]).unwrap();
+    let mut sent = 0;
+    assert!(eventually(|| {
+        (_, sent) = (client.get("/"), sent + 1);
+        watch.take().count(|it| it.is_skimmed) >= 3
+    }));
+    assert_eq!(watch.until(|seen| seen.total() >= sent).total(), sent);
+    drop(client);
+    watch.capture.set_targets(vec![https(address)]).unwrap();
+    await_probes(&mut watch, address);
+}

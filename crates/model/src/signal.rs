@@ -70,6 +70,7 @@ signals! {
     AcceptQueue: "accept_queue", "accept queue",     Count,        High, 5.0,   Worst,   Evidence;
     Retransmits: "retransmits", "retransmits a second", Count,     High, 5.0,   Mean,    Evidence;
     RoundTrip:   "round_trip",  "round trip of new connections", Milliseconds, High, 50.0, Mean, Evidence;
+    ReadShare:   "read_share",  "connections read in full", Share, Low,  0.5,   Mean,    Evidence;
     CertificateDays: "certificate_days", "days left of its certificate", Count, Low, 30.0, Worst, Evidence;
     LogErrors:   "log_errors",  "logged errors a second",     Count,        High, 3.0,   Mean,    Evidence;
     LogWarnings: "log_warnings", "logged warnings a second",  Count,        High, 10.0,  Mean,    Evidence;

@@ -188,6 +188,8 @@ pub struct ProbeSettings {
     pub cgroup: Option<PathBuf>,
     /// Makes each SQL statement, without its values, a route. Otherwise only its verb is kept.
     pub statements: bool,
+    /// In cores, such as 0.25. While the daemon uses more, it reads fewer connections and only times the rest.
+    pub max_cpu: Option<f64>,
 }
 
 impl Default for ProbeSettings {
@@ -197,6 +199,7 @@ impl Default for ProbeSettings {
             required: false,
             cgroup: None,
             statements: true,
+            max_cpu: None,
         }
     }
 }

@@ -68,6 +68,8 @@ pub struct Service {
     /// How many routes are told apart, up to 1,000.
     #[serde(default = "default_max_routes")]
     pub max_routes: usize,
+    /// In cores: what the probe may add to its CPU, before fewer of its connections are read.
+    pub max_overhead: Option<f64>,
     /// Files, folders and links whose change is a deploy. A folder changes as its entries come and go.
     #[serde(default)]
     pub watch_files: Vec<PathBuf>,

@@ -26,6 +26,14 @@ fn demand(holds: bool, key: impl Into<String>, message: impl Into<String>) -> Ch
     }
 }
 
+fn cores(key: &str, value: Option<f64>) -> Checked {
+    demand(
+        value.is_none_or(|it| it > 0.0),
+        key,
+        "give a number of cores above 0, such as 0.25",
+    )
+}
+
 pub fn check(config: &Config) -> Checked {
     demand(
         config.services.len() <= MAX_SERVICES,
@@ -58,6 +66,7 @@ pub fn check(config: &Config) -> Checked {
     ] {
         duration(key, value, least_ms)?;
     }
+    cores("probe.max_cpu", config.probe.max_cpu)?;
     detect("detect", &config.detect)?;
     url("render.base_url", &config.render.base_url)?;
     if let Some(llm) = &config.llm {
@@ -202,6 +211,7 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         key("max_routes"),
         "give a number from 1 to 1000",
     )?;
+    cores(&key("max_overhead"), service.max_overhead)?;
     let is_name = |it: &String| !it.is_empty() && !it.contains(['?', '&', '=', ' ']);
     demand(
         service.route_parameters.len() <= 8 && service.route_parameters.iter().all(is_name),

@@ -5,6 +5,7 @@ mod containers;
 mod discovery;
 mod follower;
 mod identity;
+mod listeners;
 mod owner;
 mod pools;
 pub mod programs;

@@ -1,16 +1,14 @@
 //! Finds which process listens where. It contacts no service.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use procfs::FromBufReadSI;
-use procfs::net::{TcpNetEntries, UnixState};
 use procfs::process::{FDTarget, Process};
 use sre_capture::Address;
 
+use super::listeners::{Listeners, netns_of};
 use super::{Owner, Resident};
 
 pub const SYS_ADMIN_REMEDY: &str = "Watching another network namespace takes CAP_SYS_ADMIN. \
@@ -50,23 +48,46 @@ pub fn residents(wanted: impl Fn(Option<&Owner>) -> bool) -> anyhow::Result<Vec<
 /// Remembers its finds, so that it looks into processes only when a listener or a process is new.
 #[derive(Default)]
 pub struct SocketFinder {
+    listeners: Listeners,
     found: Vec<Socket>,
     searched: HashSet<i32>,
     /// Listeners that none of the searched processes holds.
     strangers: HashSet<u64>,
+    /// Whether the last search may have changed anything.
+    pub has_news: bool,
 }
 
 impl SocketFinder {
     /// TCP by port with IPv4 first, then Unix. A process that we may not inspect is left out.
     pub fn find(&mut self, pids: impl IntoIterator<Item = i32>) -> &[Socket] {
+        self.search(pids, |_| true);
+        self.found()
+    }
+
+    pub fn found(&self) -> &[Socket] {
+        &self.found
+    }
+
+    /// The holders are looked at again only if one is `in_doubt`. Otherwise they need only be there.
+    pub fn search(
+        &mut self,
+        pids: impl IntoIterator<Item = i32>,
+        in_doubt: impl Fn(&Resident) -> bool,
+    ) {
         let pids: HashSet<i32> = pids.into_iter().collect();
-        let mut open = listeners_around(&pids);
+        let mut open = self.listeners.around(&pids);
+        let count = self.found.len();
+        self.has_news = self.found.iter().any(|it| in_doubt(&it.holder));
         self.found.retain_mut(|socket| {
-            let holder = Resident::of(socket.holder.pid).filter(|it| pids.contains(&it.pid));
-            holder.map(|holder| socket.holder = holder).is_some()
-                && socket.is_still_held()
+            let mut is_confirmed = || {
+                let holder = Resident::of(socket.holder.pid);
+                holder.map(|it| socket.holder = it).is_some() && socket.is_still_held()
+            };
+            (!self.has_news || is_confirmed())
+                && pids.contains(&socket.holder.pid)
                 && open.remove(&socket.inode).is_some()
         });
+        let kept = self.found.len();
         let has_new = open.keys().any(|inode| !self.strangers.contains(inode));
         let suspects = pids
             .iter()
@@ -78,9 +99,11 @@ impl SocketFinder {
             }
         }
         (self.strangers, self.searched) = (open.into_keys().collect(), pids);
-        (self.found)
-            .sort_by_cached_key(|it| (it.port().is_none(), it.port(), it.address.to_string()));
-        &self.found
+        self.has_news |= kept != count || kept != self.found.len();
+        if self.has_news {
+            (self.found)
+                .sort_by_cached_key(|it| (it.port().is_none(), it.port(), it.address.to_string()));
+        }
     }
 }
 
@@ -123,54 +146,4 @@ pub fn seen_from_here(path: &Path, pid: i32) -> Option<PathBuf> {
     let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
     let is_plain = identity(&plain) == Some(identity(&inside)?);
     Some(if is_plain { plain } else { inside })
-}
-
-fn netns_of(pid: i32) -> PathBuf {
-    format!("/proc/{pid}/ns/net").into()
-}
-
-/// Every listener in our network namespace and in theirs, by inode, with whether it is in ours. A
-/// unit with a private network may be handed a socket from here.
-fn listeners_around(pids: &HashSet<i32>) -> HashMap<u64, (Address, bool)> {
-    let own = std::process::id() as i32;
-    let mut namespaces = HashSet::new();
-    let members = [own].into_iter().chain(pids.iter().copied());
-    let firsts = members
-        .filter(|&pid| fs::metadata(netns_of(pid)).is_ok_and(|it| namespaces.insert(it.ino())));
-    let listeners = firsts.flat_map(|pid| {
-        let all = ["tcp", "tcp6"]
-            .into_iter()
-            .flat_map(move |table| tcp_listeners(pid, table));
-        (all.chain(unix_listeners(pid))).map(move |(inode, address)| (inode, (address, pid == own)))
-    });
-    listeners.collect()
-}
-
-/// The table has its listeners first, and may have very many connections after them.
-fn tcp_listeners(pid: i32, table: &str) -> impl Iterator<Item = (u64, Address)> + use<> {
-    let file = File::open(format!("/proc/{pid}/net/{table}"));
-    let lines = file
-        .into_iter()
-        .flat_map(|it| BufReader::new(it).lines())
-        .map_while(Result::ok);
-    let head = lines.take_while(|line| matches!(line.split_whitespace().nth(3), Some("st" | "0A")));
-    let head = Vec::from_iter(head).join("\n");
-    let entries = TcpNetEntries::from_buf_read(head.as_bytes(), procfs::current_system_info());
-    entries.into_iter().flat_map(|it| it.0).map(|entry| {
-        let local = entry.local_address;
-        (
-            entry.inode,
-            Address::Tcp((local.ip().to_canonical(), local.port()).into()),
-        )
-    })
-}
-
-fn unix_listeners(pid: i32) -> impl Iterator<Item = (u64, Address)> {
-    let entries = Process::new(pid).and_then(|process| process.unix());
-    (entries.into_iter().flatten())
-        .filter(|it| {
-            i32::from(it.socket_type) == nix::libc::SOCK_STREAM
-                && it.state == UnixState::UNCONNECTED
-        })
-        .filter_map(|it| Some((it.inode, Address::Unix(it.path?))))
 }

@@ -20,6 +20,8 @@ const SHOWN_TICKS: usize = 10;
 #[derive(Clone, Default)]
 struct Tally {
     requests: u64,
+    /// Among the requests: those whose errors could not be seen.
+    skimmed: u64,
     errors: u64,
     latency: Latency,
 }
@@ -31,7 +33,8 @@ impl Tally {
         if matches!(route.outcome, Outcome::Unanswered | Outcome::Unknown) {
             return;
         }
-        self.errors += count * u64::from(route.outcome.is_failure());
+        self.errors += count * u64::from(route.outcome.is_failure() && !route.is_skimmed);
+        self.skimmed += count * u64::from(route.is_skimmed);
         self.requests += count;
         self.latency.merge(&route.first_byte);
     }
@@ -47,11 +50,15 @@ impl Tally {
     fn merge(&mut self, other: &Self) {
         self.requests += other.requests;
         self.errors += other.errors;
+        self.skimmed += other.skimmed;
         self.latency.merge(&other.latency);
     }
 
     fn figures(&self) -> Figures {
-        Figures::measured(self.requests, self.errors, &self.latency)
+        Figures {
+            requests: Some(self.requests as f64),
+            ..Figures::measured(self.requests - self.skimmed, self.errors, &self.latency)
+        }
     }
 }
 
@@ -256,6 +263,10 @@ fn add_passive<'a>(
     }
     let mut routes: HashMap<_, Tally> = HashMap::new();
     for route in &traffic.routes {
+        if route.is_skimmed {
+            tallies.entry(&route.service).or_default().add_route(route);
+            continue;
+        }
         if let Some(sample) = samples.get_mut(&route.service) {
             let count = route.duration.count();
             sample.abandoned += count * u64::from(route.outcome == Outcome::Unanswered);

@@ -10,10 +10,13 @@ use sre_model::Signal;
 pub struct Network {
     sums: Transport,
     since: Option<Instant>,
+    /// Ever. Most services never are, and need no such series.
+    was_skimmed: bool,
 }
 
 impl Network {
     pub fn add(&mut self, load: &ServiceLoad) {
+        self.was_skimmed |= load.read_share < 1.0;
         self.sums.retransmits += load.transport.retransmits;
         self.sums.handshakes += load.transport.handshakes;
         self.sums.handshakes_ns += load.transport.handshakes_ns;
@@ -31,6 +34,10 @@ impl Network {
             (Signal::AcceptQueue, load.accept_queue.map(f64::from)),
             (Signal::Retransmits, rate),
             (Signal::RoundTrip, mean_ms),
+            (
+                Signal::ReadShare,
+                self.was_skimmed.then_some(load.read_share),
+            ),
         ];
         readings.extend(
             all.into_iter()

@@ -35,6 +35,7 @@ fn targets(inventory: &Inventory) -> Vec<Target> {
             routes: service.routes.clone(),
             long_poll_routes: service.long_poll_routes.clone(),
             route_parameters: service.route_parameters.clone(),
+            max_overhead: service.max_overhead,
             max_routes: service.max_routes,
             statements: inventory.config.probe.statements,
         })
@@ -60,6 +61,9 @@ impl Probe {
                 (None, ProbeState::Failed, Some(error.to_string()))
             }
         };
+        capture
+            .iter()
+            .for_each(|it| it.limit_cpu(inventory.config.probe.max_cpu));
         Ok(Self {
             capture,
             status: ProbeStatus {

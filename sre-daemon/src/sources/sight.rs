@@ -9,6 +9,8 @@ const UNIX: &str = "Requests on its Unix socket are not counted: only its caller
     To count them, leave out probe.cgroup on a kernel with BTF and fentry, or have its clients connect over TCP";
 const OPAQUE: &str = "Its traffic is encrypted or in an unknown protocol, so it is timed and no errors are seen. \
     For HTTPS through OpenSSL or Go, set protocol = \"https\"";
+const SKIMMED: &str = "It is past the probe's budget, so some requests are only counted and timed, and its errors are a sample. \
+    To read them all, raise probe.max_cpu or its max_overhead";
 
 #[derive(Default)]
 pub struct Sight {
@@ -21,6 +23,9 @@ pub struct Sight {
 impl Sight {
     /// A scanner's bytes don't undo what has been recognised.
     pub fn hear(&mut self, route: &RouteTraffic) {
+        if route.is_skimmed {
+            return;
+        }
         self.spoken = self
             .spoken
             .filter(|&it| it != Spoken::Tcp)
@@ -31,7 +36,14 @@ impl Sight {
         let is_opaque = self.spoken == Some(Spoken::Tcp) && service.protocol != Some(Protocol::Tcp);
         // Clients that connect for each request are missed by some looks.
         let is_unread = load.unread && service.address.is_some() || self.hidden == Some(UNIX);
-        let hidden = is_unread.then_some(UNIX).or(is_opaque.then_some(OPAQUE));
+        let flaws = [
+            (is_unread, UNIX),
+            (load.read_share < 1.0, SKIMMED),
+            (is_opaque, OPAQUE),
+        ];
+        let hidden = flaws
+            .into_iter()
+            .find_map(|(holds, text)| holds.then_some(text));
         if let Some(news) = hidden.filter(|_| hidden != self.hidden) {
             tracing::info!(service = service.name, "{news}");
         }

@@ -15,7 +15,7 @@ use crate::site::{Load, MACHINE, Site, restart};
 /// The official Python client.
 async fn agent(daemon: &Daemon, by_http: bool, calls: Value) -> (Value, Vec<String>) {
     let mut python = tokio::process::Command::new(
-        Path::new(env!("DUCKDB_LIB_DIR")).with_file_name("mcp/bin/python"),
+        Path::new(env!("DUCKDB_LIB_DIR")).with_file_name("python/bin/python"),
     );
     python
         .arg(checkout().join("sre-daemon/tests/programs/agent.py"))

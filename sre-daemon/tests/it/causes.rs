@@ -455,3 +455,26 @@ async fn chosen_parameters_make_routes_and_the_slowest_requests_keep_their_words
     let expected = json!([{"routes": ["/index.php?action=history", "{other}"], "slowest": ["/index.php?action=history", "/rare/report/{id}"]}]);
     assert_eq!(site.daemon.sql(names).await, expected);
 }
+
+#[tokio::test]
+async fn past_the_budget_it_says_so_and_the_error_rate_is_that_of_what_it_reads() {
+    let _alone = MACHINE.lock().await;
+    let (mut site, address) = (Site::new(), free_address());
+    site.write("app.fails", "always");
+    let (app, _load) = (site.app("app", address, None).await, Load::on(address, 100));
+    site.watch(&format!("{app}max_overhead = 1e-9")).await;
+    let skimmed =
+        "SELECT count(*) > 1 AS twice FROM signals WHERE signal = 'read_share' AND value = 1 / 16";
+    until("the share", async || {
+        (site.daemon.sql(skimmed).await[0]["twice"] == true).then_some(())
+    })
+    .await;
+    let status = site
+        .service("app", |it| it["hidden"].to_string().contains("budget"))
+        .await;
+    assert_eq!(status["figures"]["error_rate"], 1.0);
+    assert!(
+        status["figures"]["requests"].as_f64() > Some(50.0),
+        "{status}"
+    );
+}

@@ -173,7 +173,14 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
         ip.read_inbound_addresses(&mut event.flow);
     }
 
-    if port_hints & hint::TLS != 0
+    if tag.caller == 0 && part_of(event.flow.remote_port) < port_hints >> hint::SKIMMED_SHIFT {
+        event.flags |= flag::SKIMMED;
+        // A TLS handshake is told from a request by its bytes.
+        if port_hints & hint::TLS == 0 {
+            report::change(&mut event, false);
+            return None;
+        }
+    } else if port_hints & hint::TLS != 0
         && direction == flag::OUTBOUND
         && len > 0
         && tag.is_tied == 0
@@ -190,6 +197,12 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
     let urgent = interest == interest::UNLISTED && flags == flag::SYN;
     report::segment(Packet(skb), &mut event, payload_offset, urgent);
     None
+}
+
+/// Spreads neighbouring ports evenly, by the golden ratio.
+#[inline(always)]
+fn part_of(port: u16) -> u8 {
+    (port.wrapping_mul(40_503) / (u16::MAX / hint::PARTS as u16 + 1)) as u8
 }
 
 #[inline(always)]

@@ -69,6 +69,17 @@ pub fn steady(rig: &Rig, targets: &[String], seconds: u64) -> Result<Sent> {
     })
 }
 
+/// A hundred a second, over ten connections.
+pub fn downloads(rig: &Rig, target: &str, seconds: u64) -> Result<Sent> {
+    let report = rig
+        .command(&format!(
+            "h2load -c 10 --rps 10 -n {} {target}",
+            100 * seconds
+        ))
+        .read()?;
+    Ok(Sent::counted(number_after(&report, "status codes:")?))
+}
+
 pub fn saturating(rig: &Rig, seconds: u64) -> Result<Sent> {
     wrk(rig, &format!("-d {seconds} {}", url("http", HTTP)))
 }

@@ -38,6 +38,9 @@ pub struct Bench {
     /// Instead, measure each protocol
     #[arg(long, group = "part")]
     protocols: bool,
+    /// Instead, measure short connections, large replies and the budget
+    #[arg(long, group = "part")]
+    shapes: bool,
     /// Instead, spread the load over up to 100 services and 10,000 connections
     #[arg(long, group = "part")]
     scale: bool,
@@ -75,6 +78,7 @@ impl Bench {
             Self {
                 protocols: true, ..
             } => parts::protocols(&rig, seconds),
+            Self { shapes: true, .. } => parts::shapes(&rig, seconds),
             Self { scale: true, .. } => parts::scale(&rig, seconds),
             Self { rest: true, .. } => resting::run(&rig, seconds),
             Self { soak: true, .. } => parts::soak(&rig, seconds),

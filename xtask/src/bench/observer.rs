@@ -19,8 +19,8 @@ const SETTLE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy)]
 pub enum Observer<'a> {
     Bare,
-    /// With these ports and protocols as its services.
-    Daemon(&'a [(u16, &'a str)]),
+    /// With these ports and protocols as its services, and a further line for each.
+    Daemon(&'a [(u16, &'a str)], &'a str),
     Httpry,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Observer<'a> {
     pub fn name(self) -> &'static str {
         match self {
             Self::Bare => "bare",
-            Self::Daemon(_) => "sre-daemon",
+            Self::Daemon(..) => "sre-daemon",
             Self::Httpry => "httpry",
         }
     }
@@ -53,10 +53,10 @@ impl<'a> Observer<'a> {
     pub fn start(self, rig: &'a Rig) -> Result<Observing<'a>> {
         let process = match self {
             Self::Bare => None,
-            Self::Daemon(services) => {
+            Self::Daemon(services, line) => {
                 let table = |(port, protocol): &(u16, &str)| {
                     format!(
-                        "[[service]]\nname = 'port{port}'\naddress = '127.0.0.1:{port}'\nprotocol = '{protocol}'\n"
+                        "[[service]]\nname = 'port{port}'\naddress = '127.0.0.1:{port}'\nprotocol = '{protocol}'\n{line}\n"
                     )
                 };
                 Some(start_daemon(
@@ -160,7 +160,7 @@ impl Observing<'_> {
     fn counts(&mut self) -> Result<(f64, f64)> {
         match self.observer {
             Observer::Bare => Ok((0.0, 0.0)),
-            Observer::Daemon(_) => {
+            Observer::Daemon(..) => {
                 let metrics = fetch(self.rig, "metrics").read()?;
                 let sum = |name: &str, label: &str| -> f64 {
                     let lines = metrics

@@ -7,7 +7,9 @@ use anyhow::{Result, anyhow};
 
 use super::load::{self, RATE, Sent, url};
 use super::observer::{BpfStatistics, Cost, Observer};
-use super::rig::{CHURNING, HTTP, HTTP2, HTTPS, MAX_SERVICES, POSTGRES, REDIS, Rig};
+use super::rig::{
+    CHURNING, CLOSING, FILES, HTTP, HTTP2, HTTPS, MAX_SERVICES, POSTGRES, REDIS, Rig,
+};
 use crate::shell::say;
 
 type Column = (&'static str, usize, fn(&Cost) -> Option<f64>);
@@ -60,7 +62,7 @@ fn http1(port: u16) -> String {
 
 pub fn against_httpry(rig: &Rig, seconds: u64, rounds: u64) -> Result<()> {
     let _nginx = rig.nginx()?;
-    let daemon = Observer::Daemon(&[(HTTP, "http")]);
+    let daemon = Observer::Daemon(&[(HTTP, "http")], "");
     let observers = [Observer::Bare, daemon, Observer::Httpry];
     let alternate = |load: &dyn Fn() -> Result<Sent>| -> Result<[Row; 3]> {
         let mut rows = observers.map(|observer| (observer.name().to_owned(), Vec::new()));
@@ -74,9 +76,7 @@ pub fn against_httpry(rig: &Rig, seconds: u64, rounds: u64) -> Result<()> {
     };
 
     let statistics = BpfStatistics::enable(rig)?;
-    let mut rows = Vec::from(alternate(&|| load::steady(rig, &[http1(HTTP)], seconds))?);
-    let unwatched = daemon.measure(rig, || load::steady(rig, &[http1(HTTP + 1)], seconds))?;
-    rows.push(("sre-daemon, unwatched port".to_owned(), vec![unwatched]));
+    let rows = alternate(&|| load::steady(rig, &[http1(HTTP)], seconds))?;
     drop(statistics);
     print_table(&format!("At {RATE} requests a second"), CPU_COLUMNS, &rows);
     let [bare, ours, theirs] = [0, 1, 2].map(|at| &rows[at].1);
@@ -125,7 +125,7 @@ pub fn protocols(rig: &Rig, seconds: u64) -> Result<()> {
             HTTPS => load::steady(rig, &[format!("--h1 {}", url("https", port))], seconds),
             _ => load::steady(rig, &[http1(port)], seconds),
         };
-        for observer in [Observer::Bare, Observer::Daemon(&[(port, protocol)])] {
+        for observer in [Observer::Bare, Observer::Daemon(&[(port, protocol)], "")] {
             rows.push((
                 format!("{name}, {}", observer.name()),
                 vec![observer.measure(rig, load)?],
@@ -133,6 +133,40 @@ pub fn protocols(rig: &Rig, seconds: u64) -> Result<()> {
         }
     }
     print_table("By protocol", CPU_COLUMNS, &rows);
+    Ok(())
+}
+
+/// Beside `protocols`, what else changes the cost of a request.
+pub fn shapes(rig: &Rig, seconds: u64) -> Result<()> {
+    let _nginx = rig.nginx()?;
+    let _statistics = BpfStatistics::enable(rig)?;
+    let mut rows: Vec<Row> = Vec::new();
+    let capped = "max_overhead = 0.001";
+    for (name, port, protocol, path, budget) in [
+        ("Keep-alive", HTTP, "http", "", ""),
+        ("A connection for each", CLOSING, "http", "", ""),
+        ("1 MB, declared", FILES, "http", "/declared", ""),
+        ("1 MB, chunked", FILES, "http", "/chunked", ""),
+        ("Past max_overhead", HTTP, "http", "", capped),
+        ("HTTPS past max_overhead", HTTPS, "https", "", capped),
+    ] {
+        say(name);
+        let target = format!("--h1 {}{path}", url(protocol, port));
+        let load = || match port {
+            FILES => load::downloads(rig, &target, seconds),
+            _ => load::steady(rig, std::slice::from_ref(&target), seconds),
+        };
+        for observer in [
+            Observer::Bare,
+            Observer::Daemon(&[(port, protocol)], budget),
+        ] {
+            rows.push((
+                format!("{name}, {}", observer.name()),
+                vec![observer.measure(rig, load)?],
+            ));
+        }
+    }
+    print_table("By shape", CPU_COLUMNS, &rows);
     Ok(())
 }
 
@@ -146,7 +180,7 @@ pub fn scale(rig: &Rig, seconds: u64) -> Result<()> {
         let ports = HTTP..HTTP + count;
         let services: Vec<(u16, &str)> = ports.clone().map(|port| (port, "http")).collect();
         let targets: Vec<String> = ports.map(http1).collect();
-        for observer in [Observer::Bare, Observer::Daemon(&services)] {
+        for observer in [Observer::Bare, Observer::Daemon(&services, "")] {
             let cost = observer.measure(rig, || load::steady(rig, &targets, seconds))?;
             rows.push((format!("{label}, {}", observer.name()), vec![cost]));
         }
@@ -161,7 +195,7 @@ pub fn scale(rig: &Rig, seconds: u64) -> Result<()> {
 
 pub fn soak(rig: &Rig, seconds: u64) -> Result<()> {
     let _nginx = rig.nginx()?;
-    let observing = Observer::Daemon(&[(CHURNING, "http")]).start(rig)?;
+    let observing = Observer::Daemon(&[(CHURNING, "http")], "").start(rig)?;
     println!("\n| Seconds | Resident MB |\n|---:|---:|");
     let cost = observing.measure(|daemon| {
         thread::scope(|scope| {

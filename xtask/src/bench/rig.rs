@@ -22,6 +22,10 @@ pub const HTTP2: u16 = 8201;
 pub const HTTPS: u16 = 8202;
 pub const REDIS: u16 = 8203;
 pub const POSTGRES: u16 = 8204;
+/// Closes each connection after one request.
+pub const CLOSING: u16 = 8205;
+/// Serves a megabyte.
+pub const FILES: u16 = 8206;
 /// `/proc` counts CPU time in hundredths of a second on every architecture.
 const TICK_US: f64 = 10_000.0;
 
@@ -84,9 +88,12 @@ impl Rig {
                  access_log off; keepalive_requests 100000000;
                  ssl_certificate certificate; ssl_certificate_key key;
                  server {{ {ports} listen {HTTP2} http2; listen {HTTPS} ssl; {reply} }}
+                 server {{ listen {CLOSING}; keepalive_timeout 0; {reply} }}
+                 server {{ listen {FILES}; root .; try_files /film =404; location ~ chunked {{ try_files /film =404; ssi on; ssi_types *; }} }}
                  server {{ listen {CHURNING}; keepalive_requests 10; {reply} }}
              }}"
         );
+        self.write("film", &"x".repeat(1_000_000))?;
         self.write("nginx.conf", &configuration)?;
         self.serve("nginx -e stderr -p \"$PWD\" -c nginx.conf", CHURNING)
     }

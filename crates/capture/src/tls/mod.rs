@@ -13,7 +13,7 @@ use aya::programs::ProgramError;
 use aya::programs::uprobe::{UProbeLink, UProbeScope};
 use foldhash::{HashMap, HashSet};
 use procfs::process::{MMPermissions, MMapPath, Process};
-use sre_ebpf::Session;
+use sre_ebpf::{Session, hint};
 use sre_wire::Protocol;
 
 use self::hooks::Hook;
@@ -31,6 +31,9 @@ pub fn would_endanger(pid: u32) -> bool {
     !is_safe && processes::is_sandboxed(pid)
 }
 
+/// Device, inode and time of change.
+type FileVersion = (u64, u64, i64);
+
 enum State {
     Unrelated,
     /// It may still load the library.
@@ -40,10 +43,10 @@ enum State {
 }
 
 pub struct Uprobes {
+    services: HashSet<ServiceId>,
     processes: HashMap<u32, State>,
     sessions: KernelMap<MapData, [u64; 2], [u8; size_of::<Session>()]>,
-    /// By device, inode and time of change.
-    files: HashMap<(u64, u64, i64), Option<Arc<[Hook]>>>,
+    files: HashMap<FileVersion, Option<Arc<[Hook]>>>,
     probe: Probe,
     has_warned_of_seccomp: bool,
 }
@@ -51,6 +54,7 @@ pub struct Uprobes {
 impl Uprobes {
     pub fn new(mut probe: Probe) -> Result<Self, Error> {
         Ok(Self {
+            services: HashSet::default(),
             processes: HashMap::default(),
             sessions: probe.take_map("SESSIONS")?,
             files: HashMap::default(),
@@ -65,7 +69,9 @@ impl Uprobes {
             .sites
             .iter()
             .filter(|site| site.target.protocol == Protocol::Https);
-        let https: HashSet<ServiceId> = https.map(|site| site.id).collect();
+        let affordable = https.filter(|site| site.skimmed < hint::PARTS);
+        let https: HashSet<ServiceId> = affordable.map(|site| site.id).collect();
+        let has_others = https != self.services;
         let running: HashSet<u32> = if https.is_empty() || !host::sees_host_processes() {
             HashSet::default()
         } else {
@@ -78,10 +84,14 @@ impl Uprobes {
                 .any(|id| https.contains(id))
         };
 
-        // A process keeps its probes while it lives, since its connections rely on them.
+        // A process keeps its probes while its service wants them, since its connections rely on them.
         let stale: Vec<(u32, State)> = (self.processes)
             .extract_if(|pid, state| {
-                !running.contains(pid) || reconsider && !matches!(state, State::Probed(_))
+                !running.contains(pid)
+                    || match state {
+                        State::Probed(_) => has_others && !serves_https(*pid),
+                        _ => reconsider || has_others,
+                    }
             })
             .collect();
         for pid in running {
@@ -92,6 +102,7 @@ impl Uprobes {
             };
             self.processes.insert(pid, state);
         }
+        self.services = https;
         // Detaching is slow, so it comes after the new processes have been served.
         if stale
             .iter()
@@ -160,7 +171,9 @@ impl Uprobes {
 
     /// A process that is killed frees nothing.
     fn forget_orphaned_sessions(&mut self) {
-        let is_orphan = |&[pid, _]: &[u64; 2]| !self.processes.contains_key(&(pid as u32));
+        let is_orphan = |&[pid, _]: &[u64; 2]| {
+            !matches!(self.processes.get(&(pid as u32)), Some(State::Probed(_)))
+        };
         let orphans: Vec<[u64; 2]> = self.sessions.keys().flatten().filter(is_orphan).collect();
         for key in orphans {
             // It can only be missing already.

@@ -44,6 +44,7 @@ fn watch(cgroup: &str, address: &str) -> Result<(), Box<dyn Error>> {
             long_poll_routes: Vec::new(),
             route_parameters: Vec::new(),
             max_routes: 100,
+            max_overhead: None,
             statements: false,
         }],
     })?;

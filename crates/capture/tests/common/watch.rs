@@ -21,6 +21,7 @@ pub fn target(name: &str, address: impl Into<Address>) -> Target {
         long_poll_routes: Vec::new(),
         route_parameters: Vec::new(),
         max_routes: 100,
+        max_overhead: None,
         statements: false,
     }
 }

@@ -5,6 +5,7 @@ mod common;
 mod dns;
 mod fastcgi;
 mod memcached;
+mod mongodb;
 mod mysql;
 mod postgres;
 mod seccomp;

@@ -53,6 +53,8 @@ impl Entry {
 #[derive(Default)]
 pub struct Discovery {
     finder: SocketFinder,
+    /// What the finder's sockets last amounted to.
+    servers: Vec<Sighted>,
     entries: Vec<Entry>,
     /// Masters that have listened since then, and are not services yet.
     newcomers: Vec<(i32, Instant)>,
@@ -126,14 +128,26 @@ impl Discovery {
         let pids = cgroup
             .iter()
             .flat_map(|it| sre_capture::processes_within(it));
-        let pids: Vec<i32> = pids.map(|pid| pid as i32).collect();
-        let sockets = self.finder.find(pids.iter().copied());
+        let mut pids: Vec<i32> = pids.map(|pid| pid as i32).collect();
+        pids.sort_unstable();
+        let is_due = (self.workers_sought).is_none_or(|at| at.elapsed() >= WORKERS_EVERY);
+        // A young process may yet run another program, or hand its socket on.
+        (self.finder).search(pids.iter().copied(), |it| is_due || it.age() < 2 * SETTLING);
+        let sockets = self.finder.found();
         let owners = Vec::from_iter(sockets.iter().map(|it| it.holder.owner.clone()));
         if owners != self.owners {
             (self.containers, self.owners) = (Containers::default(), owners);
         }
         let containers = &self.containers;
-        let mut sighted = census::servers(sockets, containers);
+        let has_lost_master = || {
+            self.servers
+                .iter()
+                .any(|it| pids.binary_search(&it.master.pid).is_err())
+        };
+        if self.finder.has_news || has_lost_master() {
+            self.servers = census::servers(sockets, containers);
+        }
+        let mut sighted = self.servers.clone();
 
         // Known workers are followed at each look, and their successors sought among new processes.
         let known = || {
@@ -147,9 +161,6 @@ impl Discovery {
                 worker.master.owner == it.owner && worker.aliases[0] == it.program_label()
             })
         };
-        let is_due = self
-            .workers_sought
-            .is_none_or(|at| at.elapsed() >= WORKERS_EVERY);
         let workers = if is_due {
             let mut is_client = census::is_client_of(sockets);
             census::workers(&pids, &sighted, containers, |it| {

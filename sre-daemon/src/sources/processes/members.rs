@@ -49,14 +49,8 @@ pub fn add_children(members: &mut Vec<Member>) {
     let mut known: HashSet<i32> = members.iter().map(|it| it.stat.pid).collect();
     let mut next = 0;
     while let Some(parent) = members.get(next).filter(|_| members.len() < MAX_TASKS) {
-        let children = parent
-            .process
-            .task_main_thread()
-            .and_then(|task| task.children());
-        let new = children
-            .into_iter()
-            .flatten()
-            .filter(|&pid| known.insert(pid as i32));
+        let children = sre_capture::children_of(parent.stat.pid as u32).into_iter();
+        let new = children.filter(|&pid| known.insert(pid as i32));
         members.extend(new.filter_map(|pid| Member::of(pid as i32)));
         next += 1;
     }
