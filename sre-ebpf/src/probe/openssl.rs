@@ -46,12 +46,16 @@ pub fn sre_return(context: RetProbeContext) -> u32 {
 
 #[uprobe]
 pub fn sre_accept(context: ProbeContext) -> u32 {
-    context.arg(0).map(in_this_process).map(tls::expect_hello);
+    if let Some(session) = context.arg(0).map(in_this_process) {
+        tls::expect_hello(session);
+    }
     0
 }
 
 #[uprobe]
 pub fn sre_free(context: ProbeContext) -> u32 {
-    context.arg(0).map(in_this_process).map(tls::forget);
+    if let Some(session) = context.arg(0).map(in_this_process) {
+        tls::forget(session);
+    }
     0
 }

@@ -18,10 +18,7 @@ fn check(exchange: Exchange<'_>) {
         exchange.ended_ns,
     ];
     assert!(times.is_sorted(), "{exchange:?}");
-    assert!(
-        exchange.path.len() <= 512,
-        "{exchange:?}"
-    );
+    assert!(exchange.path.len() <= 512, "{exchange:?}");
     let unanswered = [Outcome::Unanswered, Outcome::Dropped, Outcome::Unknown];
     assert!(
         exchange.status == 0 || !unanswered.contains(&exchange.outcome),
