@@ -7,14 +7,17 @@ use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
 
 use crate::socket::field;
-use crate::tls::{self, Call, Kind, in_this_process, this_task};
+use crate::tls::{self, Call, Kind, in_this_process};
 
-/// Places in `pt_regs`. The first three hold the arguments, and the first the result.
+/// Places in `pt_regs`. The first four hold the arguments, and the first the result.
 const RAX: usize = 10;
 const RBX: usize = 5;
 const RCX: usize = 11;
+const RDI: usize = 14;
 /// The running goroutine.
 const R14: usize = 1;
+
+const APPLICATION_DATA: u8 = 0x17;
 
 #[inline(always)]
 fn register(context: &ProbeContext, place: usize) -> u64 {
@@ -26,61 +29,49 @@ fn this_goroutine(context: &ProbeContext) -> [u64; 2] {
     in_this_process(register(context, R14))
 }
 
+/// A key of its own, since a read may write records.
 #[inline(always)]
-fn enter(context: &ProbeContext, kind: Kind) -> u32 {
-    let call = Call {
-        session: in_this_process(register(context, RAX)),
-        buffer: register(context, RBX),
-        count_at: 0,
-        kind,
-    };
-    tls::enter(this_goroutine(context), call, register(context, RCX));
-    0
-}
-
-/// A key of its own, since a handshake may happen within a read.
-#[inline(always)]
-fn this_flush(context: &ProbeContext) -> [u64; 2] {
+fn this_writer(context: &ProbeContext) -> [u64; 2] {
     in_this_process(register(context, R14) + 1)
 }
 
-#[uprobe]
-pub fn sre_go_flush(context: ProbeContext) -> u32 {
-    let call = Call {
-        session: in_this_process(register(&context, RAX)),
-        // The task that is to send the hello.
-        buffer: this_task()[1],
+#[inline(always)]
+fn call(context: &ProbeContext, kind: Kind, buffer: usize) -> Call {
+    Call {
+        session: in_this_process(register(context, RAX)),
+        buffer: register(context, buffer),
         count_at: 0,
-        kind: Kind::Handshake,
-    };
-    tls::enter(this_task(), call, 0);
-    tls::enter(this_flush(&context), call, 0);
-    0
-}
-
-#[uprobe]
-pub fn sre_go_flushed(context: ProbeContext) -> u32 {
-    if let Some(begun) = tls::latest(this_flush(&context))
-        && tls::latest([0, begun.buffer]).is_some_and(|it| it.session[1] == begun.session[1])
-    {
-        tls::leave([0, begun.buffer], 0);
+        kind,
     }
-    0
 }
 
 #[uprobe]
 pub fn sre_go_read(context: ProbeContext) -> u32 {
-    enter(&context, Kind::Read)
+    tls::enter(this_goroutine(&context), call(&context, Kind::Read, RBX), 0);
+    0
 }
 
+#[uprobe]
+pub fn sre_go_has_read(context: ProbeContext) -> u32 {
+    tls::leave(this_goroutine(&context), register(&context, RAX) as i64);
+    0
+}
+
+/// `writeRecordLocked(kind, bytes)`, which all that is sent passes before it is encrypted.
 #[uprobe]
 pub fn sre_go_write(context: ProbeContext) -> u32 {
-    enter(&context, Kind::Write)
+    let call = call(&context, Kind::Write, RCX);
+    match register(&context, RBX) as u8 {
+        APPLICATION_DATA => tls::enter(this_writer(&context), call, register(&context, RDI)),
+        tls::HANDSHAKE => tls::note_hello(call.session, call.buffer),
+        _ => None,
+    };
+    0
 }
 
 #[uprobe]
-pub fn sre_go_return(context: ProbeContext) -> u32 {
-    tls::leave(this_goroutine(&context), register(&context, RAX) as i64);
+pub fn sre_go_has_written(context: ProbeContext) -> u32 {
+    tls::leave(this_writer(&context), register(&context, RAX) as i64);
     0
 }
 

@@ -187,7 +187,9 @@ pub fn observe(context: &SkBuffContext, direction: u32) -> Option<()> {
         && context
             .load(payload_offset as usize)
             .is_ok_and(tls::is_server_hello)
-        && tls::tie(&event)
+        && context
+            .load(payload_offset as usize + tls::RANDOM_IN_RECORD)
+            .is_ok_and(|random| tls::tie(&event, random))
     {
         mark_tied(socket);
         event.flags |= flag::OPENED;

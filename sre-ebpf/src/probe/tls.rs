@@ -2,7 +2,8 @@
 //!
 //! A library's object is tied to its socket when that socket sends the server's hello from inside
 //! a call on the object. A server that passes the library memory buffers sends
-//! it just after the call. Neither needs the library's layouts, and both leave out the same
+//! it just after the call. A goroutine may change threads at any moment, so Go's hello is known by
+//! its random bytes. None of these needs the library's layouts, and all leave out the same
 //! process's other ports and its outgoing connections.
 
 use aya_ebpf::helpers::bpf_probe_read_user;
@@ -17,6 +18,14 @@ use crate::report::{self, UserMemory};
 
 /// A write is reported up to this length, well inside the range of sequence numbers.
 const LONGEST: u64 = 1 << 30;
+
+pub const HANDSHAKE: u8 = 0x16;
+const SERVER_HELLO: u8 = 2;
+/// In a hello's message, and in its record.
+const RANDOM_IN_MESSAGE: u64 = 6;
+pub const RANDOM_IN_RECORD: usize = 11;
+/// Every request for another key has this in place of random bytes (RFC 8446, 4.1.3).
+const RETRY: u64 = u64::from_le_bytes([0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11]);
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -40,6 +49,10 @@ pub enum Kind {
 #[map]
 static CALLS: LruHashMap<[u64; 2], Call> = LruHashMap::with_max_entries(MAX_SESSIONS, 0);
 
+/// The objects whose hellos are about to be sent, by the start of their random bytes.
+#[map]
+static HELLOS: LruHashMap<[u64; 2], [u64; 2]> = LruHashMap::with_max_entries(4096, 0);
+
 #[inline(always)]
 pub fn this_task() -> [u64; 2] {
     // SAFETY: the helper has no arguments, and the pointer serves only as a key.
@@ -50,12 +63,6 @@ pub fn this_task() -> [u64; 2] {
 pub fn in_this_process(address: u64) -> [u64; 2] {
     // SAFETY: the helper has no arguments.
     [unsafe { bpf_get_current_pid_tgid() } >> 32, address]
-}
-
-#[inline(always)]
-pub fn latest(caller: [u64; 2]) -> Option<&'static Call> {
-    // SAFETY: the map is preallocated, so a removed value stays readable.
-    unsafe { CALLS.get(caller) }
 }
 
 /// Notes an object that is to serve a connection, and has no socket yet.
@@ -75,27 +82,52 @@ pub fn forget(session: [u64; 2]) {
 /// By the record's type and the message's. A server sends a second if it asked for another key.
 #[inline(always)]
 pub fn is_server_hello(start: [u8; 6]) -> bool {
-    matches!(start, [0x16, 3, 0..=3, _, _, 2])
+    matches!(start, [HANDSHAKE, 3, 0..=3, _, _, SERVER_HELLO])
 }
 
-/// Returns whether the hello came from a probed library.
+/// `message` is the address of a handshake's message that `session` is about to send.
 #[inline(always)]
-pub fn tie(hello: &Event) -> bool {
-    let Some(&call) = latest(this_task()) else {
-        return false;
+pub fn note_hello(session: [u64; 2], message: u64) -> Option<()> {
+    // SAFETY: the helper fails on a bad address.
+    let (kind, random) = unsafe {
+        (
+            bpf_probe_read_user(message as *const u8).ok()?,
+            bpf_probe_read_user(message.wrapping_add(RANDOM_IN_MESSAGE) as *const [u64; 2]).ok()?,
+        )
     };
-    // SAFETY: the map is preallocated, so a removed value stays readable.
+    (kind == SERVER_HELLO && random[0] != RETRY).then_some(())?;
+    HELLOS.insert(random, session, 0).ok()
+}
+
+/// The object that this task is serving, unless it has a socket.
+#[inline(always)]
+fn untied_object() -> Option<[u64; 2]> {
+    // SAFETY: the maps are preallocated, so a removed value stays readable.
+    let call = unsafe { CALLS.get(this_task()) }?;
+    // SAFETY: as above.
     let is_free = match unsafe { SESSIONS.get(call.session) } {
         Some(known) => known.socket == 0,
         None => call.kind != Kind::Returned,
     };
+    is_free.then_some(call.session)
+}
+
+/// Returns whether the hello came from a probed library.
+#[inline(always)]
+pub fn tie(hello: &Event, random: [u64; 2]) -> bool {
+    // SAFETY: the map is preallocated, so a removed value stays readable.
+    let noted = unsafe { HELLOS.get(random) }.copied();
+    // A proxy may send the same hello on.
+    let noted = noted.filter(|_| HELLOS.remove(random).is_ok());
     let session = Session {
         flow: hello.flow,
         socket: hello.socket,
         next_read: 1,
         next_written: 1,
     };
-    is_free && SESSIONS.insert(call.session, session, 0).is_ok()
+    noted
+        .or_else(untied_object)
+        .is_some_and(|object| SESSIONS.insert(object, session, 0).is_ok())
 }
 
 #[inline(always)]

@@ -9,22 +9,17 @@ const TABLES: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 
 /// A function, and the programs for its returns and its entry. Connections are opened in the last.
-const FUNCTIONS: [(&CStr, Option<&str>, &str); 4] = [
+const FUNCTIONS: [(&CStr, Option<&str>, &str); 3] = [
     (c"crypto/tls.(*Conn).Close", None, "sre_go_close"),
     (
         c"crypto/tls.(*Conn).Read",
-        Some("sre_go_return"),
+        Some("sre_go_has_read"),
         "sre_go_read",
     ),
     (
-        c"crypto/tls.(*Conn).Write",
-        Some("sre_go_return"),
+        c"crypto/tls.(*Conn).writeRecordLocked",
+        Some("sre_go_has_written"),
         "sre_go_write",
-    ),
-    (
-        c"crypto/tls.(*Conn).flush",
-        Some("sre_go_flushed"),
-        "sre_go_flush",
     ),
 ];
 
