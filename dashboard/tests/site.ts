@@ -84,7 +84,7 @@ export async function startSite(
     ].join("\n");
   });
   const configuration = (keys: string): string =>
-    [keys, `poll = { timeout = "${pollTimeout}" }`, ...tables].join("\n");
+    [`poll = { timeout = "${pollTimeout}" }`, keys, ...tables].join("\n");
   const token = randomUUID();
   const daemon = await startDaemon(folder, token, configuration(toml), { host });
   atEnd(daemon.stop);
