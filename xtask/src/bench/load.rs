@@ -70,10 +70,10 @@ pub fn steady(rig: &Rig, targets: &[String], seconds: u64) -> Result<Sent> {
 }
 
 /// A hundred a second, over ten connections.
-pub fn downloads(rig: &Rig, target: &str, seconds: u64) -> Result<Sent> {
+pub fn downloads(rig: &Rig, url: &str, seconds: u64) -> Result<Sent> {
     let report = rig
         .command(&format!(
-            "h2load -c 10 --rps 10 -n {} {target}",
+            "h2load -c 10 --rps 10 -n {} --h1 {url}",
             100 * seconds
         ))
         .read()?;
@@ -82,6 +82,12 @@ pub fn downloads(rig: &Rig, target: &str, seconds: u64) -> Result<Sent> {
 
 pub fn saturating(rig: &Rig, seconds: u64) -> Result<Sent> {
     wrk(rig, &format!("-d {seconds} {}", url("http", HTTP)))
+}
+
+/// Nearly [`RATE`] requests a second. Unlike h2load, wrk connects again when the server closes.
+pub fn paced(rig: &Rig, url: &str, seconds: u64) -> Result<Sent> {
+    rig.write("pace.lua", "function delay() return 10 end")?;
+    wrk(rig, &format!("-d {seconds} -s pace.lua {url}"))
 }
 
 /// Nearly [`RATE`] requests a second for ever new paths, on connections that last for ten.

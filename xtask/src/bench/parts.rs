@@ -151,10 +151,10 @@ pub fn shapes(rig: &Rig, seconds: u64) -> Result<()> {
         ("HTTPS past max_overhead", HTTPS, "https", "", capped),
     ] {
         say(name);
-        let target = format!("--h1 {}{path}", url(protocol, port));
+        let target = url(protocol, port) + path;
         let load = || match port {
             FILES => load::downloads(rig, &target, seconds),
-            _ => load::steady(rig, std::slice::from_ref(&target), seconds),
+            _ => load::paced(rig, &target, seconds),
         };
         for observer in [
             Observer::Bare,
