@@ -178,7 +178,12 @@ fn cause(incident: &Incident) -> Vec<String> {
             .first()
             .map_or(&incident.service, |it| &it.service),
     );
-    let mut sentences = vec![if incident.verdict == Some(Verdict::FalsePositive) {
+    let is_false = incident.verdict == Some(Verdict::FalsePositive);
+    let mut sentences = vec![if is_false && !incident.corrected {
+        format!(
+            "It soon ended with no remedy, and so counts as a false alarm. The cause was {blamed}, according to {source}."
+        )
+    } else if is_false {
         format!("It was a false alarm, for which {source} named {blamed}.")
     } else if name != blamed {
         format!("The root cause was {name}, according to a person. The daemon had named {blamed}.")

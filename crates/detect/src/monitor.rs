@@ -238,6 +238,7 @@ impl Monitor {
                 up: sample.up,
                 harmed: watch.was_harmed_at(now),
                 hurt_for: first_sign.map(|onset| now.since(onset)),
+                breadth: watch.goodput.breadth(),
                 requests: sample.figures.requests.unwrap_or(0.0),
                 errors: sample.figures.errors(),
                 abandoned: sample.abandoned,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Evidence, Shortage, Signal};
+use crate::{Breadth, Evidence, Shortage, Signal};
 
 /// The route of the [`Signal::Errors`] trigger that a poll's 5xx reply raises.
 pub const POLL_ROUTE: &str = "(poll)";
@@ -154,6 +154,8 @@ pub struct Condition {
     pub harmed: bool,
     /// Since the first bad evaluation of its present trouble.
     pub hurt_for: Option<Duration>,
+    /// Of its own requests, whoever is to blame.
+    pub breadth: Breadth,
     pub requests: f64,
     pub errors: f64,
     pub abandoned: u64,

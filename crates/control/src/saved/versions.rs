@@ -151,6 +151,8 @@ impl Versions {
                 outage.suspects[..=caller].rotate_right(1);
                 (evidence.alibi, evidence.condition) =
                     (Some(Alibi::Upstream), ProcessState::Answering);
+                let own = findings.services.get(&outage.suspects[0].service);
+                evidence.breadth = own.map(|it| it.breadth.clone()).unwrap_or_default();
             }
             outage.evidence.change = change_of(outage.culprit());
         }

@@ -1,5 +1,6 @@
 //! The policy with the real detector on made-up seconds, and alone on arbitrary input.
 
+mod changes;
 mod invariants;
 mod learning;
 mod policy;
