@@ -136,12 +136,12 @@ systemctl start mariadb php8.2-fpm nginx
 mariadb -e "CREATE USER 'www-data'@localhost IDENTIFIED VIA unix_socket"
 mv $CONFIG $CONFIG.aside
 systemctl start sre-daemon
-eventually holds /services '["nginx", "php-fpm", "mariadb"] - map(.name) == []'
+eventually holds /services '["nginx", "php8.2-fpm", "mariadb"] - map(.name) == []'
 for _ in {1..10}; do curl -fsS http://127.0.0.1/index.php; done
-eventually holds /services/php-fpm/routes 'map([.route, .requests]) == [["/index.php", 10]]'
+eventually holds /services/php8.2-fpm/routes 'map([.route, .requests]) == [["/index.php", 10]]'
 eventually holds /services/mariadb/routes 'any(.[]; .route == "SELECT ?" and .requests == 10)'
-holds /services 'map({(.name): .}) | add | .nginx.calls == ["php-fpm"] and .["php-fpm"].calls == ["mariadb"]
-    and .["php-fpm"].protocol == "fastcgi" and .mariadb.protocol == "mysql" and .mariadb.hidden == null'
+holds /services 'map({(.name): .}) | add | .nginx.calls == ["php8.2-fpm"] and .["php8.2-fpm"].calls == ["mariadb"]
+    and .["php8.2-fpm"].protocol == "fastcgi" and .mariadb.protocol == "mysql" and .mariadb.hidden == null'
 api /services | jq -cM 'map(.name)'
 mv $CONFIG.aside $CONFIG
 passed "with no configuration, it mapped a PHP site and counted the requests on its Unix sockets"
