@@ -83,6 +83,7 @@ async fn main() -> anyhow::Result<()> {
             let call = |step| EdgeTraffic {
                 caller: "service-0".into(),
                 callee: address((host + step) % hosts, 1),
+                address: address((host + step) % hosts, 1).parse().ok(),
                 external: true,
                 ..EdgeTraffic::default()
             };
