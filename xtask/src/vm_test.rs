@@ -21,10 +21,8 @@ const HOST_PACKAGES: &[Package] = &[
 ];
 /// What the tests start.
 const GUEST_PACKAGES: &[Package] = &[
-    ("caddy", "caddy"),
     ("iproute2", "ip"),
     ("nftables", "nft"),
-    ("nghttp2-client", "h2load"),
     ("nginx-light", "nginx"),
     ("openssl", "openssl"),
     ("util-linux", "setpriv"),
@@ -39,8 +37,9 @@ const TESTS: &[&str] = &[
     "unix",
     "whole_host",
 ];
-/// The guest lacks these servers, and is the place for the tests that hook the whole machine.
-const OPTIONS: &str = "--color never --include-ignored --skip python --skip node_js";
+/// The guest lacks these servers, and Caddy drops part of its load under emulation. It is the place
+/// for the tests that hook the whole machine.
+const OPTIONS: &str = "--color never --include-ignored --skip python --skip caddy --skip node_js";
 /// Each after those that it needs.
 const MODULES: &str = "inet_diag tcp_diag unix_diag veth libcrc32c nfnetlink nf_defrag_ipv4 nf_defrag_ipv6 \
     nf_conntrack nf_nat nf_tables nft_chain_nat nft_nat nft_redir nft_numgen";
