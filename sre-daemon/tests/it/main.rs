@@ -15,6 +15,7 @@ mod neighbours;
 mod nginx;
 mod operating;
 mod reference;
+mod routes;
 mod scores;
 mod site;
 mod store;
