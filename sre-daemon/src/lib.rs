@@ -1,25 +1,21 @@
 //! Watches services, finds the root cause of trouble, heals it and learns from it.
-//! `docs/architecture.md` describes the flow between these modules.
+//!
+//! ```text
+//! config ─► inventory ─► sources ─► engine ─► remedies, llm, reports, fleet
+//!                                      └─► api, cli
+//! ```
+//!
+//! `docs/architecture.md` follows a request and an incident through these folders.
 
 pub mod api;
-mod balancer;
+mod balancers;
 pub mod cli;
-mod clock;
-mod command;
 pub mod config;
 mod engine;
-mod executors;
 pub mod fleet;
 pub mod inventory;
-mod lifecycle;
 pub mod llm;
-pub mod logs;
-mod metrics;
-pub mod notices;
-mod outbound;
-mod sources;
-pub mod status;
-mod tasks;
-pub mod tools;
-
-use tasks::{blocking, locked};
+mod remedies;
+pub mod reports;
+pub mod sources;
+mod support;

@@ -24,35 +24,28 @@ const CRATES: [&str; 11] = [
     "sre-daemon",
 ];
 /// The same for the daemon's folders. In the other crates no folder may lie on a cycle.
-const DAEMON: [&str; 20] = [
-    "clock",
-    "tasks",
-    "outbound",
+const DAEMON: [&str; 12] = [
+    "support",
     "config",
-    "command",
-    "balancer",
+    "balancers",
     "inventory",
-    "notices",
-    "logs",
-    "fleet",
-    "status",
     "sources",
-    "executors",
-    "tools",
+    "remedies",
+    "fleet",
+    "reports",
     "llm",
-    "metrics",
     "engine",
     "api",
-    "lifecycle",
     "cli",
 ];
 const PURE_CRATES: [&str; 3] = ["sre-model", "sre-detect", "sre-control"];
-const PURE_DEPENDENCIES: [&str; 6] = [
+const PURE_DEPENDENCIES: [&str; 7] = [
     "sre-model",
     "humantime-serde",
     "jiff",
     "serde",
     "serde_json",
+    "strum",
     "utoipa",
 ];
 const IMPURE: [&str; 10] = [

@@ -1,25 +1,49 @@
 //! The figures that a history can hold, and the units that they come in.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use strum::{EnumCount, EnumIter, IntoStaticStr, VariantNames};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    EnumCount,
+    IntoStaticStr,
+    EnumIter,
+    VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
 pub enum Figure {
     Requests,
+    #[strum(to_string = "requests_per_second")]
     RequestRate,
     ErrorRate,
     ErrorCount,
+    #[strum(to_string = "mean_ms")]
     Mean,
+    #[strum(to_string = "p50_ms")]
     P50,
+    #[strum(to_string = "p95_ms")]
     P95,
+    #[strum(to_string = "p99_ms")]
     P99,
     /// Of calls: their median at the callee's end.
+    #[strum(to_string = "served_p50_ms")]
     ServedP50,
+    #[strum(to_string = "cpu_cores")]
     Cpu,
+    #[strum(to_string = "cpu_throttled")]
     Throttled,
+    #[strum(to_string = "memory_mb")]
     Memory,
 }
 
 /// One service's figures for one time. NaN is unknown, and takes half the room of an `Option`.
-pub type Values = [f64; Figure::ALL.len()];
-pub const UNKNOWN: Values = [f64::NAN; Figure::ALL.len()];
+pub type Values = [f64; Figure::COUNT];
+pub const UNKNOWN: Values = [f64::NAN; Figure::COUNT];
 
 /// What Grafana and Kibana put after a shortened number.
 const MAGNITUDES: [(&str, f64); 5] = [
@@ -31,40 +55,12 @@ const MAGNITUDES: [(&str, f64); 5] = [
 ];
 
 impl Figure {
-    pub const ALL: [Self; 12] = [
-        Self::Requests,
-        Self::RequestRate,
-        Self::ErrorRate,
-        Self::ErrorCount,
-        Self::Mean,
-        Self::P50,
-        Self::P95,
-        Self::P99,
-        Self::ServedP50,
-        Self::Cpu,
-        Self::Throttled,
-        Self::Memory,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Requests => "requests",
-            Self::RequestRate => "requests_per_second",
-            Self::ErrorRate => "error_rate",
-            Self::ErrorCount => "error_count",
-            Self::Mean => "mean_ms",
-            Self::P50 => "p50_ms",
-            Self::P95 => "p95_ms",
-            Self::P99 => "p99_ms",
-            Self::ServedP50 => "served_p50_ms",
-            Self::Cpu => "cpu_cores",
-            Self::Throttled => "cpu_throttled",
-            Self::Memory => "memory_mb",
-        }
+        self.into()
     }
 
     pub fn names() -> String {
-        Self::ALL.map(Self::name).join(", ")
+        Self::VARIANTS.join(", ")
     }
 
     pub fn is_latency(self) -> bool {

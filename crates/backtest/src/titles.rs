@@ -1,6 +1,7 @@
 //! What the title of a column or of a series says that it holds.
 
 use anyhow::{Result, bail};
+use strum::IntoEnumIterator;
 
 use crate::figure::{Figure, Scale, milliseconds};
 use crate::table::{plain, quoted};
@@ -31,7 +32,7 @@ impl Measure {
     pub fn of(title: &str) -> Option<Self> {
         let words = words(title.get(..title.len().min(MAX_TITLE_BYTES))?);
         let is_named = |figure: &Figure| plain(figure.name()) == words.concat();
-        if let Some(figure) = Figure::ALL.into_iter().find(is_named) {
+        if let Some(figure) = Figure::iter().find(is_named) {
             return Some(Self {
                 figure,
                 scale: Some(figure.times(1.0)),

@@ -9,13 +9,13 @@ use nix::unistd::Pid;
 use procfs::process::Process;
 use sre_model::Ending;
 
-pub struct Witness {
+pub struct ExitWatch {
     process: Process,
     pidfd: OwnedFd,
 }
 
 #[allow(unsafe_code, reason = "nix has no pidfd")]
-impl Witness {
+impl ExitWatch {
     pub fn of(pid: i32) -> Option<Self> {
         let process = Process::new(pid).ok()?;
         // SAFETY: the call takes two numbers.
@@ -68,7 +68,7 @@ mod tests {
             let mut command = Command::new("sh");
             command.args(["-c", &format!("read line; {script}")]);
             let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
-            let witness = Witness::of(child.id() as i32).unwrap();
+            let witness = ExitWatch::of(child.id() as i32).unwrap();
             assert_eq!(witness.ending(), None);
             drop(child.stdin.take());
             while crate::processes::is_running(child.id()) {

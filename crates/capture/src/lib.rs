@@ -46,7 +46,7 @@ mod watched;
 pub use address::Address;
 pub use capture::Capture;
 pub use checks::{Check, Listener, checks, listeners, listens, unix_clients};
-pub use ending::Witness;
+pub use ending::ExitWatch;
 pub use error::Error;
 pub use host::cgroup_root;
 pub use listener_table::ListenerTable;

@@ -17,7 +17,7 @@ const STEADY_HOLDS: u32 = 3;
 const TOLERANCE: u64 = 20;
 
 #[derive(Debug, Default)]
-pub struct Habit {
+pub struct WaitPattern {
     /// Before the first held reply.
     quick: u32,
     held: u32,
@@ -31,7 +31,7 @@ pub struct Habit {
     service_was_lively: bool,
 }
 
-impl Habit {
+impl WaitPattern {
     /// Notes a successful reply. `lively` tells that a quick one was given meanwhile.
     pub fn observe(&mut self, from_ns: u64, to_ns: u64, lively: bool) {
         let wait_ns = to_ns.saturating_sub(from_ns);
@@ -82,8 +82,8 @@ mod tests {
     use super::*;
     use crate::host::MILLISECOND as MS;
 
-    fn after(waits_ms: impl IntoIterator<Item = u64>, lively: bool) -> Habit {
-        let (mut habit, mut now) = (Habit::default(), 0);
+    fn after(waits_ms: impl IntoIterator<Item = u64>, lively: bool) -> WaitPattern {
+        let (mut habit, mut now) = (WaitPattern::default(), 0);
         for wait in waits_ms {
             habit.observe(now, now + wait * MS, lively);
             now += wait * MS;
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_new_route_is_excused_only_while_others_are_answered() {
-        assert!(Habit::default().excuses(5000 * MS, true));
-        assert!(!Habit::default().excuses(5000 * MS, false));
+        assert!(WaitPattern::default().excuses(5000 * MS, true));
+        assert!(!WaitPattern::default().excuses(5000 * MS, false));
     }
 }

@@ -49,7 +49,7 @@ impl TcpSocket {
 
 pub struct Namespace {
     pub cookie: u64,
-    pub inquirer: Arc<Inquirer>,
+    pub connection_lookup: Arc<ConnectionLookup>,
     inode: u64,
     netlink: netlink_sys::Socket,
 }
@@ -75,7 +75,7 @@ impl Namespace {
         };
         Ok(Self {
             cookie: namespace_cookie(&netlink)?,
-            inquirer: Arc::new(Inquirer(second)),
+            connection_lookup: Arc::new(ConnectionLookup(second)),
             inode,
             netlink,
         })
@@ -122,7 +122,7 @@ impl Namespace {
 
 /// Asks about single connections, on a socket of its own, so that it waits for no listing.
 #[derive(Debug)]
-pub struct Inquirer(netlink_sys::Socket);
+pub struct ConnectionLookup(netlink_sys::Socket);
 
 pub struct Queues {
     pub unread: u32,
@@ -130,7 +130,7 @@ pub struct Queues {
     pub unsent: u32,
 }
 
-impl Inquirer {
+impl ConnectionLookup {
     /// None if the connection is gone.
     pub fn queues(&self, local: SocketAddr, remote: SocketAddr) -> Option<Queues> {
         let id = SocketId {

@@ -1,17 +1,17 @@
 //! Names the routes of one server, and knows which of them are meant to wait.
 
 use foldhash::HashMap;
-use sre_wire::{Exchange, Outcome, RouteId, Routes, Spoken, Stall, Waiting};
+use sre_wire::{Exchange, Outcome, Protocol, RouteId, Routes, Stall, Waiting};
 
 use crate::Target;
-use crate::long_poll::{HELD_NS, Habit};
+use crate::long_poll::{HELD_NS, WaitPattern};
 
 const EXTERNAL_ROUTES: usize = 32;
 
 #[derive(Default)]
 struct Habits {
-    head: Habit,
-    body: Habit,
+    head: WaitPattern,
+    body: WaitPattern,
     /// When the latest reply that ended promptly had begun.
     last_prompt_ns: u64,
 }
@@ -56,7 +56,7 @@ impl RouteBook {
     /// As much of a request as may be kept.
     pub fn template_of(&self, exchange: &Exchange<'_>) -> String {
         match exchange.spoken {
-            Spoken::Postgres | Spoken::Mysql if self.names_statements => exchange.path.into(),
+            Protocol::Postgres | Protocol::Mysql if self.names_statements => exchange.path.into(),
             _ if exchange.path.starts_with('/') => self.routes.spelled_out(exchange.path),
             _ => String::new(),
         }
@@ -65,7 +65,7 @@ impl RouteBook {
     /// Returns the exchange's route, and whether its wait was meant. A reply that was given up
     /// while it owed its body becomes unanswered.
     pub fn enter(&mut self, exchange: &mut Exchange<'_>) -> (RouteId, bool) {
-        self.greets = exchange.spoken == Spoken::Mysql && exchange.outcome != Outcome::Unknown;
+        self.greets = exchange.spoken == Protocol::Mysql && exchange.outcome != Outcome::Unknown;
         // A scanner's guesses must not use up the routes.
         let route = match (exchange.outcome, exchange.status) {
             (Outcome::Unknown, _) => self.routes.lookup(exchange.path),
@@ -107,7 +107,7 @@ impl RouteBook {
         // Statements share one habit, as do a path's parameters, or
         // a wait for a lock would pass for a rare route's long poll.
         match exchange.spoken {
-            Spoken::Postgres | Spoken::Mysql if self.names_statements => {
+            Protocol::Postgres | Protocol::Mysql if self.names_statements => {
                 (self.routes.statement(exchange.path), meant)
             }
             _ => (self.routes.refine(route, exchange.path), meant),
@@ -139,7 +139,7 @@ impl RouteBook {
     }
 
     fn excuses(&self, route: RouteId, wait_ns: u64, lively: bool) -> bool {
-        let unseen = Habit::default();
+        let unseen = WaitPattern::default();
         let habit = (self.habits.get(&route)).map_or(&unseen, |habits| &habits.head);
         self.is_configured_long_poll(route) || habit.excuses(wait_ns, lively)
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use sre_model::Latency;
-use sre_wire::{Exchange, Outcome, RouteId, Spoken, Waiting};
+use sre_wire::{Exchange, Outcome, Protocol, RouteId, Waiting};
 
 use crate::client_tally::ClientTally;
 use crate::own_time::OwnTime;
@@ -19,7 +19,7 @@ struct Kind {
     route: RouteId,
     status: u16,
     outcome: Outcome,
-    spoken: Spoken,
+    spoken: Protocol,
     method: &'static str,
     error: &'static str,
     intended: bool,
@@ -193,7 +193,7 @@ impl ServiceTally {
                 spoken: kind.spoken,
                 method: kind.method,
                 route: self.book.name(kind.route).to_owned(),
-                is_declared: kind.spoken == Spoken::Grpc || self.book.is_configured(kind.route),
+                is_declared: kind.spoken == Protocol::Grpc || self.book.is_configured(kind.route),
                 sole_client: times.sole_client,
                 status: kind.status,
                 outcome: kind.outcome,

@@ -108,7 +108,7 @@ impl Survey {
         self.watched.iter_mut().for_each(Watched::follow_workers);
 
         let sites = self.watched.iter().map(|watched| watched.site.clone());
-        let inquirers = (self.namespaces.values()).map(|n| (n.cookie, n.inquirer.clone()));
+        let inquirers = (self.namespaces.values()).map(|n| (n.cookie, n.connection_lookup.clone()));
         let topology = Topology::new(sites.collect(), inquirers.collect());
         if has_new_ports || owners_changed || self.seeded_at.elapsed() > PRUNE_SEEDS {
             self.seed(&topology, has_new_ports)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
 use foldhash::HashMap;
-use sre_wire::{Exchange, Outcome, Protocol, Spoken, Waiting};
+use sre_wire::{Exchange, Outcome, Protocol, Waiting};
 
 use crate::host::SECOND;
 use crate::host_names::HostNames;
@@ -50,7 +50,7 @@ struct EdgeTally {
     name: Option<String>,
     book: RouteBook,
     sums: EdgeTraffic,
-    spoken: Option<Spoken>,
+    spoken: Option<Protocol>,
     oldest: Oldest,
     used_ns: u64,
 }
@@ -110,7 +110,7 @@ impl Tally {
                 is_skimmed,
             } => {
                 // Only the daemon's HTTP carries the poll mark.
-                let is_poll = exchange.own_poll || from_daemon && exchange.spoken != Spoken::Http;
+                let is_poll = exchange.own_poll || from_daemon && exchange.spoken != Protocol::Http;
                 if !is_poll && let Some(tally) = self.services.get_mut(&service) {
                     tally.record(client, exchange, is_skimmed);
                 }
@@ -167,7 +167,7 @@ impl Tally {
     /// So that a server is known for what it is before its first answer.
     pub fn note_lookup(&mut self, edge: Edge, now_ns: u64) {
         if let Some(tally) = self.edge(edge, now_ns) {
-            tally.spoken = Some(Spoken::Dns);
+            tally.spoken = Some(Protocol::Dns);
         }
     }
 

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use sre_ebpf::FlowKey;
 use sre_wire::Protocol;
 
-use crate::namespace::Inquirer;
+use crate::namespace::ConnectionLookup;
 use crate::{Address, Target, processes};
 
 /// Stays the same across reloads, while the target's name, place and protocol do.
@@ -76,14 +76,14 @@ impl Site {
 pub struct Topology {
     pub sites: Vec<Site>,
     /// By the namespace's cookie.
-    inquirers: HashMap<u64, Arc<Inquirer>>,
+    inquirers: HashMap<u64, Arc<ConnectionLookup>>,
     by_port: HashMap<u16, Vec<usize>>,
     by_owner: HashMap<u32, Vec<ServiceId>>,
     by_listener: HashMap<u64, (ServiceId, Protocol)>,
 }
 
 impl Topology {
-    pub fn new(sites: Vec<Site>, inquirers: HashMap<u64, Arc<Inquirer>>) -> Self {
+    pub fn new(sites: Vec<Site>, inquirers: HashMap<u64, Arc<ConnectionLookup>>) -> Self {
         let mut topology = Self::default();
         for (index, site) in sites.iter().enumerate() {
             for port in site.ports() {
@@ -156,8 +156,8 @@ impl Topology {
 
     /// Whether the client has taken all that the server sent, as this end's queue shows.
     pub fn is_drained(&self, flow: &FlowKey) -> Option<bool> {
-        let inquirer = self.inquirers.get(&flow.netns)?;
-        let queues = inquirer.queues(local_address(flow), remote_address(flow))?;
+        let connection_lookup = self.inquirers.get(&flow.netns)?;
+        let queues = connection_lookup.queues(local_address(flow), remote_address(flow))?;
         let is_client = flow.caller != 0;
         Some(
             if is_client {

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use sre_model::Latency;
-use sre_wire::{Outcome, Spoken};
+use sre_wire::{Outcome, Protocol};
 
 #[derive(Clone, Debug, Default)]
 pub struct Traffic {
@@ -48,7 +48,7 @@ pub struct SlowRequest {
 #[derive(Clone, Debug)]
 pub struct RouteTraffic {
     pub service: String,
-    pub spoken: Spoken,
+    pub spoken: Protocol,
     pub method: &'static str,
     /// It may hold a secret until [`crate::RouteNames`] has cleaned it.
     pub route: String,
@@ -84,7 +84,7 @@ pub struct EdgeTraffic {
     /// Its requests are not read, as on a Unix socket, so `calls` is no count of them.
     pub unread: bool,
     /// The protocol of its latest call that was read.
-    pub spoken: Option<Spoken>,
+    pub spoken: Option<Protocol>,
     pub calls: u64,
     /// Error replies, refused connections, and calls left unanswered.
     pub errors: u64,

@@ -9,7 +9,7 @@ use std::process::Command;
 use common::*;
 use nix::sys::signal::Signal;
 use sre_capture::Target;
-use sre_wire::{Outcome, Protocol, Spoken};
+use sre_wire::{Outcome, Protocol};
 use tempfile::TempDir;
 
 /// A key and its certificate in one file.
@@ -98,7 +98,7 @@ fn await_probes(watch: &mut Watch, address: SocketAddr) {
         watch.seen = Seen::default();
         let mut client = Client::connect(address);
         client.get("/ready");
-        watch.until(|seen| seen.total() == 1).routes[0].spoken == Spoken::Http
+        watch.until(|seen| seen.total() == 1).routes[0].spoken == Protocol::Http
     }));
     watch.seen = Seen::default();
 }

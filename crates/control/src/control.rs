@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sre_model::constants::{RETUNE_EVERY_TICKS, SAVE_EVERY_TICKS};
 use sre_model::{
     Case, CauseKind, Findings, Incident, KChange, Now, Offer, Order, Silence, Stage, Trigger,
-    Verdict, name_of,
+    Verdict,
 };
 
 use crate::coordinator::Coordinator;
@@ -123,7 +123,7 @@ impl Control {
                 continue;
             };
             if let Some(verdict) = incident.verdict {
-                self.retune(id, &name_of(&verdict).replace('_', " "), now);
+                self.retune(id, &verdict.to_string().replace('_', " "), now);
             }
             self.state.effects.push(Effect::Closed(Box::new(incident)));
         }
@@ -189,7 +189,7 @@ impl Control {
         let verdict = verdict.filter(|&verdict| Some(verdict) != known.verdict);
         let root_cause = root_cause.filter(|name| *name != known.root_cause);
         let changes: Vec<String> = (verdict
-            .map(|it| format!("a {}", name_of(&it).replace('_', " ")))
+            .map(|it| format!("a {}", it.to_string().replace('_', " ")))
             .into_iter())
         .chain(
             root_cause

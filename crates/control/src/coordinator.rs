@@ -270,8 +270,7 @@ impl Coordinator {
     pub fn run(&mut self, order: Order, incident: Option<u64>) {
         if !self.running.contains_key(&order.target) {
             self.running.insert(order.target.clone(), incident);
-            let is_attempt = incident.is_some();
-            self.effects.push(Effect::Run { order, is_attempt });
+            self.effects.push(Effect::Run { order, incident });
         }
     }
 

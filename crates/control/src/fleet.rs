@@ -4,7 +4,7 @@ use sre_model::constants::WORD_ARRIVES;
 use sre_model::{Evidence, Fact, Findings, Health, Hold, Incident, Suspect, Word};
 
 use crate::facts::Facts;
-use crate::obstacle::{Obstacle, Tell};
+use crate::hold_reason::{AlertWhen, HoldReason};
 
 /// Where the culprit is another host's, takes that host's word for what lies behind it.
 pub fn explain(findings: &mut Findings, own_host: &str) {
@@ -77,7 +77,7 @@ pub fn owned_elsewhere(
     incident: &Incident,
     evidence: &Evidence,
     facts: &Facts,
-) -> Option<Obstacle> {
+) -> Option<HoldReason> {
     let remote = evidence
         .remote
         .as_ref()
@@ -90,8 +90,8 @@ pub fn owned_elsewhere(
         ),
         None => format!("{} has yet to say what is wrong with {name}", remote.host),
     };
-    Some(Obstacle {
+    Some(HoldReason {
         is_against: true,
-        ..Obstacle::new(Hold::OwnDoing, Tell::Never, why)
+        ..HoldReason::new(Hold::OwnDoing, AlertWhen::Never, why)
     })
 }

@@ -7,7 +7,7 @@ use sre_model::{
     Action, ActionOutcome, Announcement, Disruption, Evidence, Fact, Hold, Incident, Order, Pattern,
 };
 
-use crate::obstacle::{Obstacle, Tell};
+use crate::hold_reason::{AlertWhen, HoldReason};
 use crate::plan::Planner;
 use crate::record;
 
@@ -40,15 +40,20 @@ impl Turns {
 }
 
 impl Planner<'_> {
-    pub fn silence_of(&self, service: &str) -> Option<Obstacle> {
+    pub fn silence_of(&self, service: &str) -> Option<HoldReason> {
         let is_silenced =
             (self.limits.holds).is_silenced(service, self.facts.rules, self.facts.now);
-        is_silenced
-            .then(|| Obstacle::new(Hold::Silence, Tell::Never, format!("{service} is silenced")))
+        is_silenced.then(|| {
+            HoldReason::new(
+                Hold::Silence,
+                AlertWhen::Never,
+                format!("{service} is silenced"),
+            )
+        })
     }
 
-    pub fn hands_off(&self, order: &Order) -> Option<Obstacle> {
-        let paused = || Obstacle::new(Hold::Pause, Tell::Never, "actions are paused");
+    pub fn hands_off(&self, order: &Order) -> Option<HoldReason> {
+        let paused = || HoldReason::new(Hold::Pause, AlertWhen::Never, "actions are paused");
         (self
             .silence_of(&self.incident.root_cause)
             .or_else(|| self.silence_of(&order.target)))
@@ -56,7 +61,7 @@ impl Planner<'_> {
     }
 
     /// A deploy has its grace to finish. Its new process, once it answers or keeps ending, has had its chance.
-    pub fn deploy_under_way(&self, order: &Order, evidence: &Evidence) -> Option<Obstacle> {
+    pub fn deploy_under_way(&self, order: &Order, evidence: &Evidence) -> Option<HoldReason> {
         let (name, starts) = (&self.incident.root_cause, &self.limits.starts);
         let answers = !evidence.has_any(&[Fact::Gone, Fact::Refusing, Fact::Stalled]);
         let has_shown =
@@ -67,23 +72,23 @@ impl Planner<'_> {
             _ => starts.grace_left(name, false, self.facts),
         };
         let why = format!("{name} was just started or changed, and gets time to come up");
-        Some(Obstacle::new(Hold::Grace, Tell::IfOverdue, why).lasting(order, left?))
+        Some(HoldReason::new(Hold::Grace, AlertWhen::IfOverdue, why).lasting(order, left?))
     }
 
-    pub fn busy(&self, order: &Order) -> Option<Obstacle> {
+    pub fn busy(&self, order: &Order) -> Option<HoldReason> {
         let mut touched = [&self.incident.root_cause, &order.target].into_iter();
         touched
             .find(|&it| self.turns.busy.contains(it))
-            .map(|it| Obstacle::turn(it))
+            .map(|it| HoldReason::turn(it))
     }
 
-    pub fn against_restart(&self, order: &Order) -> Option<Obstacle> {
+    pub fn against_restart(&self, order: &Order) -> Option<HoldReason> {
         let (facts, name, starts) = (self.facts, &self.incident.root_cause, &self.limits.starts);
         let (policy, own) = (&facts.rules.policy, facts.rules.policy.restarts_per_hour);
         let for_host = (policy.host_restarts_per_hour).unwrap_or(own.saturating_mul(3));
         let spent = |who: &str, most| {
             let why = format!("{who} has used up its budget of {most} restarts an hour");
-            Some(Obstacle::new(Hold::Budget, Tell::Now, why))
+            Some(HoldReason::new(Hold::Budget, AlertWhen::Now, why))
         };
         if !order.action.is_disruptive() {
             None
@@ -93,9 +98,9 @@ impl Planner<'_> {
             spent("the host", for_host)
         } else if let Some(left) = starts.cooldown_left(name, facts) {
             let why = format!("{name} is cooling down after a failed restart");
-            Some(Obstacle::new(Hold::Cooldown, Tell::IfOverdue, why).lasting(order, left))
+            Some(HoldReason::new(Hold::Cooldown, AlertWhen::IfOverdue, why).lasting(order, left))
         } else if let Some(other) = &self.turns.restarting {
-            Some(Obstacle::turn(other))
+            Some(HoldReason::turn(other))
         } else if facts
             .outage_of(name)
             .is_some_and(|it| it.evidence.is_gone())
@@ -109,7 +114,7 @@ impl Planner<'_> {
     }
 
     /// Of several that fail alike, one is tried, and the others follow only if that helped.
-    fn tried_elsewhere(&self, order: &Order) -> Option<Obstacle> {
+    fn tried_elsewhere(&self, order: &Order) -> Option<HoldReason> {
         let (facts, name) = (self.facts, &self.incident.root_cause);
         let pattern = record::pattern(facts.outage_of(name)?);
         let hurt_for = |name: &str| facts.condition(name)?.hurt_for;
@@ -135,16 +140,16 @@ impl Planner<'_> {
         let (other, is_under_way) = here.chain(away).min_by_key(|it| it.1)?;
         let action = order.action.in_words();
         Some(match is_under_way {
-            true => Obstacle::turn(&other),
-            false => Obstacle::new(
+            true => HoldReason::turn(&other),
+            false => HoldReason::new(
                 Hold::Curable,
-                Tell::Now,
+                AlertWhen::Now,
                 format!("a {action} did not help {other}, so it would not help here"),
             ),
         })
     }
 
-    fn among_replicas(&self) -> Option<Obstacle> {
+    fn among_replicas(&self) -> Option<HoldReason> {
         let (facts, name, mitigations) = (
             self.facts,
             &self.incident.root_cause,
@@ -152,7 +157,7 @@ impl Planner<'_> {
         );
         let replicas = facts.rules.replicas_of(name);
         if let Some(other) = replicas.iter().find(|&it| self.turns.busy.contains(it)) {
-            return Some(Obstacle::turn(other));
+            return Some(HoldReason::turn(other));
         }
         let others = replicas.iter().map(|it| mitigations.serves(it, facts));
         let others = Vec::from_iter(others.chain(self.peers().iter().map(|it| it.serving)));
@@ -161,7 +166,7 @@ impl Planner<'_> {
             && !mitigations.is_drained(name)
             && !others.contains(&true);
         let why = format!("{name} is the last replica that still serves");
-        is_last.then(|| Obstacle::new(Hold::LastReplica, Tell::Now, why))
+        is_last.then(|| HoldReason::new(Hold::LastReplica, AlertWhen::Now, why))
     }
 
     /// Its replicas on other hosts.

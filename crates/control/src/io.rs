@@ -92,8 +92,8 @@ pub enum Effect {
     /// Its result comes back as [`Input::Ended`]. No other order for its target comes before that.
     Run {
         order: Order,
-        /// It must not run unless this step's changes are on disk.
-        is_attempt: bool,
+        /// Set for an attempt, which must not run unless this step's changes are on disk.
+        incident: Option<u64>,
     },
 }
 

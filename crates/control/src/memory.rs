@@ -14,7 +14,7 @@ pub struct Memory {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Recollection {
+pub struct PastCases {
     /// The likest first.
     pub similar: Vec<u64>,
     /// What worked, the last time that it was tried on the same fault.
@@ -45,16 +45,12 @@ impl Memory {
     }
 
     /// Another culprit's case is only cited, however alike it looks from the callers' side.
-    pub fn recall(&self, incident: &Incident, pattern: Pattern, now: Now) -> Recollection {
+    pub fn recall(&self, incident: &Incident, pattern: Pattern, now: Now) -> PastCases {
         let culprit = &incident.root_cause;
         let symptoms = Symptoms::new(&incident.triggers, culprit, incident.overloaded);
         let latest = || self.cases().rev().take(SEARCHED);
-        // The first release's cases have no patterns.
-        let same_fault = |case: &Case| {
-            case.root_cause == *culprit
-                && (case.patterns.contains(&pattern)
-                    || case.patterns.is_empty() && case.symptoms.main() == pattern.symptom)
-        };
+        let same_fault =
+            |case: &Case| case.root_cause == *culprit && case.patterns.contains(&pattern);
         let is_recent = |case: &Case| {
             (case.closed_at).is_some_and(|at| between(at, now.wall) < PRECEDENT_LASTS)
         };
@@ -70,11 +66,11 @@ impl Memory {
         similar.sort_by(|a, b| b.0.total_cmp(&a.0));
         let passed = latest().filter(|case| same_fault(case) && is_recent(case));
         let passed = passed.filter_map(|case| Duration::try_from_secs_f64(case.passed_after?).ok());
-        let mut recollection = Recollection {
+        let mut past = PastCases {
             similar: similar.iter().take(CITED).map(|it| it.1).collect(),
             passed_after: passed.max().unwrap_or_default(),
             record: record(latest().filter(|case| case.root_cause == *culprit)),
-            ..Recollection::default()
+            ..PastCases::default()
         };
 
         // Once such symptoms have misled, what came before counts no more.
@@ -86,9 +82,9 @@ impl Memory {
             .take_while(|case| !misled(case))
             .filter(|case| same_fault(case))
         {
-            recollection.add(case, is_recent(case));
+            past.add(case, is_recent(case));
         }
-        recollection
+        past
     }
 }
 
@@ -107,7 +103,7 @@ fn record<'a>(cases: impl Iterator<Item = &'a Case>) -> Vec<RemedyRecord> {
     counts.into_iter().map(record).collect()
 }
 
-impl Recollection {
+impl PastCases {
     /// Takes the cases of the same fault, newest first. A cure after a shortened wait sets no new
     /// precedent, since the trouble had less time to pass by itself.
     fn add(&mut self, case: &Case, is_recent: bool) {

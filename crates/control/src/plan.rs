@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use sre_model::{
-    Action, ActionOutcome, Attempt, Bearing, CauseRow, Disruption, Evidence, Fact, Hold, Incident,
-    Nearness, Order, Proof,
+    Action, ActionOutcome, Attempt, CauseRow, Disruption, Evidence, Fact, Hold, Implication,
+    Incident, Nearness, Order, Proof,
 };
 
 use crate::facts::Facts;
 use crate::guards::Turns;
-use crate::memory::Recollection;
-use crate::obstacle::{Obstacle, Tell};
+use crate::hold_reason::{AlertWhen, HoldReason};
+use crate::memory::PastCases;
 use crate::rules::{Managed, RunbookRule};
 use crate::saved::{Limits, Mitigations};
 use crate::wait::Waited;
@@ -18,7 +18,7 @@ use crate::wait::Waited;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
     Act(Order, Proof),
-    Hold(Obstacle),
+    Hold(HoldReason),
     /// With the reason, in words.
     GiveUp(String),
 }
@@ -28,7 +28,7 @@ pub struct Planner<'a> {
     pub limits: &'a Limits,
     pub turns: &'a Turns,
     pub incident: &'a Incident,
-    pub recalled: &'a Recollection,
+    pub recalled: &'a PastCases,
     pub waited: &'a Waited,
     /// What the model would try first.
     pub advised: Option<Action>,
@@ -70,19 +70,19 @@ impl Planner<'_> {
         }
         let Some(evidence) = evidence else {
             let why = format!("another service now explains the trouble of {name}");
-            return Plan::Hold(Obstacle {
+            return Plan::Hold(HoldReason {
                 is_against: true,
-                ..Obstacle::new(Hold::OwnDoing, Tell::Never, why)
+                ..HoldReason::new(Hold::OwnDoing, AlertWhen::Never, why)
             });
         };
-        if let Some(obstacle) = crate::fleet::owned_elsewhere(incident, evidence, self.facts) {
-            return Plan::Hold(obstacle);
+        if let Some(reason) = crate::fleet::owned_elsewhere(incident, evidence, self.facts) {
+            return Plan::Hold(reason);
         }
         if has_failed(Disruption::Restarts) && evidence.has(Fact::CalleeDown) {
-            let obstacle = Obstacle::of(Fact::CalleeDown, evidence, name);
-            return Plan::Hold(Obstacle {
-                tell: Tell::Now,
-                ..obstacle
+            let reason = HoldReason::of(Fact::CalleeDown, evidence, name);
+            return Plan::Hold(HoldReason {
+                tell: AlertWhen::Now,
+                ..reason
             });
         }
         let orders = self.orders(evidence);
@@ -99,7 +99,7 @@ impl Planner<'_> {
 
     fn choose(&self, orders: Vec<Order>, evidence: &Evidence) -> Plan {
         let (incident, name) = (self.incident, &self.incident.root_cause);
-        let (mut obstacle, mut awaits_specific, mut is_spent) = (None, false, false);
+        let (mut reason, mut awaits_specific, mut is_spent) = (None, false, false);
         for order in orders {
             if self.did_not_help(&order, evidence) {
                 is_spent = true;
@@ -107,7 +107,7 @@ impl Planner<'_> {
             }
             // What has failed here waits with the others, and doesn't take their turn.
             // A restart waits for the remedy that was made for this cause.
-            if obstacle.is_some() && incident.count(&order, ActionOutcome::Failed) > 0
+            if reason.is_some() && incident.count(&order, ActionOutcome::Failed) > 0
                 || awaits_specific && order.action.is_disruptive() && !order.action.is_specific()
             {
                 break;
@@ -116,13 +116,13 @@ impl Planner<'_> {
                 Ok(proof) => return Plan::Act(order, proof),
                 Err(held) => {
                     awaits_specific |= order.action.is_specific() && !held.is_against;
-                    obstacle.get_or_insert(held);
+                    reason.get_or_insert(held);
                 }
             }
         }
         let against = || {
-            Some(Obstacle::of(
-                evidence.first(Bearing::AGAINST)?,
+            Some(HoldReason::of(
+                evidence.first(Implication::AGAINST)?,
                 evidence,
                 name,
             ))
@@ -133,14 +133,14 @@ impl Planner<'_> {
             .last();
         let is_spent =
             is_spent || tried.is_some_and(|it| it.action.row().disruption == Disruption::Reverts);
-        match (obstacle.or_else(against), tried.filter(|_| is_spent)) {
-            (Some(obstacle), _) => Plan::Hold(obstacle),
+        match (reason.or_else(against), tried.filter(|_| is_spent)) {
+            (Some(reason), _) => Plan::Hold(reason),
             (None, Some(it)) => Plan::GiveUp(format!(
                 "a {} did not help, so another would not either",
                 it.in_words()
             )),
-            (None, None) if evidence.fresh => Plan::Hold(Obstacle::no_remedy(incident)),
-            (None, None) => Plan::Hold(Obstacle::stale(name)),
+            (None, None) if evidence.fresh => Plan::Hold(HoldReason::no_remedy(incident)),
+            (None, None) => Plan::Hold(HoldReason::stale(name)),
         }
     }
 
@@ -204,13 +204,13 @@ impl Planner<'_> {
     /// A person's approval stands in for the evidence, and for nothing else.
     pub fn on_request(&self, asked: &Attempt) -> Plan {
         let Ok(order) = self.asked_for(asked.action, asked.runbook.as_ref()) else {
-            return Plan::Hold(Obstacle::no_remedy(self.incident));
+            return Plan::Hold(HoldReason::no_remedy(self.incident));
         };
-        let obstacle = self
+        let reason = self
             .hands_off(&order)
             .or_else(|| self.busy(&order))
             .or_else(|| self.against_restart(&order));
-        obstacle.map_or(Plan::Act(order, Proof::Asked), Plan::Hold)
+        reason.map_or(Plan::Act(order, Proof::Asked), Plan::Hold)
     }
 
     fn order(&self, action: Action) -> Result<Order, &'static str> {
@@ -274,7 +274,7 @@ impl Planner<'_> {
     }
 
     /// None unless a leak is all that is wrong, and the service allows a restart for that.
-    fn foresee(&self, order: &Order, evidence: &Evidence) -> Option<Result<Proof, Obstacle>> {
+    fn foresee(&self, order: &Order, evidence: &Evidence) -> Option<Result<Proof, HoldReason>> {
         let (name, patience) = (&self.incident.root_cause, self.facts.rules.policy.patience);
         let is_leak = evidence.has(Fact::Foreseen)
             && evidence.has_any(&[Fact::OutOfMemory, Fact::OutOfDescriptors]);
@@ -291,21 +291,21 @@ impl Planner<'_> {
             || can_wait && !is_quiet && order.action.is_disruptive();
         let why = format!("a planned restart of {name} waits for a quiet moment");
         Some(if waits {
-            Err(Obstacle::new(Hold::Lasted, Tell::Never, why))
+            Err(HoldReason::new(Hold::Lasted, AlertWhen::Never, why))
         } else {
             Ok(Proof::Foreseen)
         })
     }
 
-    fn allow(&self, order: &Order, evidence: &Evidence) -> Result<Proof, Obstacle> {
+    fn allow(&self, order: &Order, evidence: &Evidence) -> Result<Proof, HoldReason> {
         let proof = (self.foresee(order, evidence)).unwrap_or_else(|| self.weigh(order, evidence));
         if proof.as_ref().is_err_and(|it| it.is_against) {
             return proof;
         }
-        let obstacle = (self.hands_off(order))
+        let reason = (self.hands_off(order))
             .or_else(|| self.deploy_under_way(order, evidence))
             .or_else(|| self.busy(order))
             .or_else(|| proof.is_ok().then(|| self.against_restart(order))?);
-        obstacle.map_or(proof, Err)
+        reason.map_or(proof, Err)
     }
 }

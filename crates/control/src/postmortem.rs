@@ -2,7 +2,6 @@
 
 use sre_model::{
     CauseKind, DiagnosedBy, Impact, Incident, ProcessSnapshot, ServiceSnapshot, Trigger, Verdict,
-    name_of,
 };
 
 /// Routes and models' words must not become links, images or markup.
@@ -90,9 +89,9 @@ pub fn write(incident: &Incident) -> String {
                 .unwrap_or_default();
             format!(
                 "- `{}` on {}: `{}`{detail}",
-                name_of(&attempt.action),
+                attempt.action,
                 plain(&attempt.service),
-                name_of(&attempt.outcome)
+                attempt.outcome
             )
         })
         .collect();
@@ -210,7 +209,7 @@ fn cause(incident: &Incident) -> Vec<String> {
         format!("The root cause was {name}, according to {source}.")
     }];
     if name == blamed && !incident.cause.summary.is_empty() {
-        let kind = name_of(&incident.cause.kind);
+        let kind = incident.cause.kind.to_string();
         sentences.push(format!(
             "Cause (`{kind}`): {}.",
             plain(&incident.cause.summary)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use sre_model::constants::{EARNS_AUTO, FEWEST_CURES};
-use sre_model::{Incident, Mode, Report, ReportedCase, ReportedRemedy, TrackRecord, name_of};
+use sre_model::{Incident, Mode, Report, ReportedCase, ReportedRemedy, TrackRecord};
 
 use crate::rules::Managed;
 
@@ -70,7 +70,7 @@ fn modes_line(name: &str, service: &Managed, remedies: &[TrackRecord]) -> Option
     let mut modes = service.modes.clone();
     modes.extend(earned.iter().map(|&action| (action, Mode::Auto)));
     let pairs =
-        (modes.iter()).map(|(action, mode)| format!("{} = {:?}", action.name(), name_of(mode)));
+        (modes.iter()).map(|(action, mode)| format!("{} = {:?}", action.name(), mode.to_string()));
     (!earned.is_empty()).then(|| format!("modes = {{ {} }}", Vec::from_iter(pairs).join(", ")))
 }
 

@@ -9,9 +9,7 @@ use crate::memory::Memory;
 pub fn k(configured: f64, service: &str, memory: &Memory, now: Now) -> f64 {
     let verdicts = (memory.cases())
         .filter(|case| case.root_cause == service && !case.is_retry)
-        .filter(|case| {
-            case.patterns.is_empty() || !case.patterns.iter().all(|it| it.cause.is_certain())
-        })
+        .filter(|case| !case.patterns.iter().all(|it| it.cause.is_certain()))
         .filter(|case| (case.closed_at).is_none_or(|at| between(at, now.wall) < VERDICT_LASTS))
         .filter_map(|case| case.verdict);
     verdicts.fold(configured, |k, verdict| {

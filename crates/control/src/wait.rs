@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sre_model::constants::{DATA_PRICE, MOST_PATIENCE};
-use sre_model::{Bearing, CauseRow, Disruption, Evidence, Fact, Hold, Now, Order, Proof};
+use sre_model::{CauseRow, Disruption, Evidence, Fact, Hold, Implication, Now, Order, Proof};
 
-use crate::obstacle::{Obstacle, Tell};
+use crate::hold_reason::{AlertWhen, HoldReason};
 use crate::plan::Planner;
 
 /// What an incident's wait has come to.
@@ -17,7 +17,7 @@ pub struct Waited {
     /// When evidence against a restart was last seen, and the requests that had been lost by then.
     began: Option<(Timestamp, f64)>,
     /// The latest doubt, and when it was last seen.
-    doubt: Option<(Timestamp, Obstacle)>,
+    doubt: Option<(Timestamp, HoldReason)>,
     /// The row of the present cause, and since when it has been that.
     pub cause: Option<(usize, Timestamp)>,
     /// It has been seen to fail together with others.
@@ -33,11 +33,11 @@ impl Waited {
             .filter(|it| it.0 == place)
             .or(Some((place, now.steady)));
         self.in_crowd |= evidence.has(Fact::OthersFail);
-        if evidence.first(Bearing::AGAINST).is_some() {
+        if evidence.first(Implication::AGAINST).is_some() {
             self.began = Some((now.steady, self.lost));
         }
-        if let Some(fact) = evidence.first(&[Bearing::Doubt]) {
-            self.doubt = Some((now.steady, Obstacle::of(fact, evidence, name)));
+        if let Some(fact) = evidence.first(&[Implication::Doubt]) {
+            self.doubt = Some((now.steady, HoldReason::of(fact, evidence, name)));
         }
     }
 
@@ -58,15 +58,15 @@ impl Waited {
 }
 
 impl Planner<'_> {
-    pub fn weigh(&self, order: &Order, evidence: &Evidence) -> Result<Proof, Obstacle> {
+    pub fn weigh(&self, order: &Order, evidence: &Evidence) -> Result<Proof, HoldReason> {
         let (name, row) = (&self.incident.root_cause, order.action.row());
         if let Some(fact) = evidence.first(row.ruled_out_by) {
-            return Err(Obstacle::of(fact, evidence, name));
+            return Err(HoldReason::of(fact, evidence, name));
         }
         // A runbook may be for one route, or for what has yet to run out.
         let shows = self.facts.is(name, |it| it.harmed || it.shortage.is_some());
         if !(evidence.fresh || order.runbook.is_some() && shows) {
-            return Err(Obstacle::stale(name));
+            return Err(HoldReason::stale(name));
         }
         let (proof, wait, doubt) = self.wait_for(order, evidence);
         // The wait of what is approved was served before it was proposed.
@@ -82,10 +82,10 @@ impl Planner<'_> {
         };
         let (seconds, price) = (wait.as_secs_f64(), self.price(order, evidence));
         let hold = |hold, why: String, left| {
-            Err(Obstacle::new(hold, Tell::IfOverdue, why).lasting(order, left))
+            Err(HoldReason::new(hold, AlertWhen::IfOverdue, why).lasting(order, left))
         };
         match doubt {
-            Some(Obstacle {
+            Some(HoldReason {
                 hold: kind, why, ..
             }) if lasted < wait => hold(
                 *kind,
@@ -114,7 +114,11 @@ impl Planner<'_> {
     }
 
     /// Doubts don't add up, and learning shortens a wait but never removes it.
-    fn wait_for(&self, order: &Order, evidence: &Evidence) -> (Proof, Duration, Option<&Obstacle>) {
+    fn wait_for(
+        &self,
+        order: &Order,
+        evidence: &Evidence,
+    ) -> (Proof, Duration, Option<&HoldReason>) {
         let (policy, name) = (&self.facts.rules.policy, &self.incident.root_cause);
         if order.action.is_specific() {
             return (Proof::Fits, policy.patience, None);

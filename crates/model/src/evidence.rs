@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::{Bearing, Fact, Symptom};
+use crate::{Fact, Implication, Symptom};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
@@ -52,8 +52,8 @@ impl Evidence {
     }
 
     /// The first fact that has one of these bearings.
-    pub fn first(&self, bearings: &[Bearing]) -> Option<Fact> {
-        (self.facts.keys().copied()).find(|fact| bearings.contains(&fact.row().bearing))
+    pub fn first(&self, bearings: &[Implication]) -> Option<Fact> {
+        (self.facts.keys().copied()).find(|fact| bearings.contains(&fact.row().implication))
     }
 
     pub fn sentence(&self, fact: Fact, name: &str) -> String {

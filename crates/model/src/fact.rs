@@ -1,12 +1,12 @@
 //! Every fact that can be known of a service in trouble, as one row. The detector reports facts,
-//! the table of causes reads them, and a row's bearing says what the fact means for a remedy.
+//! the table of causes reads them, and a row's implication says what the fact means for a remedy.
 
 use crate::Hold;
 
 #[derive(Debug)]
 pub struct FactRow {
     pub fact: Fact,
-    pub bearing: Bearing,
+    pub implication: Implication,
     /// The kind of reason that an incident shows while this fact holds a remedy back.
     pub hold: Hold,
     /// With `{name}` for the service, and `{detail}` for what was reported with the fact.
@@ -15,7 +15,7 @@ pub struct FactRow {
 
 /// Each remedy's row says which of the first six rule it out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bearing {
+pub enum Implication {
     /// No request suffers.
     Harmless,
     /// The requests that it used to serve well are still served.
@@ -34,7 +34,7 @@ pub enum Bearing {
     Neutral,
 }
 
-impl Bearing {
+impl Implication {
     /// Evidence against a restart, after which the wait begins anew.
     pub const AGAINST: &[Self] = &[
         Self::Harmless,
@@ -45,7 +45,7 @@ impl Bearing {
 }
 
 macro_rules! facts {
-    ($($bearing:ident { $($fact:ident: $hold:ident, $words:literal;)* })*) => {
+    ($($implication:ident { $($fact:ident: $hold:ident, $words:literal;)* })*) => {
         /// Of several that hold a remedy back, people are told the first.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Fact { $($($fact,)*)* }
@@ -53,7 +53,7 @@ macro_rules! facts {
         impl Fact {
             pub const TABLE: &[FactRow] = &[$($(FactRow {
                 fact: Self::$fact,
-                bearing: Bearing::$bearing,
+                implication: Implication::$implication,
                 hold: Hold::$hold,
                 words: $words,
             },)*)*];

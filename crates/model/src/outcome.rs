@@ -7,8 +7,11 @@ use utoipa::ToSchema;
 use crate::{ActionOutcome, Attempt, Disruption, Incident, Stage, State, Verdict};
 
 /// Each incident has exactly one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum IncidentOutcome {
     #[default]
     Open,

@@ -4,18 +4,17 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Bearing::{self, Fading, Harmless, OutlivesRestart, Passing, Unproven, UsualServed};
+use crate::Implication::{self, Fading, Harmless, OutlivesRestart, Passing, Unproven, UsualServed};
 
 #[derive(Debug)]
 pub struct ActionRow {
     pub action: Action,
-    pub name: &'static str,
     /// An order in words, with `{target}`, `{rate}` and `{runbook}`.
     pub order: &'static str,
     /// The same for what undoes it, if anything does.
     pub undo: Option<&'static str>,
     /// The facts that rule it out, for as long as they hold.
-    pub ruled_out_by: &'static [Bearing],
+    pub ruled_out_by: &'static [Implication],
     /// How many start-ups' worth of the requests that are still served it loses.
     pub price: f64,
     pub disruption: Disruption,
@@ -41,16 +40,16 @@ pub enum Disruption {
 }
 
 macro_rules! actions {
-    ($($action:ident: $name:literal, $disruption:ident, $price:literal, $against:expr, $order:literal, $undo:expr;)*) => {
+    ($($action:ident: $disruption:ident, $price:literal, $against:expr, $order:literal, $undo:expr;)*) => {
         /// The whitelist.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, strum::Display, strum::IntoStaticStr)]
         #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
         pub enum Action { $($action),* }
 
         impl Action {
             pub const TABLE: &[ActionRow] = &[$(ActionRow {
                 action: Self::$action,
-                name: $name,
                 order: $order,
                 undo: $undo,
                 ruled_out_by: &$against,
@@ -62,20 +61,20 @@ macro_rules! actions {
 }
 
 actions! {
-    Restart: "restart", Restarts, 1.0, [Harmless, UsualServed, Passing, Fading, OutlivesRestart, Unproven],
+    Restart: Restarts, 1.0, [Harmless, UsualServed, Passing, Fading, OutlivesRestart, Unproven],
         "restart {target}", None;
-    TrafficShift: "traffic_shift", Reversible, 0.0, [Harmless, UsualServed, Fading],
+    TrafficShift: Reversible, 0.0, [Harmless, UsualServed, Fading],
         "shift traffic away from {target}", Some("give {target} its traffic back");
-    RateLimit: "rate_limit", Sheds, 0.0, [Harmless, UsualServed],
+    RateLimit: Sheds, 0.0, [Harmless, UsualServed],
         "limit {target} to {rate} requests a second", Some("lift the limit on {target}");
-    Reload: "reload", Graceful, 0.0, [Harmless, UsualServed, Passing, Fading, OutlivesRestart, Unproven],
+    Reload: Graceful, 0.0, [Harmless, UsualServed, Passing, Fading, OutlivesRestart, Unproven],
         "reload {target}", None;
-    Rollback: "rollback", Reverts, 1.0, [Harmless, UsualServed, Passing, Fading, Unproven],
+    Rollback: Reverts, 1.0, [Harmless, UsualServed, Passing, Fading, Unproven],
         "roll {target} back", None;
-    Runbook: "runbook", Runs, 0.0, [Harmless, Passing, Fading],
+    Runbook: Runs, 0.0, [Harmless, Passing, Fading],
         "run {runbook} for {target}", Some("undo {runbook} for {target}");
-    Alert: "alert", None, 0.0, [], "tell a person about {target}", None;
-    Monitor: "monitor", None, 0.0, [], "watch {target}", None;
+    Alert: None, 0.0, [], "tell a person about {target}", None;
+    Monitor: None, 0.0, [], "watch {target}", None;
 }
 
 impl Action {
@@ -88,7 +87,7 @@ impl Action {
     }
 
     pub fn name(self) -> &'static str {
-        self.row().name
+        self.into()
     }
 
     pub fn in_words(self) -> String {
@@ -172,8 +171,21 @@ impl Failure {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Mode {
     /// Say what would be done.
     Observe,
@@ -203,8 +215,21 @@ pub enum Proof {
 }
 
 /// The kind of reason that holds an action back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Hold {
     UsersHurt,
     EverWell,
@@ -234,9 +259,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_action_has_one_name_and_a_remedy_fits_some_cause() {
+    fn a_remedy_fits_some_cause() {
         for action in Action::all() {
-            assert_eq!(crate::name_of(&action), action.name());
             assert_eq!(
                 action.is_remedy(),
                 crate::CAUSES

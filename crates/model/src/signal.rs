@@ -7,9 +7,6 @@ use utoipa::ToSchema;
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
 pub struct SignalRow {
     pub signal: Signal,
-    /// In SQL and in the metrics.
-    #[serde(skip)]
-    pub name: &'static str,
     /// In a sentence, and above a chart.
     pub label: &'static str,
     pub unit: Unit,
@@ -21,15 +18,15 @@ pub struct SignalRow {
 }
 
 macro_rules! signals {
-    ($($signal:ident: $name:literal, $label:literal, $unit:ident, $bad:ident, $least:expr, $pooling:ident, $purpose:ident;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+    ($($signal:ident: $label:literal, $unit:ident, $bad:ident, $least:expr, $pooling:ident, $purpose:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, strum::Display, strum::IntoStaticStr)]
         #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
         pub enum Signal { $($signal),* }
 
         impl Signal {
             pub const TABLE: &[SignalRow] = &[$(SignalRow {
                 signal: Self::$signal,
-                name: $name,
                 label: $label,
                 unit: Unit::$unit,
                 bad: Bad::$bad,
@@ -42,42 +39,42 @@ macro_rules! signals {
 }
 
 signals! {
-    //           name           label                unit          bad   least  pooling  purpose
-    Latency:     "latency",     "latency",           Milliseconds, High, 50.0,  Worst,   Harm;
-    Errors:      "errors",      "errors",            Share,        High, 0.05,  Mean,    Harm;
-    Waiting:     "waiting",     "waiting requests",  Count,        High, 3.0,   Worst,   Harm;
-    Surge:       "surge",       "requests a second", Count,        High, 1.0,   Mean,    Evidence;
-    Unreachable: "unreachable", "unreachable",       Count,        High, 1.0,   Worst,   Harm;
-    Degraded:    "degraded",    "degraded",          Count,        High, 1.0,   Worst,   Harm;
-    Rejected:    "rejected",    "usual requests turned away", Share, High, 0.5, Mean,    Harm;
-    Rule:        "rule",        "rule",              Count,        High, 1.0,   Worst,   Harm;
-    Decay:       "decay",       "creeping latency",  Milliseconds, High, 50.0,  Worst,   Warning;
-    Lull:        "lull",        "requests a second", Count,        Low,  1.0,   Mean,    Warning;
-    RunsOut:     "runs_out",    "share of a limit",  Share,        High, 0.1,   Worst,   Warning;
-    Cpu:         "cpu",         "CPU",               Cores,        High, 0.2,   Mean,    Evidence;
-    CpuThrottled: "cpu_throttled", "CPU throttling", Share,        High, 0.1,   Mean,    Evidence;
-    Memory:      "memory",      "private memory",    Megabytes,    High, 50.0,  Worst,   Evidence;
-    Threads:     "threads",     "threads",           Count,        High, 10.0,  Worst,   Evidence;
-    CpuWait:     "cpu_wait",    "waiting for a CPU", Cores,        High, 0.2,   Mean,    Evidence;
-    MemoryUsed:  "memory_used", "memory, of its limit", Share,     High, 0.1,   Worst,   Evidence;
-    OomKills:    "oom_kills",   "kills for memory",  Count,        High, 1.0,   Worst,   Evidence;
-    Descriptors: "descriptors", "descriptors",       Count,        High, 100.0, Worst,   Evidence;
-    DescriptorsUsed: "descriptors_used", "descriptors, of their limit", Share, High, 0.1, Worst, Evidence;
-    Starts:      "starts",      "new processes",     Count,        High, 10.0,  Mean,    Evidence;
-    Exits:       "exits",       "ended processes",   Count,        High, 10.0,  Mean,    Evidence;
-    DiskIo:      "disk_io",     "disk I/O a second", Megabytes,    High, 10.0,  Mean,    Evidence;
-    DiskUsed:    "disk_used",   "fullest disk",      Share,        High, 0.05,  Worst,   Evidence;
-    InodesUsed:  "inodes_used", "inodes used",       Share,        High, 0.05,  Worst,   Evidence;
-    AcceptQueue: "accept_queue", "accept queue",     Count,        High, 5.0,   Worst,   Evidence;
-    Retransmits: "retransmits", "retransmits a second", Count,     High, 5.0,   Mean,    Evidence;
-    RoundTrip:   "round_trip",  "round trip of new connections", Milliseconds, High, 50.0, Mean, Evidence;
-    ReadShare:   "read_share",  "connections read in full", Share, Low,  0.5,   Mean,    Evidence;
-    CertificateDays: "certificate_days", "days left of its certificate", Count, Low, 30.0, Worst, Evidence;
-    LogErrors:   "log_errors",  "logged errors a second",     Count,        High, 3.0,   Mean,    Evidence;
-    LogWarnings: "log_warnings", "logged warnings a second",  Count,        High, 10.0,  Mean,    Evidence;
-    LogLines:    "log_lines",   "logged lines a second",      Count,        High, 100.0, Mean,    Evidence;
-    LogSkipped:  "log_skipped", "lines a second that are only counted", Count, High, 100.0, Mean,   Evidence;
-    Transit:     "transit",     "time on the way in", Milliseconds, High, 50.0, Mean,    Evidence;
+    //           label                unit          bad   least  pooling  purpose
+    Latency:     "latency",           Milliseconds, High, 50.0,  Worst,   Harm;
+    Errors:      "errors",            Share,        High, 0.05,  Mean,    Harm;
+    Waiting:     "waiting requests",  Count,        High, 3.0,   Worst,   Harm;
+    Surge:       "requests a second", Count,        High, 1.0,   Mean,    Evidence;
+    Unreachable: "unreachable",       Count,        High, 1.0,   Worst,   Harm;
+    Degraded:    "degraded",          Count,        High, 1.0,   Worst,   Harm;
+    Rejected:    "usual requests turned away", Share, High, 0.5, Mean,    Harm;
+    Rule:        "rule",              Count,        High, 1.0,   Worst,   Harm;
+    Decay:       "creeping latency",  Milliseconds, High, 50.0,  Worst,   Warning;
+    Lull:        "requests a second", Count,        Low,  1.0,   Mean,    Warning;
+    RunsOut:     "share of a limit",  Share,        High, 0.1,   Worst,   Warning;
+    Cpu:         "CPU",               Cores,        High, 0.2,   Mean,    Evidence;
+    CpuThrottled: "CPU throttling", Share,        High, 0.1,   Mean,    Evidence;
+    Memory:      "private memory",    Megabytes,    High, 50.0,  Worst,   Evidence;
+    Threads:     "threads",           Count,        High, 10.0,  Worst,   Evidence;
+    CpuWait:     "waiting for a CPU", Cores,        High, 0.2,   Mean,    Evidence;
+    MemoryUsed:  "memory, of its limit", Share,     High, 0.1,   Worst,   Evidence;
+    OomKills:    "kills for memory",  Count,        High, 1.0,   Worst,   Evidence;
+    Descriptors: "descriptors",       Count,        High, 100.0, Worst,   Evidence;
+    DescriptorsUsed: "descriptors, of their limit", Share, High, 0.1, Worst, Evidence;
+    Starts:      "new processes",     Count,        High, 10.0,  Mean,    Evidence;
+    Exits:       "ended processes",   Count,        High, 10.0,  Mean,    Evidence;
+    DiskIo:      "disk I/O a second", Megabytes,    High, 10.0,  Mean,    Evidence;
+    DiskUsed:    "fullest disk",      Share,        High, 0.05,  Worst,   Evidence;
+    InodesUsed:  "inodes used",       Share,        High, 0.05,  Worst,   Evidence;
+    AcceptQueue: "accept queue",     Count,        High, 5.0,   Worst,   Evidence;
+    Retransmits: "retransmits a second", Count,     High, 5.0,   Mean,    Evidence;
+    RoundTrip:   "round trip of new connections", Milliseconds, High, 50.0, Mean, Evidence;
+    ReadShare:   "connections read in full", Share, Low,  0.5,   Mean,    Evidence;
+    CertificateDays: "days left of its certificate", Count, Low, 30.0, Worst, Evidence;
+    LogErrors:   "logged errors a second",     Count,        High, 3.0,   Mean,    Evidence;
+    LogWarnings: "logged warnings a second",  Count,        High, 10.0,  Mean,    Evidence;
+    LogLines:    "logged lines a second",      Count,        High, 100.0, Mean,    Evidence;
+    LogSkipped:  "lines a second that are only counted", Count, High, 100.0, Mean,   Evidence;
+    Transit:     "time on the way in", Milliseconds, High, 50.0, Mean,    Evidence;
 }
 
 impl Signal {
@@ -86,12 +83,13 @@ impl Signal {
     }
 
     pub fn name(self) -> &'static str {
-        self.row().name
+        self.into()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Unit {
     Milliseconds,
     /// From 0 to 1.
@@ -122,24 +120,27 @@ impl Unit {
 }
 
 /// Which way a change is for the worse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Bad {
     High,
     Low,
 }
 
 /// How several intervals become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Pooling {
     Mean,
     Worst,
 }
 
 /// What a lasting change leads to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Purpose {
     /// An incident, and with proof a remedy.
     Harm,
@@ -147,16 +148,4 @@ pub enum Purpose {
     Warning,
     /// A line of evidence in an incident that something else opened.
     Evidence,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_signal_has_one_name_in_the_api_and_in_sql() {
-        for row in Signal::TABLE {
-            assert_eq!(crate::name_of(&row.signal), row.signal.name());
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_model::{CauseKind, DiagnosedBy, Incident, Signal, State, Unit, name_of};
+use sre_model::{CauseKind, DiagnosedBy, Incident, Signal, State, Unit};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Serialize, ToSchema)]
@@ -152,7 +152,7 @@ impl IncidentFilter {
                 .as_ref()
                 .is_none_or(|service| incident.root_cause == *service)
             && self.state.as_deref().is_none_or(|state| {
-                state == name_of(&incident.state)
+                state == incident.state.to_string()
                     || (state == "open" && incident.closed_at.is_none())
             })
     }

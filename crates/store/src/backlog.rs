@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use duckdb::{Connection, params};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_model::{Case, Change, Incident, KChange, name_of};
+use sre_model::{Case, Change, Incident, KChange};
 
-use crate::Letter;
+use crate::QueuedNotice;
 
 /// What must never be lost. It is kept and tried again until it is written.
 pub enum Record {
@@ -16,7 +16,7 @@ pub enum Record {
     KChange(KChange),
     Deploy(Timestamp, String),
     Change(Change),
-    Letter {
+    Notice {
         receiver: String,
         body: serde_json::Value,
     },
@@ -30,8 +30,8 @@ pub struct Backlog {
     pub incidents: BTreeMap<u64, Incident>,
     pub states: BTreeMap<String, serde_json::Value>,
     /// Each with its receiver, oldest first.
-    pub letters: Vec<(String, Letter)>,
-    /// Letters that are still in DuckDB's outbox.
+    pub notices: Vec<(String, QueuedNotice)>,
+    /// Notices that are still in DuckDB's outbox.
     pub delivered: Vec<String>,
     k_changes: Vec<KChange>,
     deploys: Vec<(Timestamp, String)>,
@@ -46,12 +46,12 @@ impl Backlog {
             Record::KChange(change) => self.k_changes.push(change),
             Record::Deploy(time, service) => self.deploys.push((time, service)),
             Record::Change(change) => self.changes.push(change),
-            Record::Letter { receiver, body } => {
+            Record::Notice { receiver, body } => {
                 let (id, body) = (new_uuid(), body.to_string());
-                self.letters.push((receiver, Letter { id, body }));
+                self.notices.push((receiver, QueuedNotice { id, body }));
             }
-            Record::Delivered(id) => match self.letters.iter().position(|it| it.1.id == id) {
-                Some(at) => drop(self.letters.remove(at)),
+            Record::Delivered(id) => match self.notices.iter().position(|it| it.1.id == id) {
+                Some(at) => drop(self.notices.remove(at)),
                 None => self.delivered.push(id),
             },
         }
@@ -60,7 +60,7 @@ impl Backlog {
     pub fn is_empty(&self) -> bool {
         self.incidents.is_empty()
             && self.states.is_empty()
-            && self.letters.is_empty()
+            && self.notices.is_empty()
             && self.delivered.is_empty()
             && self.k_changes.is_empty()
             && self.deploys.is_empty()
@@ -86,7 +86,7 @@ impl Backlog {
                 params![key, value.to_string()],
             )?;
         }
-        for (receiver, Letter { id, body }) in &self.letters {
+        for (receiver, QueuedNotice { id, body }) in &self.notices {
             connection.execute(
                 "INSERT INTO outbox (id, queued_at, receiver, body) VALUES (?, now(), ?, ?)",
                 [id, receiver, body],
@@ -140,13 +140,13 @@ fn write_incident(connection: &Connection, incident: &Incident) -> anyhow::Resul
             incident.id,
             incident.service,
             incident.root_cause,
-            name_of(&incident.state),
+            incident.state.to_string(),
             incident.opened_at.to_string(),
             incident.closed_at.map(|time| time.to_string()),
-            name_of(&incident.diagnosed_by),
-            name_of(&case.symptoms.main()),
+            incident.diagnosed_by.to_string(),
+            case.symptoms.main().to_string(),
             incident.detect_seconds,
-            incident.verdict.as_ref().map(name_of),
+            incident.verdict.map(|it| it.to_string()),
             serde_json::to_string(&incident.affected)?,
             serde_json::to_string(&case)?,
             serde_json::to_string(incident)?,

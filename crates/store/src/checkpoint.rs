@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 
-use crate::recent::Frontier;
+use crate::recent::CheckpointMark;
 use crate::{Store, locked};
 
 const DUE_BYTES: u64 = 4 << 20;
@@ -20,10 +20,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Log {
     /// None until a checkpoint has worked.
-    pub frontier: Option<Frontier>,
-    /// Each [`Hold`] has a clone.
+    pub mark: Option<CheckpointMark>,
+    /// Each [`CheckpointPause`] has a clone.
     holds: Arc<()>,
-    /// The log has changes that no frontier describes.
+    /// The log has changes that no mark describes.
     tidied: bool,
     failed_at: Option<Instant>,
 }
@@ -36,13 +36,13 @@ impl Log {
 
 /// There is no checkpoint while it lives.
 pub struct CheckpointPause {
-    pub frontier: Option<Frontier>,
+    pub mark: Option<CheckpointMark>,
     _counted: Arc<()>,
 }
 
 impl CheckpointPause {
     pub fn knows_recent(&self) -> bool {
-        self.frontier.is_some()
+        self.mark.is_some()
     }
 }
 
@@ -62,7 +62,7 @@ impl Store {
 
     pub(super) fn checkpoint_if_due(&self) {
         let log = &mut locked(&self.log);
-        let due = log.tidied || log.frontier.is_none() || self.log_bytes() > DUE_BYTES;
+        let due = log.tidied || log.mark.is_none() || self.log_bytes() > DUE_BYTES;
         let resting = log.failed_at.is_some_and(|at| at.elapsed() < AFTER_FAILURE);
         if due
             && !resting
@@ -81,19 +81,19 @@ impl Store {
         }
         let log = locked(&self.log);
         CheckpointPause {
-            frontier: log.frontier.clone(),
+            mark: log.mark.clone(),
             _counted: log.holds.clone(),
         }
     }
 
     fn checkpoint_now(&self, log: &mut Log) -> anyhow::Result<()> {
-        let frontier = self.connection_to_write().and_then(|connection| {
+        let mark = self.connection_to_write().and_then(|connection| {
             connection.execute_batch("CHECKPOINT")?;
-            Ok(Frontier::after_checkpoint(&connection)?)
+            Ok(CheckpointMark::after_checkpoint(&connection)?)
         });
-        log.failed_at = frontier.is_err().then(Instant::now);
-        log.frontier = None;
-        log.frontier = Some(frontier.inspect_err(|error| self.close_if_invalidated(error))?);
+        log.failed_at = mark.is_err().then(Instant::now);
+        log.mark = None;
+        log.mark = Some(mark.inspect_err(|_| self.close_if_invalidated())?);
         log.tidied = false;
         Ok(())
     }

@@ -153,7 +153,6 @@ fn salvage(folder: &DataFolder, settings: &Storage, damaged: &Path) -> anyhow::R
         AccessMode::ReadWrite,
         settings.memory_mb,
     )?;
-    schema::migrate(&mut connection)?;
     let attach = |path: &Path| {
         connection.execute_batch(&format!(
             "ATTACH {} AS damaged (READ_ONLY)",
@@ -168,6 +167,13 @@ fn salvage(folder: &DataFolder, settings: &Storage, damaged: &Path) -> anyhow::R
         fs::remove_file(without_log)?;
         attached?;
     }
+    // The damaged file may be an earlier release's. Its rows are migrated when the new one is opened.
+    let version = connection.query_row(
+        "SELECT max(version) FROM damaged.schema_version",
+        [],
+        |it| it.get(0),
+    );
+    schema::migrate_tables(&mut connection, version.unwrap_or(usize::MAX))?;
     for (table, rows) in tables(&connection, "damaged")? {
         if table == "schema_version" {
             continue;
@@ -185,7 +191,5 @@ fn salvage(folder: &DataFolder, settings: &Storage, damaged: &Path) -> anyhow::R
             kept_actions &= !MEMORY.contains(&table.as_str());
         }
     }
-    // The damaged file may be an earlier release's.
-    schema::summarise_anew(&connection)?;
     Ok(kept_actions)
 }

@@ -35,7 +35,7 @@ pub use answers::{
 pub use backlog::Record;
 pub use folder::{Contact, DataFolder, random_token};
 pub use output::{Rows, SqlFormat};
-pub use read::Letter;
+pub use read::QueuedNotice;
 pub use retention::TIDY_EVERY;
 pub use sandbox::{QUERY_COMMAND, QUERY_DEADLINE, Query, QueryError, answer_query};
 pub use series::Second;

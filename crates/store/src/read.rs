@@ -18,7 +18,7 @@ const MAX_POINTS: i64 = 900;
 
 /// A notice that a receiver has not yet taken.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Letter {
+pub struct QueuedNotice {
     pub id: String,
     pub body: String,
 }
@@ -182,16 +182,16 @@ impl Store {
         Ok(ids)
     }
 
-    pub fn letters(&self, receiver: &str) -> anyhow::Result<Vec<Letter>> {
+    pub fn notices(&self, receiver: &str) -> anyhow::Result<Vec<QueuedNotice>> {
         let refused = self.refused();
-        let mut letters: Vec<Letter> = self.rows("SELECT id::VARCHAR AS id, body FROM outbox WHERE receiver = ? ORDER BY queued_at, rowid", [receiver])?;
-        letters.retain(|it| !refused.delivered.contains(&it.id));
-        for (_, letter) in refused.letters.iter().filter(|it| it.0 == receiver) {
-            if !letters.iter().any(|it| it.id == letter.id) {
-                letters.push(letter.clone());
+        let mut notices: Vec<QueuedNotice> = self.rows("SELECT id::VARCHAR AS id, body FROM outbox WHERE receiver = ? ORDER BY queued_at, rowid", [receiver])?;
+        notices.retain(|it| !refused.delivered.contains(&it.id));
+        for (_, notice) in refused.notices.iter().filter(|it| it.0 == receiver) {
+            if !notices.iter().any(|it| it.id == notice.id) {
+                notices.push(notice.clone());
             }
         }
-        Ok(letters)
+        Ok(notices)
     }
 
     /// The services that have a stored poll that passed.

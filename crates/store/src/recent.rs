@@ -10,9 +10,6 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use duckdb::Connection;
 
-use crate::Store;
-use crate::checkpoint::CheckpointPause;
-
 #[derive(Clone, Copy, PartialEq)]
 enum Growth {
     Appended,
@@ -42,13 +39,13 @@ const TABLES: [(&str, Growth); 14] = [
 
 /// Where the recent rows begin.
 #[derive(Clone)]
-pub struct Frontier {
+pub struct CheckpointMark {
     /// Only a checkpoint renumbers rows.
     last_rows: BTreeMap<&'static str, i64>,
     pub incidents: BTreeSet<u64>,
 }
 
-impl Frontier {
+impl CheckpointMark {
     pub fn after_checkpoint(connection: &Connection) -> duckdb::Result<Self> {
         let appended = TABLES.iter().filter(|table| table.1 == Growth::Appended);
         let last_rows = appended.map(|&(table, _)| {
@@ -81,22 +78,18 @@ pub fn read_by(connection: &Connection, sql: &str) -> duckdb::Result<Vec<&'stati
 }
 
 /// An Arrow stream for each table, all as of one moment.
-pub fn export(store: &Store, hold: &CheckpointPause, tables: &[String]) -> anyhow::Result<Vec<u8>> {
+pub fn export(
+    connection: &Connection,
+    mark: &CheckpointMark,
+    tables: &[String],
+) -> anyhow::Result<Vec<u8>> {
     let mut streams = Vec::new();
-    let Some(frontier) = hold.frontier.as_ref().filter(|_| !tables.is_empty()) else {
-        return Ok(streams);
-    };
-    let connection = store.connection()?;
     let transaction = connection.unchecked_transaction()?;
     for (table, change) in among(tables) {
         let recent = match change {
-            Growth::Appended => format!("rowid > {}", frontier.last_rows[table]),
+            Growth::Appended => format!("rowid > {}", mark.last_rows[table]),
             Growth::Incidents => {
-                let ids: String = frontier
-                    .incidents
-                    .iter()
-                    .map(|id| format!(", {id}"))
-                    .collect();
+                let ids: String = mark.incidents.iter().map(|id| format!(", {id}")).collect();
                 format!("id IN (NULL{ids})")
             }
             Growth::Any => "true".into(),

@@ -125,8 +125,8 @@ impl Store {
     }
 
     /// A checkpoint that meets a full disk leaves DuckDB unusable until it is opened anew.
-    pub(super) fn close_if_invalidated(&self, error: &anyhow::Error) {
-        if format!("{error:#}").contains("invalidated") {
+    pub(super) fn close_if_invalidated(&self) {
+        if !(self.connection()).is_ok_and(|it| it.execute_batch("SELECT 1").is_ok()) {
             self.close();
         }
     }

@@ -10,6 +10,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 
 pub fn version(connection: &Connection) -> anyhow::Result<usize> {
@@ -27,8 +28,18 @@ pub fn version(connection: &Connection) -> anyhow::Result<usize> {
 }
 
 pub fn migrate(connection: &mut Connection) -> anyhow::Result<()> {
+    migrate_tables(connection, MIGRATIONS.len())?;
+    let transaction = connection.transaction()?;
+    transaction.execute_batch(&crate::signals::macros())?;
+    transaction.execute_batch(include_str!("views.sql"))?;
+    transaction.execute_batch(include_str!("scores.sql"))?;
+    Ok(transaction.commit()?)
+}
+
+pub fn migrate_tables(connection: &mut Connection, up_to: usize) -> anyhow::Result<()> {
     connection.execute_batch("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER)")?;
-    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(connection)?) {
+    for (index, migration) in (MIGRATIONS.iter().enumerate().take(up_to)).skip(version(connection)?)
+    {
         let transaction = connection.transaction()?;
         transaction.execute_batch(migration)?;
         if index + 1 == MIGRATIONS.len() {
@@ -39,15 +50,11 @@ pub fn migrate(connection: &mut Connection) -> anyhow::Result<()> {
         // DuckDB can't replay every change of schema from its log.
         connection.execute_batch("CHECKPOINT")?;
     }
-    let transaction = connection.transaction()?;
-    transaction.execute_batch(&crate::signals::macros())?;
-    transaction.execute_batch(include_str!("views.sql"))?;
-    transaction.execute_batch(include_str!("scores.sql"))?;
-    Ok(transaction.commit()?)
+    Ok(())
 }
 
 /// The views read each incident's summary, which follows from its record by this version's rules.
-pub fn summarise_anew(connection: &Connection) -> anyhow::Result<()> {
+fn summarise_anew(connection: &Connection) -> anyhow::Result<()> {
     connection.execute_batch("CREATE TEMP TABLE summaries (id UBIGINT, summary VARCHAR)")?;
     // In pages, since the records are long.
     let mut select = connection

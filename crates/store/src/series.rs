@@ -1,14 +1,10 @@
-//! One tick's series as Arrow batches, with columns in the order of the schema.
+//! The series of some ticks, as rows. Each row is a tuple, in the order of its table's columns.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, RecordBatch, StringArray,
-    TimestampMicrosecondArray,
-};
-use arrow::datatypes::{Float64Type, Int64Type};
 use duckdb::Connection;
 use jiff::Timestamp;
+use serde::Serialize;
 use sre_capture::Traffic;
 use sre_model::{Evaluation, Event, Signal, Tick};
 
@@ -25,202 +21,165 @@ pub struct Second {
     pub ks: Vec<f64>,
 }
 
-/// Builds one table's batch, a column at a time.
-struct Columns<'a, Row> {
-    rows: &'a [Row],
-    columns: Vec<ArrayRef>,
-}
-
-impl<'a, Row> Columns<'a, Row> {
-    fn new(rows: &'a [Row], time: impl Fn(&Row) -> Timestamp) -> Self {
-        let times = TimestampMicrosecondArray::from_iter_values(
-            rows.iter().map(|row| time(row).as_microsecond()),
-        );
-        Self {
-            rows,
-            columns: vec![Arc::new(times)],
-        }
-    }
-
-    fn with(mut self, column: impl arrow::array::Array + 'static) -> Self {
-        self.columns.push(Arc::new(column));
-        self
-    }
-
-    fn text<T: Into<Option<&'a str>>>(self, cell: impl Fn(&'a Row) -> T) -> Self {
-        let column = StringArray::from_iter(self.rows.iter().map(|row| cell(row).into()));
-        self.with(column)
-    }
-
-    fn real<T: Into<Option<f64>>>(self, cell: impl Fn(&Row) -> T) -> Self {
-        let column = Float64Array::from_iter(self.rows.iter().map(|row| cell(row).into()));
-        self.with(column)
-    }
-
-    fn whole(self, cell: impl Fn(&Row) -> u64) -> Self {
-        let column = Int64Array::from_iter_values(self.rows.iter().map(|row| cell(row) as i64));
-        self.with(column)
-    }
-
-    fn flag(self, cell: impl Fn(&Row) -> bool) -> Self {
-        let column = BooleanArray::from_iter(self.rows.iter().map(|row| Some(cell(row))));
-        self.with(column)
-    }
-
-    fn append(self, connection: &Connection, table: &str) -> anyhow::Result<()> {
-        if self.rows.is_empty() {
-            return Ok(());
-        }
-        let named = self
-            .columns
-            .into_iter()
-            .enumerate()
-            .map(|(index, column)| (index.to_string(), column));
-        let mut appender = connection.appender(table)?;
-        appender.append_record_batch(RecordBatch::try_from_iter(named)?)?;
-        Ok(appender.flush()?)
-    }
-}
-
-/// Every `part` of every second, with its time.
-fn rows<'a, T>(
-    seconds: &'a [Second],
-    part: impl Fn(&'a Second) -> &'a [T],
-) -> Vec<(Timestamp, &'a T)> {
-    seconds
-        .iter()
-        .flat_map(|second| part(second).iter().map(|row| (second.time, row)))
-        .collect()
-}
-
 pub fn append(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
-    append_requests(connection, seconds)?;
-    append_services(connection, seconds)?;
-    append_signals(connection, seconds)?;
-    append_slowest(connection, seconds)?;
+    append_rows(connection, "request_seconds", seconds, requests)?;
+    append_rows(connection, "service_seconds", seconds, services)?;
+    append_rows(connection, "signal_seconds", seconds, signals)?;
+    append_rows(connection, "slow_records", seconds, slowest)?;
+    append_rows(connection, "call_seconds", seconds, calls)?;
+    append_rows(connection, "events", seconds, events)?;
+    append_rows(connection, "evaluations", seconds, evaluations)?;
+    append_rows(connection, "host", seconds, host)
+}
 
-    let mut edges = rows(seconds, |second| &second.traffic.edges);
-    edges.retain(|(_, edge)| edge.calls > 0);
-    Columns::new(&edges, |row| row.0)
-        .text(|row| &*row.1.caller)
-        .text(|row| &*row.1.callee)
-        .flag(|row| row.1.external)
-        .whole(|row| row.1.calls)
-        .whole(|row| row.1.errors)
-        .real(|row| row.1.latency.total_ms())
-        .append(connection, "call_seconds")?;
+fn append_rows<'a, Rows: Iterator<Item: Serialize>>(
+    connection: &Connection,
+    table: &str,
+    seconds: &'a [Second],
+    rows_of: impl Fn(i64, &'a Second) -> Rows,
+) -> anyhow::Result<()> {
+    let rows = Vec::from_iter(
+        seconds
+            .iter()
+            .flat_map(|it| rows_of(it.time.as_microsecond(), it)),
+    );
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let mut columns = connection.prepare_cached(&format!("FROM {table} LIMIT 0"))?;
+    let schema = columns.query_arrow([])?.get_schema();
+    let mut appender = connection.appender(table)?;
+    appender.append_record_batch(serde_arrow::to_record_batch(schema.fields(), &rows)?)?;
+    Ok(appender.flush()?)
+}
 
-    Columns::new(&rows(seconds, |second| &second.events), |row| {
-        row.1.timestamp
+fn requests(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    second.traffic.routes.iter().map(move |it| {
+        let (middles, counts): (Vec<f64>, Vec<u64>) = it.duration.buckets().unzip();
+        (
+            time,
+            &it.service,
+            it.method,
+            &*it.route,
+            it.status,
+            it.outcome.name(),
+            it.spoken.name(),
+            Some(it.error).filter(|error| !error.is_empty()),
+            it.duration.count(),
+            it.duration.total_ms(),
+            middles,
+            counts,
+            it.outcome.is_failure(),
+        )
     })
-    .text(|row| &*row.1.service)
-    .text(|row| &*row.1.event_id)
-    .text(|row| &*row.1.endpoint)
-    .real(|row| row.1.latency_ms)
-    .whole(|row| row.1.status_code.into())
-    .real(|row| row.1.error_rate_1m)
-    .flag(|row| row.1.is_degraded)
-    .text(|row| row.1.error_detail.as_deref())
-    .text(|row| &*row.1.source)
-    .text(|row| &*row.1.schema_version)
-    .append(connection, "events")?;
-
-    Columns::new(&rows(seconds, |second| &second.evaluations), |row| row.0)
-        .text(|row| &*row.1.service)
-        .text(|row| row.1.signal.name())
-        .real(|row| row.1.value)
-        .real(|row| row.1.baseline)
-        .real(|row| row.1.spread)
-        .real(|row| row.1.score)
-        .flag(|row| row.1.learned)
-        .whole(|row| row.1.history.into())
-        .append(connection, "evaluations")?;
-
-    Columns::new(seconds, |second| second.time)
-        .real(|second| second.tick.host.cpu_pressure)
-        .real(|second| second.tick.host.memory_pressure)
-        .real(|second| second.tick.host.io_pressure)
-        .real(|second| second.tick.host.disk_used)
-        .whole(|second| second.tick.host.oom_kills)
-        .append(connection, "host")
 }
 
-fn append_requests(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
-    let routes = rows(seconds, |second| &second.traffic.routes);
-    let middles = routes
-        .iter()
-        .map(|row| Some(row.1.duration.buckets().map(|bucket| Some(bucket.0))));
-    let counts = routes
-        .iter()
-        .map(|row| Some(row.1.duration.buckets().map(|bucket| Some(bucket.1 as i64))));
-    Columns::new(&routes, |row| row.0)
-        .text(|row| &*row.1.service)
-        .text(|row| row.1.method)
-        .text(|row| &*row.1.route)
-        .whole(|row| row.1.status.into())
-        .text(|row| row.1.outcome.name())
-        .text(|row| row.1.spoken.name())
-        .text(|row| Some(row.1.error).filter(|error| !error.is_empty()))
-        .whole(|row| row.1.duration.count())
-        .real(|row| row.1.duration.total_ms())
-        .with(ListArray::from_iter_primitive::<Float64Type, _, _>(middles))
-        .with(ListArray::from_iter_primitive::<Int64Type, _, _>(counts))
-        .flag(|row| row.1.outcome.is_failure())
-        .append(connection, "request_seconds")
+fn services(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    let latencies: HashMap<_, _> = (second.evaluations.iter())
+        .filter(|it| it.signal == Signal::Latency)
+        .map(|it| (&it.service, (it.baseline, it.spread)))
+        .collect();
+    (second.tick.services.iter().zip(&second.ks)).map(move |((name, sample), k)| {
+        let (it, (baseline, spread)) = (
+            &sample.figures,
+            latencies.get(name).copied().unwrap_or_default(),
+        );
+        (
+            time,
+            name,
+            second.seconds,
+            it.requests,
+            it.requests
+                .zip(it.error_rate)
+                .map(|(all, share)| (all * share).round()),
+            it.mean_ms,
+            it.p50_ms,
+            it.p95_ms,
+            it.p99_ms,
+            it.mean_ms
+                .zip(sample.own_share)
+                .map(|(ms, share)| ms * share),
+            sample.waiting.map(f64::from),
+            baseline,
+            baseline.zip(spread).map(|(ms, spread)| ms + spread * k),
+        )
+    })
 }
 
-fn append_services(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
-    let mut services = Vec::new();
-    for second in seconds {
-        let latencies: std::collections::HashMap<_, _> = (second.evaluations.iter())
-            .filter(|evaluation| evaluation.signal == Signal::Latency)
-            .map(|evaluation| (&evaluation.service, evaluation))
-            .collect();
-        for ((name, sample), k) in second.tick.services.iter().zip(&second.ks) {
-            services.push((second, name, sample, latencies.get(name).copied(), k));
-        }
-    }
-    Columns::new(&services, |row| row.0.time)
-        .text(|row| &**row.1)
-        .real(|row| row.0.seconds)
-        .real(|row| row.2.figures.requests)
-        .real(|row| Some((row.2.figures.requests? * row.2.figures.error_rate?).round()))
-        .real(|row| row.2.figures.mean_ms)
-        .real(|row| row.2.figures.p50_ms)
-        .real(|row| row.2.figures.p95_ms)
-        .real(|row| row.2.figures.p99_ms)
-        .real(|row| Some(row.2.figures.mean_ms? * row.2.own_share?))
-        .real(|row| row.2.waiting.map(f64::from))
-        .real(|row| row.3?.baseline)
-        .real(|row| Some(row.3?.baseline? + row.3?.spread? * row.4))
-        .append(connection, "service_seconds")
+fn signals(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    second.tick.services.iter().flat_map(move |(name, sample)| {
+        let known = (sample.readings.iter()).filter(|(_, value)| (**value as f32).is_finite());
+        known.map(move |(signal, value)| (time, name, signal.name(), value, 1))
+    })
 }
 
-fn append_signals(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
-    let mut readings = Vec::new();
-    for second in seconds {
-        for (service, sample) in &second.tick.services {
-            let known = (sample.readings.iter()).filter(|(_, value)| (**value as f32).is_finite());
-            readings.extend(known.map(|(signal, value)| (second.time, service, *signal, *value)));
-        }
-    }
-    Columns::new(&readings, |row| row.0)
-        .text(|row| &**row.1)
-        .text(|row| row.2.name())
-        .real(|row| row.3)
-        .whole(|_| 1)
-        .append(connection, "signal_seconds")
+fn slowest(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    second.traffic.services.iter().flat_map(move |load| {
+        load.slowest.iter().map(move |it| {
+            let ms = it.wait.as_secs_f64() * 1e3;
+            (time, &load.service, it.method, &*it.template, it.status, ms)
+        })
+    })
 }
 
-fn append_slowest(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
-    let loads = rows(seconds, |second| &second.traffic.services).into_iter();
-    let slowest =
-        loads.flat_map(|(time, load)| load.slowest.iter().map(move |it| (time, &load.service, it)));
-    Columns::new(&Vec::from_iter(slowest), |row| row.0)
-        .text(|row| &**row.1)
-        .text(|row| row.2.method)
-        .text(|row| &*row.2.template)
-        .whole(|row| row.2.status.into())
-        .real(|row| row.2.wait.as_secs_f64() * 1e3)
-        .append(connection, "slow_records")
+fn calls(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    let used = second.traffic.edges.iter().filter(|it| it.calls > 0);
+    used.map(move |it| {
+        let ms = it.latency.total_ms();
+        (
+            time,
+            &it.caller,
+            &it.callee,
+            it.external,
+            it.calls,
+            it.errors,
+            ms,
+        )
+    })
+}
+
+fn events(_: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    second.events.iter().map(|it| {
+        (
+            it.timestamp.as_microsecond(),
+            &it.service,
+            &it.event_id,
+            &it.endpoint,
+            it.latency_ms,
+            it.status_code,
+            it.error_rate_1m,
+            it.is_degraded,
+            &it.error_detail,
+            &it.source,
+            &it.schema_version,
+        )
+    })
+}
+
+fn evaluations(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    second.evaluations.iter().map(move |it| {
+        (
+            time,
+            &it.service,
+            it.signal.name(),
+            it.value,
+            it.baseline,
+            it.spread,
+            it.score,
+            it.learned,
+            it.history,
+        )
+    })
+}
+
+fn host(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
+    let it = second.tick.host;
+    std::iter::once((
+        time,
+        it.cpu_pressure,
+        it.memory_pressure,
+        it.io_pressure,
+        it.disk_used,
+        it.oom_kills,
+    ))
 }

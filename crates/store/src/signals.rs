@@ -11,14 +11,20 @@ use crate::{SignalPoint, SignalSeries, Store, literal};
 pub(super) fn macros() -> String {
     let names = |has: fn(&SignalRow) -> bool| {
         let rows = Signal::TABLE.iter().filter(|row| has(row));
-        Vec::from_iter(rows.map(|row| literal(row.name))).join(", ")
+        Vec::from_iter(rows.map(|row| literal(row.signal.name()))).join(", ")
     };
     let (averaged, worst_when_low) = (
         names(|row| row.pooling == Pooling::Mean),
         names(|row| row.bad == Bad::Low),
     );
     let spreads: String = (Signal::TABLE.iter())
-        .map(|row| format!("WHEN {} THEN {} ", literal(row.name), row.unit.resolution()))
+        .map(|row| {
+            format!(
+                "WHEN {} THEN {} ",
+                literal(row.signal.name()),
+                row.unit.resolution()
+            )
+        })
         .collect();
     format!(
         "CREATE OR REPLACE MACRO pooled(signal, value, readings) AS CASE
@@ -53,7 +59,9 @@ impl Store {
             [],
         )?;
         let series = Signal::TABLE.iter().filter_map(|kind| {
-            let found = rows.iter().position(|row| row.signal == kind.name)?;
+            let found = rows
+                .iter()
+                .position(|row| row.signal == kind.signal.name())?;
             Some(SignalSeries {
                 signal: kind.signal,
                 label: kind.label,

@@ -176,7 +176,8 @@ fn run(
             continue;
         }
         let seconds = std::mem::take(&mut gathered);
-        // A chart's query or a roll-up may hold all of DuckDB's memory for a moment.
+        // A chart's query or a roll-up may hold all of DuckDB's memory for a moment. The crate
+        // gives every failure the same code, so only the text tells.
         let mut result = commit(store, &seconds, &unwritten);
         for _ in 0..40 {
             if !result
@@ -191,7 +192,7 @@ fn run(
         status
             .queued_seconds
             .fetch_sub(seconds.len(), Ordering::Relaxed);
-        let result = result.inspect_err(|error| store.close_if_invalidated(error));
+        let result = result.inspect_err(|_| store.close_if_invalidated());
         let error = result.err().map(|error| format!("{error:#}"));
         match (&error, &*locked(&status.error)) {
             (Some(error), None) => tracing::error!(
@@ -226,8 +227,8 @@ fn run(
 
 fn commit(store: &Store, seconds: &[Second], unwritten: &Unwritten) -> anyhow::Result<()> {
     let (mut log, backlog) = (locked(&store.log), &unwritten.backlog);
-    if let Some(frontier) = &mut log.frontier {
-        frontier.incidents.extend(backlog.incidents.keys());
+    if let Some(mark) = &mut log.mark {
+        mark.incidents.extend(backlog.incidents.keys());
     }
     let connection = store.connection_to_write()?;
     let transaction = connection.unchecked_transaction()?;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use crate::framer::{End, Framer};
 use crate::proxy_header::ProxyHeader;
 use crate::reassembly::{Piece, Reassembly};
-use crate::recognition::framer_for;
 use crate::report::{Record, Report};
 use crate::{Direction, Exchange, Outcome, Protocol, SECOND_NS, Segment, Waiting};
 
@@ -43,7 +42,7 @@ impl Connection {
         Self {
             reassembly: Reassembly::default(),
             reader: Reader {
-                framer: Some(framer_for(protocol)),
+                framer: Some((protocol.row().framer)()),
                 proxy_header: ProxyHeader::default(),
                 client: None,
                 record: Record::default(),

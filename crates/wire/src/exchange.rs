@@ -1,19 +1,4 @@
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Protocol {
-    /// HTTP/1, and HTTP/2 or gRPC in clear text.
-    Http,
-    Https,
-    Redis,
-    Postgres,
-    /// MariaDB too.
-    Mysql,
-    FastCgi,
-    Memcached,
-    MongoDb,
-    Tcp,
-    /// Whichever each connection looks like, and otherwise turns.
-    Auto,
-}
+use crate::Protocol;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Outcome {
@@ -48,43 +33,11 @@ impl Outcome {
     }
 }
 
-/// The protocol that a connection turned out to speak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Spoken {
-    Http,
-    Grpc,
-    Redis,
-    Postgres,
-    Mysql,
-    FastCgi,
-    Memcached,
-    MongoDb,
-    Dns,
-    /// Only turns were seen: any other protocol, or TLS.
-    Tcp,
-}
-
-impl Spoken {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Http => "http",
-            Self::Grpc => "grpc",
-            Self::Redis => "redis",
-            Self::Postgres => "postgres",
-            Self::Mysql => "mysql",
-            Self::FastCgi => "fastcgi",
-            Self::Memcached => "memcached",
-            Self::MongoDb => "mongodb",
-            Self::Dns => "dns",
-            Self::Tcp => "tcp",
-        }
-    }
-}
-
 /// One request and its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exchange<'a> {
-    pub spoken: Spoken,
+    /// What the connection turned out to speak.
+    pub spoken: Protocol,
     /// One of a bounded set: an HTTP method, a command's name or a statement's verb.
     pub method: &'static str,
     /// With its query, and not yet templated. For SQL, the statement without its values. Empty

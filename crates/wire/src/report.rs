@@ -2,7 +2,7 @@
 //! parked here for a moment.
 
 use crate::request::{OTHER, Request};
-use crate::{Exchange, MILLISECOND_NS, Outcome, Spoken, Stall};
+use crate::{Exchange, MILLISECOND_NS, Outcome, Protocol, Stall};
 
 /// Longer than a round trip, so that a reset or a surplus reply has had time to arrive.
 const PARKED_NS: u64 = 250 * MILLISECOND_NS;
@@ -56,7 +56,7 @@ impl Report<'_> {
     }
 
     /// Counts a request of which nothing could be read.
-    pub fn emit_unknown(&mut self, spoken: Spoken) {
+    pub fn emit_unknown(&mut self, spoken: Protocol) {
         let request = Request::new(OTHER, self.now_ns);
         self.emit(request.ended(spoken, "", Outcome::Unknown, self.now_ns));
     }

@@ -1,4 +1,4 @@
-use crate::{Exchange, Outcome, Spoken, Stall, Waiting};
+use crate::{Exchange, Outcome, Protocol, Stall, Waiting};
 
 /// The method of a request that was not read, or is not in the known set.
 pub const OTHER: &str = "_OTHER";
@@ -41,7 +41,7 @@ impl Request {
     /// The times come out in order even if two processors' events did not.
     pub fn ended<'a>(
         &self,
-        spoken: Spoken,
+        spoken: Protocol,
         path: &'a str,
         outcome: Outcome,
         now_ns: u64,

@@ -4,7 +4,7 @@
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::report::Report;
 use crate::request::Request;
-use crate::{Direction, MILLISECOND_NS, Outcome, SECOND_NS, Spoken};
+use crate::{Direction, MILLISECOND_NS, Outcome, Protocol, SECOND_NS};
 
 /// A reply is over once the server has been silent for this long.
 const QUIET_NS: u64 = 250 * MILLISECOND_NS;
@@ -162,10 +162,10 @@ impl Turns {
         let request = turn.request;
         if request.first_byte_ns.is_none() {
             if self.expects_reply(&turn) {
-                report.emit(request.ended(Spoken::Tcp, "", unanswered, report.now_ns));
+                report.emit(request.ended(Protocol::Tcp, "", unanswered, report.now_ns));
             }
         } else if !(turn.handshake || self.tls && turn.sent <= TLS_ALERT_BYTES) {
-            report.emit(request.ended(Spoken::Tcp, "", Outcome::Ok, turn.latest_ns));
+            report.emit(request.ended(Protocol::Tcp, "", Outcome::Ok, turn.latest_ns));
         }
     }
 

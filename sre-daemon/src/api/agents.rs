@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::error::{Error, Result};
 use super::guard::Right;
 use super::{Api, Shared};
-use crate::tools::PROPOSE;
-use crate::tools::mcp::{self, McpServer};
+use crate::llm::tools::PROPOSE;
+use crate::llm::tools::mcp::{self, McpServer};
 
 impl Api {
     async fn use_tool(&self, name: &str, arguments: Value, right: Right) -> Result<String> {

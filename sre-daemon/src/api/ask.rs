@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use super::Shared;
 use super::error::{Error, Result};
 use super::model::{Question, Reply};
-use crate::llm::{Errand, prompt};
-use crate::status::ServiceStatus;
+use crate::llm::prompt;
+use crate::reports::status::ModelTask;
+use crate::reports::status::ServiceStatus;
 use sre_model::{Health, Incident, between};
 use sre_store::IncidentFilter;
 
@@ -54,8 +55,10 @@ pub async fn query(
             api.daemon.toolbox(overview.clone(), model.may_read_logs()),
         );
         let answer = inquiry.prose(Some(&toolbox)).await;
-        api.daemon
-            .model_called(Errand::Question, answer.as_ref().err().map(String::as_str));
+        api.daemon.model_called(
+            ModelTask::Question,
+            answer.as_ref().err().map(String::as_str),
+        );
         match answer {
             Ok(answer) => {
                 return Ok(Json(Reply {

@@ -12,7 +12,7 @@ use super::Shared;
 use super::error::{Error, Result};
 use super::model::{Fault, FaultMode};
 use crate::config::{self, Service};
-use crate::outbound;
+use crate::support::outbound;
 
 /// A fault that opens no incident within this time no longer holds up the next.
 const NOTICED_WITHIN: Duration = Duration::from_secs(30);

@@ -13,8 +13,8 @@ use super::error::{Error, Result};
 use super::model::{Ingested, Range, Snapshot, SqlRequest};
 use super::turns::Queue;
 use super::{Api, Shared};
-use crate::blocking;
 use crate::sources::parse_events;
+use crate::support::blocking;
 use sre_model::{Event, LogPattern};
 use sre_store::{ChangeEffect, RouteFigures, Series, SignalSeries, SlowRecord, SqlFormat, Store};
 

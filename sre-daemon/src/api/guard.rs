@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use strum::VariantArray;
 use subtle::ConstantTimeEq;
 
 use super::Shared;
@@ -43,7 +44,7 @@ impl Right {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, VariantArray)]
 enum Access {
     /// The dashboard's own files, which a person needs in order to sign in.
     Page,
@@ -59,17 +60,6 @@ enum Access {
 }
 
 impl Access {
-    const ALL: [Self; 8] = [
-        Self::Page,
-        Self::Monitoring,
-        Self::Read,
-        Self::Lookup,
-        Self::Write,
-        Self::Ingest,
-        Self::Question,
-        Self::BreakIt,
-    ];
-
     fn of(method: &Method, path: &str) -> Self {
         match (
             matches!(*method, Method::GET | Method::HEAD),
@@ -102,14 +92,18 @@ impl Access {
 pub struct Guard {
     tokens: Tokens,
     /// By kind. Each right counts apart, so strangers and readers can't use up an operator's share.
-    limiters: [DefaultKeyedRateLimiter<(IpAddr, Right)>; Access::ALL.len()],
+    limiters: Vec<DefaultKeyedRateLimiter<(IpAddr, Right)>>,
 }
 
 impl Guard {
     pub fn new(tokens: Tokens) -> Self {
         Self {
             tokens,
-            limiters: Access::ALL.map(|kind| RateLimiter::keyed(kind.quota())),
+            limiters: Vec::from_iter(
+                Access::VARIANTS
+                    .iter()
+                    .map(|it| RateLimiter::keyed(it.quota())),
+            ),
         }
     }
 

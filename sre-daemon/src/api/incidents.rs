@@ -9,7 +9,7 @@ use axum::extract::{Path, Query, State};
 use super::error::{Error, Result};
 use super::model::{LearningReport, Range};
 use super::{Api, Shared};
-use crate::executors::means;
+use crate::remedies::means;
 use sre_model::{Incident, Report};
 use sre_store::IncidentFilter;
 

@@ -7,8 +7,8 @@ use sre_store::{Recurrence, SqlFormat};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::fleet::FleetStatus;
-use crate::notices::FailingReceiver;
-use crate::status::ProbeStatus;
+use crate::reports::notices::FailingReceiver;
+use crate::sources::ProbeStatus;
 
 #[derive(Serialize, ToSchema)]
 pub struct Liveness {

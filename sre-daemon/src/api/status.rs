@@ -11,7 +11,7 @@ use super::error::Result;
 use super::guard::Right;
 use super::model::{Liveness, TokenRights};
 use crate::fleet::FleetHost;
-use crate::status::{Overview, ServiceStatus};
+use crate::reports::status::{Overview, ServiceStatus};
 
 /// Whether the loop is ticking, and the probe's state.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Liveness), (status = 503, body = Liveness)))]

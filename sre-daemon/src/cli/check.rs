@@ -9,14 +9,14 @@ use anyhow::{Context, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 use sre_model::{Action, Consultation};
 
-use crate::balancer;
+use crate::balancers;
 use crate::config::{self, Config, Llm, Restart, Service};
-use crate::executors::owned::user_named;
 use crate::inventory::Providers;
 use crate::llm::prompt::Prompt;
 use crate::llm::{Choices, Model};
-use crate::outbound;
+use crate::remedies::owned::user_named;
 use crate::sources::capture_settings;
+use crate::support::outbound;
 
 /// Ample for a model that has to be loaded first, or that thinks.
 const MODEL_TIME: Duration = Duration::from_mins(3);
@@ -62,22 +62,24 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
                 .map(|result| (format!("{} restart", service.name), result)),
         );
         let runbooks = service
+            .remedies
             .runbooks
             .iter()
             .flat_map(|it| it.undo.iter().chain([&it.command]));
         let commands = service
+            .remedies
             .reload
             .iter()
-            .chain(service.rollback.iter().map(|it| &it.command))
-            .chain(&service.health_command);
+            .chain(service.remedies.rollback.iter().map(|it| &it.command))
+            .chain(&service.polls.health_command);
         findings.extend(commands.chain(runbooks).map(|words| {
             (
                 format!("{} command", service.name),
                 find(&words[0], config.folder()),
             )
         }));
-        if let Some(balancer) = &service.balancer {
-            let layout = balancer::check(balancer, config).await;
+        if let Some(balancer) = &service.balancing.balancer {
+            let layout = balancers::check(balancer, config).await;
             let fact = layout.map(|it| {
                 format!(
                     "{} servers, and {} limit",
@@ -88,6 +90,7 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
             findings.push((format!("{} balancer", service.name), fact));
         }
         if let Some(url) = service
+            .polls
             .health
             .as_ref()
             .and_then(|path| service.url_of(path))
@@ -147,15 +150,17 @@ fn secrets(config: &Config) -> impl Iterator<Item = &str> {
 }
 
 fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> {
-    let users = service
-        .run
-        .iter()
-        .map(|run| &run.user)
-        .chain(service.gateway.iter().map(|gateway| &gateway.user));
+    let users = service.remedies.run.iter().map(|run| &run.user).chain(
+        service
+            .balancing
+            .gateway
+            .iter()
+            .map(|gateway| &gateway.user),
+    );
     users
         .flatten()
         .try_for_each(|name| user_named(name).map(drop))?;
-    let (program, folder) = match (&service.restart, &service.run) {
+    let (program, folder) = match (&service.remedies.restart, &service.remedies.run) {
         (Some(Restart::Command(words)), _) => (words[0].as_str(), None),
         (Some(Restart::Systemd(_)), _) => ("systemctl", None),
         (None, Some(run)) => (run.command[0].as_str(), run.dir.as_deref()),
@@ -180,9 +185,9 @@ fn find(program: &str, folder: &Path) -> anyhow::Result<String> {
 }
 
 async fn health(url: &str, service: &Service, config: &Config) -> anyhow::Result<String> {
-    let response = outbound::at_socket(outbound::client(), service.socket_file())
+    let response = outbound::at_socket(outbound::client(), service.place.socket_file())
         .no_proxy()
-        .danger_accept_invalid_certs(service.url.is_none())
+        .danger_accept_invalid_certs(service.place.url.is_none())
         .timeout(config.poll.timeout)
         .build()?
         .get(url)

@@ -8,7 +8,7 @@ use sre_store::Contact;
 
 use crate::api::model::Refusal;
 use crate::config::Config;
-use crate::outbound;
+use crate::support::outbound;
 
 pub struct Client {
     http: reqwest::Client,

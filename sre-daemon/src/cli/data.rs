@@ -13,7 +13,7 @@ use sre_store::{Query, Rows, SqlFormat, Store, path_literal};
 use super::client::Client;
 use crate::api::model::{Snapshot, SqlRequest};
 use crate::config::Config;
-use crate::status::Overview;
+use crate::reports::status::Overview;
 
 #[derive(clap::Args)]
 pub struct SqlArgs {

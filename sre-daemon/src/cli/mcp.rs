@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::data::Source;
 use crate::config::Config;
-use crate::logs::Logs;
-use crate::tools::Toolbox;
-use crate::tools::mcp::McpServer;
+use crate::llm::tools::Toolbox;
+use crate::llm::tools::mcp::McpServer;
+use crate::sources::logs::Logs;
 
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     let (allowed, config) = (config.mcp.clone(), Arc::new(config));

@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod daemon;
 mod data;
 mod init;
 mod mcp;
@@ -84,7 +85,7 @@ enum Invocation {
     #[command(hide = true, name = sre_store::QUERY_COMMAND)]
     AnswerQuery,
     /// Run one command of a remedy, whatever becomes of the daemon
-    #[command(hide = true, name = crate::executors::RUN_COMMAND)]
+    #[command(hide = true, name = crate::remedies::RUN_COMMAND)]
     RunCommand,
 }
 
@@ -129,7 +130,7 @@ fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Invocation::Run(args) => serve::daemon(&args, config()?)?,
         Invocation::Gateway { settings } => serve::gateway(&settings)?,
         Invocation::AnswerQuery => return Ok(sre_store::answer_query()?),
-        Invocation::RunCommand => return block_on(crate::executors::run_command()),
+        Invocation::RunCommand => return block_on(crate::remedies::run_command()),
         Invocation::StopOwned => block_on(serve::stop_owned(&config()?))?,
         Invocation::Check => return block_on(check::run(&config()?, out)),
         Invocation::Url(args) => block_on(url::run(&args, &of_daemon()?, out))?,

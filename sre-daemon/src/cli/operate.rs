@@ -11,7 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::client::Client;
 use crate::api::model::{Correction, NewProposal, NewSilence, Question, Reply};
 use crate::config::Config;
-use crate::status::Overview;
+use crate::reports::status::Overview;
 use sre_model::{Action, Health, Incident, Silence, Verdict};
 use sre_store::output::printable;
 
@@ -269,7 +269,7 @@ async fn unwell(config: &Config) -> anyhow::Result<BTreeSet<String>> {
 /// and `policy.verify` to be seen well.
 async fn until_well(is_awaited: impl Fn(&String) -> bool, config: &Config) {
     let configured = config.services.iter().filter(|it| is_awaited(&it.name));
-    let graces = configured.map(|it| it.grace.unwrap_or(config.policy.grace));
+    let graces = configured.map(|it| it.remedies.grace.unwrap_or(config.policy.grace));
     let grace = graces.max().unwrap_or(config.policy.grace);
     let (began, mut well_since) = (Instant::now(), Instant::now());
     while well_since.elapsed() < WELL_FOR {

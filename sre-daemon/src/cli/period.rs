@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use sre_model::{Action, Report, name_of};
+use sre_model::{Action, Report};
 use sre_store::output::table;
 
 use super::data::Source;
 use crate::config::Config;
-use crate::executors::means;
 use crate::inventory::Providers;
+use crate::remedies::means;
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -47,7 +47,7 @@ pub async fn run(args: &ReportArgs, config: &Config, out: &mut dyn Write) -> any
     };
     let cases = report.cases.iter().map(|case| {
         let remedies = case.remedies.iter().map(|it| {
-            let outcome = name_of(&it.outcome).replace('_', " ");
+            let outcome = it.outcome.to_string().replace('_', " ");
             format!(
                 "{} of {} ({outcome})",
                 named(it.action, &it.runbook),
@@ -58,9 +58,9 @@ pub async fn run(args: &ReportArgs, config: &Config, out: &mut dyn Write) -> any
             case.id.to_string(),
             format!("{:.0}", case.opened_at),
             case.root_cause.clone(),
-            name_of(&case.cause.kind),
+            case.cause.kind.to_string(),
             Vec::from_iter(remedies).join(", "),
-            name_of(&case.outcome).replace('_', " "),
+            case.outcome.to_string().replace('_', " "),
         ]
     });
     writeln!(
@@ -75,7 +75,7 @@ pub async fn run(args: &ReportArgs, config: &Config, out: &mut dyn Write) -> any
         let names = [
             it.service.clone(),
             named(it.action, &it.runbook),
-            it.mode.as_ref().map(name_of).unwrap_or_default(),
+            it.mode.map(|it| it.to_string()).unwrap_or_default(),
         ];
         let counts = [it.tried, it.worked, it.not_run, it.needless].map(|count| count.to_string());
         names

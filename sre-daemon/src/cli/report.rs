@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use super::client::Client;
 use super::data::Source;
 use crate::config::Config;
-use crate::logs::Logs;
-use crate::status::{Overview, ServiceStatus};
+use crate::reports::status::{Overview, ServiceStatus};
+use crate::sources::logs::Logs;
 use sre_control::postmortem;
-use sre_model::{Incident, name_of};
+use sre_model::Incident;
 use sre_store::IncidentFilter;
 use sre_store::output::{printable, table};
 
@@ -69,9 +69,7 @@ pub async fn status(args: &StatusArgs, config: &Config, out: &mut dyn Write) -> 
     writeln!(
         out,
         "Mode {}{paused}. Probe {}, {} events lost.",
-        name_of(mode),
-        name_of(&probe.state),
-        probe.lost_events
+        mode, probe.state, probe.lost_events
     )?;
     let model_error = overview
         .model
@@ -103,7 +101,7 @@ pub async fn status(args: &StatusArgs, config: &Config, out: &mut dyn Write) -> 
         let figures = &service.figures;
         vec![
             service.name.clone(),
-            name_of(&service.state),
+            service.state.to_string(),
             figure(figures.requests),
             figure(figures.error_rate.map(|rate| rate * 100.0)),
             figure(figures.p50_ms),
@@ -166,7 +164,7 @@ fn account(incident: &Incident) -> String {
         ),
         format!("Cause: {}.", incident.cause.summary),
         match incident.hold {
-            Some(hold) => format!("{status} (hold: {}).", name_of(&hold)),
+            Some(hold) => format!("{status} (hold: {}).", hold),
             None => format!("{status}."),
         },
     ];
@@ -211,7 +209,7 @@ fn list(incidents: &[Incident]) -> String {
             id.to_string(),
             format!("{opened_at:.0}"),
             root_cause.clone(),
-            name_of(diagnosed_by),
+            diagnosed_by.to_string(),
             status.clone(),
         ]
     });

@@ -6,8 +6,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::Config;
-use crate::executors::owned::Owned;
 use crate::inventory::Providers;
+use crate::remedies::owned::Owned;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -30,7 +30,7 @@ pub fn daemon(args: &RunArgs, config: Config) -> anyhow::Result<()> {
         .max_blocking_threads(16)
         .enable_all()
         .build()?;
-    let result = runtime.block_on(crate::lifecycle::run(config));
+    let result = runtime.block_on(crate::cli::daemon::run(config));
     // A query or a roll-up may still be running, and DuckDB survives its being cut short.
     runtime.shutdown_background();
     result

@@ -10,8 +10,8 @@ use super::client::Client;
 use super::report::figure;
 use crate::config::Config;
 use crate::fleet::FleetHost;
-use crate::status::{Overview, ServiceStatus};
-use sre_model::{Figures, name_of, route_label};
+use crate::reports::status::{Overview, ServiceStatus};
+use sre_model::{Figures, route_label};
 use sre_store::RouteFigures;
 use sre_store::output::{printable, table};
 
@@ -94,7 +94,7 @@ async fn frame(client: &Client, args: &TopArgs) -> anyhow::Result<String> {
     for service in &overview.services {
         rows.push(row(
             service.name.clone(),
-            name_of(&service.state),
+            service.state.to_string(),
             service.figures.clone(),
         ));
         if busiest.iter().any(|busy| busy.name == service.name) {
@@ -138,7 +138,7 @@ fn other_hosts(hosts: &[FleetHost]) -> String {
         let state = if silent {
             "silent".into()
         } else {
-            name_of(&it.health)
+            it.health.to_string()
         };
         vec![
             it.host.clone(),
@@ -162,9 +162,9 @@ fn heading(overview: &Overview) -> String {
     let mut lines = vec![format!(
         "{:.0}, the last {WINDOW:?}. Mode {}{}. Probe {}.",
         overview.time,
-        name_of(&overview.mode),
+        overview.mode.to_string(),
         if overview.paused { ", paused" } else { "" },
-        name_of(&overview.probe.state),
+        overview.probe.state.to_string(),
     )];
     lines.extend(overview.probe.detail.clone());
     lines.extend(

@@ -4,10 +4,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::validate::{self, Problem};
-use super::{Config, DEFAULT_CONFIG, SYSTEM_DATA_DIR};
+use super::{Config, DEFAULT_CONFIG, SYSTEM_DATA_DIR, Service};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -62,8 +65,9 @@ impl Config {
             anyhow!("{}:{line}: {message}", path.display())
         };
         let mut config: Self = toml::from_str(text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
             complain(
-                error.span().map_or(0, |span| span.start),
+                faulty_key(text, offset, error.message()).unwrap_or(offset),
                 &with_remedy(error.message()),
             )
         })?;
@@ -113,6 +117,24 @@ fn choose_data_dir(file: &Path, system: &Path) -> PathBuf {
     }
 }
 
+/// serde places a mistake in a service's grouped keys on the whole table, so each key is tried alone.
+fn faulty_key(text: &str, table_offset: usize, message: &str) -> Option<usize> {
+    let root = DeTable::parse(text).ok()?.into_inner();
+    let mut services = root.get("service")?.get_ref().as_array()?.iter();
+    let service = services.find(|it| it.span().start == table_offset)?;
+    let table = service.get_ref().as_table()?;
+    let faulty = table.keys().find(|&key| {
+        let alone = table
+            .iter()
+            .filter(|it| it.0 == key || it.0.get_ref() == "name");
+        let alone = DeValue::Table(alone.map(|it| (it.0.clone(), it.1.clone())).collect());
+        Service::deserialize(Spanned::new(service.span(), alone).into_deserializer())
+            .is_err_and(|it| it.message() == message && table.contains_key("name"))
+    });
+    Some(faulty?.span().start)
+}
+
+/// serde's errors have no kinds, only their text.
 fn with_remedy(message: &str) -> String {
     let remedy = if message.contains("socket address") {
         "write an IP address and a port, such as \"127.0.0.1:8003\" or \"[::1]:8003\""
@@ -172,6 +194,12 @@ mod tests {
             (
                 "[policy]\ncooldown = 10".into(),
                 ":2: ",
+                "a number and a unit",
+            ),
+            (format!("{web}\nhelth = '/'"), ":5: ", "correct or remove"),
+            (
+                format!("{web}ping = true\ngrace = 5"),
+                ":5: ",
                 "a number and a unit",
             ),
             (format!("{web}{web}"), ":5: ", "another name"),

@@ -1,10 +1,12 @@
 //! The configuration file. The fields' comments become `docs/reference/keys.md`.
 
+pub mod command;
 mod detect;
 mod fleet;
 mod load;
 mod model;
-mod protocol;
+mod place;
+mod polls;
 mod remedies;
 mod service;
 mod validate;
@@ -22,9 +24,13 @@ pub use detect::Detect;
 pub use fleet::FleetSettings;
 pub use load::default_data_dir;
 pub use model::{Llm, Mcp, Output};
-pub use protocol::Protocol;
-pub use remedies::{Balancer, Gateway, Nginx, Restart, Rollback, Run, Runbook, Shift};
-pub use service::{Chaos, Check, Content, Pool, Scrape, Service, reachable};
+pub use place::{Place, reachable};
+pub use polls::{Check, Content, Polls, Scrape};
+pub use remedies::{
+    Balancer, Balancing, Gateway, Nginx, Remedies, Restart, Rollback, Run, Runbook, Shift,
+};
+pub use service::{Chaos, Pool, Service};
+pub use sre_wire::Protocol;
 pub use validate::MAX_SERVICES;
 
 pub const DEFAULT_CONFIG: &str = "/etc/sre-daemon/config.toml";
@@ -154,7 +160,7 @@ impl Config {
         let uses_render = self
             .services
             .iter()
-            .any(|service| matches!(service.restart, Some(Restart::Render(_))));
+            .any(|service| matches!(service.remedies.restart, Some(Restart::Render(_))));
         (uses_render.then_some(&self.render.api_key_env).into_iter())
             .chain(self.llm.iter().filter_map(|llm| llm.api_key_env.as_ref()))
             .chain(

@@ -2,9 +2,55 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use sre_model::CauseKind;
+use sre_model::{Action, CauseKind, Mode};
+
+/// What may be done to a service, and how.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Remedies {
+    /// In place of the top level's `mode`.
+    pub mode: Option<Mode>,
+    /// For single remedies, in place of `mode`: `{ reload = "auto" }`.
+    #[serde(default)]
+    pub modes: BTreeMap<Action, Mode>,
+    /// The remedies allowed. The default is all. Where `protocol` is `redis`, `postgres`, `mysql` or
+    /// `mongodb`, it is only `restart`, `reload`, `rollback` and `runbook`. `alert` and `monitor` are always allowed.
+    pub actions: Option<Vec<Action>>,
+    /// How to restart it: by a command, a unit's name, or a service's id on Render.
+    pub restart: Option<Restart>,
+    /// `{ command = [...] }` or `{ systemd = "UNIT" }`: replaces its workers, and is tried before a restart.
+    #[serde(default, deserialize_with = "reload")]
+    pub reload: Option<Vec<String>>,
+    /// Takes back a change that has broken it.
+    pub rollback: Option<Rollback>,
+    /// Your own remedy.
+    #[serde(default, rename = "runbook")]
+    pub runbooks: Vec<Runbook>,
+    /// Allows a restart before a leak of memory or descriptors reaches its limit.
+    #[serde(default)]
+    pub planned_restart: bool,
+    /// In place of `policy.grace`.
+    #[serde(default, with = "humantime_serde")]
+    pub grace: Option<Duration>,
+    /// A process that the daemon starts, and respawns to restart it.
+    pub run: Option<Run>,
+}
+
+/// How a service shares out traffic, or gets its share.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Balancing {
+    /// Lets the daemon drain replicas and shed load through this service: `{ haproxy = "SOCKET" }` or
+    /// `{ nginx = { file = "FILE" } }`, with `test` and `reload` if those are not `nginx -t` and `nginx -s reload`.
+    pub balancer: Option<Balancer>,
+    /// Makes it a built-in gateway, which can drain a replica and shed load.
+    pub gateway: Option<Gateway>,
+    /// Services with the same one are replicas, as are a gateway's upstreams.
+    pub replica_group: Option<String>,
+    /// Commands for your own balancer.
+    pub shift: Option<Shift>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -93,7 +139,7 @@ pub struct Nginx {
 }
 
 /// Either way it is a command.
-pub(super) fn reload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+fn reload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
     match Restart::deserialize(input)? {
         Restart::Command(words) if words.first().is_some_and(|it| !it.is_empty()) => {
             Ok(Some(words))

@@ -131,16 +131,17 @@ fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String
     name(&key("name"), &service.name)?;
     demand(
         service
+            .place
             .tcp_address()
             .is_none_or(|address| address.port() != 0),
         key("address"),
         "give the port that the service listens on, not 0",
     )?;
     let places = [
-        service.address.is_some() || service.netns.is_some(),
-        service.unit.is_some(),
-        service.container.is_some(),
-        service.pidfile.is_some(),
+        service.place.address.is_some() || service.place.netns.is_some(),
+        service.place.unit.is_some(),
+        service.place.container.is_some(),
+        service.place.pidfile.is_some(),
     ];
     demand(
         places.iter().filter(|&&given| given).count() <= 1,
@@ -148,15 +149,19 @@ fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String
         "give only one of `address` (with its `netns`), `unit`, `container` and `pidfile`",
     )?;
     demand(
-        service.port.is_none() || service.is_followed(),
+        service.place.port.is_none() || service.place.is_followed(),
         key("port"),
         "`port` goes with `unit` or `container`; otherwise write it in `address`",
     )?;
     for other in earlier {
         demand(
-            !service.is_followed()
-                || (&other.unit, &other.container, other.port)
-                    != (&service.unit, &service.container, service.port),
+            !service.place.is_followed()
+                || (&other.place.unit, &other.place.container, other.place.port)
+                    != (
+                        &service.place.unit,
+                        &service.place.container,
+                        service.place.port,
+                    ),
             key("name"),
             format!(
                 "`{}` names the same listener; give each its `port`",
@@ -169,8 +174,9 @@ fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String
             format!("`{}` is used twice; choose another name", service.name),
         )?;
         demand(
-            service.address.is_none()
-                || (&other.address, &other.netns) != (&service.address, &service.netns),
+            service.place.address.is_none()
+                || (&other.place.address, &other.place.netns)
+                    != (&service.place.address, &service.place.netns),
             key("address"),
             format!(
                 "`{}` has the same address; correct it, or give its `netns`",
@@ -182,9 +188,21 @@ fn identity(earlier: &[Service], service: &Service, key: &dyn Fn(&str) -> String
 }
 
 fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) -> Checked {
-    let polled = (service.health.iter().map(|path| ("health", path)))
-        .chain(service.checks.iter().map(|check| ("checks", &check.path)))
-        .chain(service.scrape.iter().map(|scrape| ("scrape", &scrape.path)));
+    let polled = (service.polls.health.iter().map(|path| ("health", path)))
+        .chain(
+            service
+                .polls
+                .checks
+                .iter()
+                .map(|check| ("checks", &check.path)),
+        )
+        .chain(
+            service
+                .polls
+                .scrape
+                .iter()
+                .map(|scrape| ("scrape", &scrape.path)),
+        );
     for (field, path) in polled {
         demand(
             path.starts_with('/'),
@@ -193,13 +211,14 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         )?;
         demand(
             service.url_of(path).is_some()
-                || service.is_followed()
+                || service.place.is_followed()
                 || config.discovers() && !service.has_place(),
             key(field),
             "the daemon has nowhere to poll; add a `url`, or an `address` in the daemon's own namespace",
         )?;
     }
     service
+        .place
         .url
         .iter()
         .try_for_each(|text| url(&key("url"), text))?;
@@ -208,14 +227,15 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         .iter()
         .try_for_each(|callee| known(config, &key("depends_on"), callee))?;
     demand(
-        (1..=1000).contains(&service.max_routes),
+        (1..=1000).contains(&service.traffic.max_routes),
         key("max_routes"),
         "give a number from 1 to 1000",
     )?;
-    cores(&key("max_overhead"), service.max_overhead)?;
+    cores(&key("max_overhead"), service.traffic.max_overhead)?;
     let is_name = |it: &String| !it.is_empty() && !it.contains(['?', '&', '=', ' ']);
     demand(
-        service.route_parameters.len() <= 8 && service.route_parameters.iter().all(is_name),
+        service.traffic.route_parameters.len() <= 8
+            && service.traffic.route_parameters.iter().all(is_name),
         key("route_parameters"),
         "give up to 8 bare names, such as \"action\"",
     )?;
@@ -232,9 +252,9 @@ fn watching(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
 
 fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) -> Checked {
     let ways = [
-        service.restart.is_some(),
-        service.run.is_some(),
-        service.gateway.is_some(),
+        service.remedies.restart.is_some(),
+        service.remedies.run.is_some(),
+        service.balancing.gateway.is_some(),
     ];
     demand(
         ways.iter().filter(|&&given| given).count() <= 1,
@@ -248,10 +268,10 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
             "the command is empty; name a program, then its arguments",
         )
     };
-    (service.health_command.iter()).try_for_each(|words| command("health_command", words))?;
-    (service.sql_client.iter()).try_for_each(|words| command("sql_client", words))?;
+    (service.polls.health_command.iter()).try_for_each(|words| command("health_command", words))?;
+    (service.polls.sql_client.iter()).try_for_each(|words| command("sql_client", words))?;
     demand(
-        service.sql_client.is_none()
+        service.polls.sql_client.is_none()
             || matches!(
                 service.protocol,
                 None | Some(super::Protocol::Postgres | super::Protocol::Mysql)
@@ -259,11 +279,11 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         key("sql_client"),
         "it is only for the protocols postgres and mysql",
     )?;
-    (service.rollback.iter()).try_for_each(|it| command("rollback", &it.command))?;
-    for (index, runbook) in service.runbooks.iter().enumerate() {
+    (service.remedies.rollback.iter()).try_for_each(|it| command("rollback", &it.command))?;
+    for (index, runbook) in service.remedies.runbooks.iter().enumerate() {
         let field = |name: &str| format!("runbook.{index}.{name}");
         name(&key(&field("name")), &runbook.name)?;
-        let is_first = service.runbooks[..index]
+        let is_first = service.remedies.runbooks[..index]
             .iter()
             .all(|it| it.name != runbook.name);
         demand(
@@ -280,11 +300,11 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         (runbook.undo.iter()).try_for_each(|words| command(&field("undo"), words))?;
     }
     demand(
-        service.balancer.is_none() || service.gateway.is_none(),
+        service.balancing.balancer.is_none() || service.balancing.gateway.is_none(),
         key("balancer"),
         "give only one of `balancer` and `gateway`",
     )?;
-    match &service.restart {
+    match &service.remedies.restart {
         Some(Restart::Command(words)) => command("restart", words)?,
         Some(Restart::Render(id)) => name(&key("restart"), id)?,
         Some(Restart::Systemd(unit)) => demand(
@@ -295,10 +315,11 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         None => {}
     }
     service
+        .remedies
         .run
         .iter()
         .try_for_each(|run| command("run", &run.command))?;
-    if let Some(shift) = &service.shift {
+    if let Some(shift) = &service.balancing.shift {
         command("shift", &shift.away)?;
         command("shift", &shift.back)?;
         demand(
@@ -310,9 +331,9 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
             "there is no replica to shift to; give this and another service the same `replica_group`",
         )?;
     }
-    if let Some(gateway) = &service.gateway {
+    if let Some(gateway) = &service.balancing.gateway {
         demand(
-            service.tcp_address().is_some(),
+            service.place.tcp_address().is_some(),
             key("gateway"),
             "a gateway needs an `address` to listen on",
         )?;
@@ -328,8 +349,9 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         )?;
         for upstream in &gateway.upstreams {
             demand(
-                written(config, upstream)
-                    .is_some_and(|found| found.tcp_address().is_some() && found.gateway.is_none()),
+                written(config, upstream).is_some_and(|found| {
+                    found.place.tcp_address().is_some() && found.balancing.gateway.is_none()
+                }),
                 key("gateway"),
                 format!(
                     "`{upstream}` can't be an upstream; name a service that has an address and is no gateway"
@@ -338,7 +360,7 @@ fn remedies(config: &Config, service: &Service, key: &dyn Fn(&str) -> String) ->
         }
     }
     demand(
-        service.chaos.is_none() || service.url_of("/").is_some() || service.is_followed(),
+        service.chaos.is_none() || service.url_of("/").is_some() || service.place.is_followed(),
         key("chaos"),
         "chaos needs an `address` or a `url`",
     )
@@ -396,8 +418,8 @@ fn written<'a>(config: &'a Config, name: &str) -> Option<&'a Service> {
 }
 
 fn is_replica(config: &Config, service: &Service, other: &Service) -> bool {
-    let same_group =
-        service.replica_group.is_some() && other.replica_group == service.replica_group;
+    let same_group = service.balancing.replica_group.is_some()
+        && other.balancing.replica_group == service.balancing.replica_group;
     let has_both = |it: &Service| {
         [service, other]
             .iter()

@@ -7,11 +7,10 @@ use sre_detect::{Monitor, Period, Settings};
 use sre_model::{Now, between};
 use sre_store::Store;
 
-use crate::executors::means;
 use crate::inventory::Inventory;
+use crate::remedies::means;
 
-/// The stored name is that of the first release.
-pub const STATE_KEY: &str = "standing";
+pub const STATE_KEY: &str = "policy";
 
 pub struct Decider {
     pub monitor: Monitor,

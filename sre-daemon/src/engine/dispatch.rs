@@ -8,25 +8,37 @@ use sre_model::{
     Action, ActionOutcome, CauseKind, Cure, Failure, Incident, Occasion, Order, ServiceSnapshot,
 };
 use sre_store::Record;
+use tokio::task::JoinHandle;
+use tracing::{Instrument, Span, info_span};
 
 use super::decider::STATE_KEY;
 use super::ending;
-use super::handle::{Commons, Message};
-use super::wiring::Wiring;
+use super::handle::{Message, Shared};
+use super::tasks::Tasks;
 use crate::config::Restart;
-use crate::executors::{Executor, Slot, Target, dependents};
 use crate::fleet::Fleet;
 use crate::inventory::Inventory;
-use crate::llm::{Errand, figures, prompt};
+use crate::llm::{figures, prompt};
+use crate::remedies::{Executor, Slot, Target, dependents};
+use crate::reports::status::ModelTask;
+use crate::reports::status::Overview;
 use crate::sources::{Sampler, snapshot};
-use crate::status::Overview;
 
 /// How long the evidence may hold up the restart that destroys it.
 const SNAPSHOT_TIME: Duration = Duration::from_secs(1);
 
+fn incident_span(id: u64) -> Span {
+    info_span!("incident", id)
+}
+
+/// What the task logs names the incident and the action that it was started for.
+fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    tokio::spawn(task.in_current_span())
+}
+
 pub struct Dispatch<'a> {
-    pub shared: &'a Commons,
-    pub wiring: &'a Wiring,
+    pub shared: &'a Shared,
+    pub tasks: &'a Tasks,
     pub executor: &'a Arc<Executor>,
     pub inventory: &'a Arc<Inventory>,
     pub sampler: &'a Sampler,
@@ -49,7 +61,9 @@ impl Dispatch<'_> {
                     tracing::info!(service, "deployed");
                     records.push(Record::Deploy(self.shared.clock.now().wall, service));
                 }
-                Effect::Diagnosed(id, service, cause) => drop(self.seek_cure(id, &service, cause)),
+                Effect::Diagnosed(id, service, cause) => {
+                    incident_span(id).in_scope(|| self.seek_cure(id, &service, cause));
+                }
                 Effect::Changed(change) => records.push(Record::Change(change)),
                 Effect::Retuned(change) => records.push(Record::KChange(change)),
                 Effect::Noted {
@@ -61,27 +75,33 @@ impl Dispatch<'_> {
                     if occasion == Occasion::Approval {
                         self.name_dependents(&incident);
                     }
-                    records.extend(self.wiring.notifier.letters(&incident, occasion));
+                    records.extend(self.tasks.notifier.notices(&incident, occasion));
                     told = true;
                 }
-                Effect::Consult(question) => drop(self.consult(&question, &overview)),
+                Effect::Consult(question) => {
+                    incident_span(question.incident.id)
+                        .in_scope(|| self.consult(&question, &overview));
+                }
                 Effect::Closed(incident) => {
+                    let _incident = incident_span(incident.id).entered();
                     self.shared.metrics.closed(&incident);
                     self.narrate(&incident);
                     self.share_cure(&incident);
                 }
-                Effect::Run { order, is_attempt } => orders.push((order, is_attempt)),
+                Effect::Run { order, incident } => orders.push((order, incident)),
             }
         }
         if !records.is_empty() {
             self.shared.writer.records(records);
         }
         if told {
-            self.wiring.notifier.wake();
+            self.tasks.notifier.wake();
         }
-        orders
-            .into_iter()
-            .for_each(|(order, is_attempt)| self.execute(order, is_attempt));
+        for (order, incident) in orders {
+            let _incident = incident.map(|id| incident_span(id).entered());
+            let _action = info_span!("action", name = %order.action, service = order.target, undo = order.undo).entered();
+            self.execute(order, incident.is_some());
+        }
     }
 
     fn execute(&self, order: Order, is_attempt: bool) {
@@ -130,15 +150,15 @@ impl Dispatch<'_> {
             };
             executor.run(&copy, &target).await
         };
-        tokio::spawn(async move {
+        spawn(async move {
             let slot = Slot::take(&data_dir, &order).map(Arc::new);
             let result = match &slot {
                 // In a task of its own, so that even a panic ends the attempt.
-                Ok(slot) => (tokio::spawn(attempt(slot.clone())).await)
+                Ok(slot) => (spawn(attempt(slot.clone())).await)
                     .unwrap_or_else(|panic| Err(Failure::Failed(panic.to_string()))),
                 Err(error) => Err(Failure::Failed(error.to_string())),
             };
-            if let (Err(Failure::Failed(why)), false) = (&result, is_attempt) {
+            if let Err(Failure::Failed(why)) = &result {
                 tracing::warn!("cannot {order}: {why}");
             }
             ending::report(&shared, order, result, slot.as_deref().ok()).await;
@@ -161,6 +181,7 @@ impl Dispatch<'_> {
         Some((
             self.inventory
                 .service(&order.target)?
+                .balancing
                 .replica_group
                 .clone()?,
             group.is_cut_off,
@@ -173,6 +194,7 @@ impl Dispatch<'_> {
         Some((
             self.shared.fleet.clone()?,
             service
+                .balancing
                 .replica_group
                 .clone()
                 .unwrap_or(service.name.clone()),
@@ -190,13 +212,13 @@ impl Dispatch<'_> {
             cause: incident.cause.kind,
             action: remedy.action,
         };
-        tokio::spawn(async move { fleet.remember(&name, &cure).await });
+        spawn(async move { fleet.remember(&name, &cure).await });
         Some(())
     }
 
     fn seek_cure(&self, id: u64, service: &str, cause: CauseKind) -> Option<()> {
         let ((fleet, name), shared) = (self.in_fleet(service)?, self.shared.clone());
-        tokio::spawn(async move {
+        spawn(async move {
             fleet
                 .recall(&name, cause)
                 .await
@@ -205,20 +227,20 @@ impl Dispatch<'_> {
         Some(())
     }
 
-    fn inspect(&self, service: &str) -> tokio::task::JoinHandle<()> {
-        let (family, sample) = (
-            self.sampler.services.get(service).map(|it| &it.family),
+    fn inspect(&self, service: &str) -> JoinHandle<()> {
+        let (processes, sample) = (
+            self.sampler.services.get(service).map(|it| &it.processes),
             self.sampler.tick.services.get(service),
         );
         let (holders, shared) = (
-            family.map(|it| it.holders()).unwrap_or_default(),
+            processes.map(|it| it.holders()).unwrap_or_default(),
             self.shared.clone(),
         );
         let mut inspected = ServiceSnapshot {
             at: shared.clock.now().wall,
             service: service.into(),
             processes: Vec::new(),
-            limits: family.map(|it| it.limits.clone()).unwrap_or_default(),
+            limits: processes.map(|it| it.limits.clone()).unwrap_or_default(),
             waiting: sample.and_then(|it| it.waiting),
             oldest_wait_ms: sample.and_then(|it| it.oldest_wait_ms),
         };
@@ -234,7 +256,12 @@ impl Dispatch<'_> {
         let proposal = incident
             .proposal()
             .filter(|it| it.action == Action::Restart)?;
-        let Restart::Systemd(unit) = self.inventory.service(&proposal.service)?.restart.clone()?
+        let Restart::Systemd(unit) = self
+            .inventory
+            .service(&proposal.service)?
+            .remedies
+            .restart
+            .clone()?
         else {
             return None;
         };
@@ -243,7 +270,7 @@ impl Dispatch<'_> {
             self.inventory.config.clone(),
             self.shared.clone(),
         );
-        tokio::spawn(async move {
+        spawn(async move {
             shared.send(Message::Input(Input::Disturbs(
                 id,
                 dependents(&unit, &config).await,
@@ -253,7 +280,7 @@ impl Dispatch<'_> {
     }
 
     fn consult(&self, question: &ModelQuestion, overview: &Arc<Overview>) -> Option<()> {
-        let (model, shared) = (self.wiring.model.as_ref()?.0.clone(), self.shared.clone());
+        let (model, shared) = (self.tasks.model.as_ref()?.0.clone(), self.shared.clone());
         let ModelQuestion {
             incident,
             possible,
@@ -269,26 +296,20 @@ impl Dispatch<'_> {
             incident.id,
             shared.toolbox(overview.clone(), model.may_read_logs()),
         );
-        tokio::spawn(async move {
+        spawn(async move {
             let consultation = model.diagnose(&prompt, &choices, Some(&toolbox)).await;
-            shared.send(Message::ModelCalled(
-                Errand::Diagnosis,
-                consultation.error.clone(),
-            ));
+            shared.model_called(ModelTask::Diagnosis, consultation.error.as_deref());
             shared.send(Message::Input(Input::Answered(id, consultation)));
         });
         Some(())
     }
 
     fn narrate(&self, incident: &Incident) -> Option<()> {
-        let (model, shared) = (self.wiring.model.as_ref()?.0.clone(), self.shared.clone());
+        let (model, shared) = (self.tasks.model.as_ref()?.0.clone(), self.shared.clone());
         let (id, prompt) = (incident.id, prompt::postmortem(incident));
-        tokio::spawn(async move {
+        spawn(async move {
             let prose = model.inquire(&prompt).prose(None).await;
-            shared.send(Message::ModelCalled(
-                Errand::Postmortem,
-                prose.clone().err(),
-            ));
+            shared.model_called(ModelTask::Postmortem, prose.clone().err().as_deref());
             if let Some(prose) = prose.ok().filter(|it| figures::keeps_to(it, &prompt.user)) {
                 shared.send(Message::Input(Input::Narrated(id, prose)));
             }

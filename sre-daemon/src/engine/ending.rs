@@ -5,11 +5,11 @@ use std::path::Path;
 use sre_model::{Failure, Order};
 use tokio::sync::oneshot;
 
-use super::handle::{Commons, Message};
-use crate::executors::Slot;
+use super::handle::{Message, Shared};
+use crate::remedies::Slot;
 
 /// The orders whose commands an earlier daemon left running. Each one's result follows as usual.
-pub fn adopt(shared: &Commons, data_dir: &Path) -> Vec<Order> {
+pub fn adopt(shared: &Shared, data_dir: &Path) -> Vec<Order> {
     let adopted = Slot::left_behind(data_dir).into_iter();
     let orders = adopted.map(|(order, slot)| {
         tracing::info!("waiting for the command that an earlier daemon ran to {order}");
@@ -22,7 +22,7 @@ pub fn adopt(shared: &Commons, data_dir: &Path) -> Vec<Order> {
 
 /// The slot keeps the result until the record has it, so that no crash makes an undo run again.
 pub async fn report(
-    shared: &Commons,
+    shared: &Shared,
     order: Order,
     result: Result<(), Failure>,
     slot: Option<&Slot>,

@@ -10,16 +10,17 @@ use sre_model::{Failure, Incident, Order};
 use sre_store::{Store, Writer};
 use tokio::sync::{oneshot, watch};
 
-use crate::clock::Clock;
 use crate::config::Config;
 use crate::fleet::Fleet;
 use crate::inventory::Inventory;
-use crate::llm::{Errand, Model};
-use crate::logs::Logs;
-use crate::metrics::Metrics;
+use crate::llm::Model;
+use crate::llm::tools::Toolbox;
+use crate::reports::metrics::Metrics;
+use crate::reports::status::ModelTask;
+use crate::reports::status::Overview;
 use crate::sources::Inbox;
-use crate::status::Overview;
-use crate::tools::Toolbox;
+use crate::sources::logs::Logs;
+use crate::support::clock::Clock;
 
 /// With no tick for this long, the loop has stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(5);
@@ -30,14 +31,14 @@ pub(super) enum Message {
     Ended(Order, Result<(), Failure>, oneshot::Sender<()>),
     /// The reply is the view just after it.
     Command(Command, oneshot::Sender<Result<View, Refused>>),
-    ModelCalled(Errand, Option<String>),
+    ModelCalled(ModelTask, Option<String>),
     Reload,
     Stop(oneshot::Sender<()>),
 }
 
 /// What the loop shares with the tasks that it starts.
 #[derive(Clone)]
-pub struct Commons {
+pub struct Shared {
     pub store: Arc<Store>,
     pub inbox: Arc<Inbox>,
     pub logs: Arc<Logs>,
@@ -49,7 +50,7 @@ pub struct Commons {
 }
 
 pub struct Daemon {
-    pub(super) shared: Commons,
+    pub(super) shared: Shared,
     pub(super) view: watch::Sender<View>,
 }
 
@@ -74,7 +75,7 @@ impl View {
     }
 }
 
-impl Commons {
+impl Shared {
     pub fn toolbox(&self, overview: Arc<Overview>, with_logs: bool) -> Toolbox {
         Toolbox {
             store: self.store.clone(),
@@ -83,15 +84,20 @@ impl Commons {
         }
     }
 
+    pub fn model_called(&self, task: ModelTask, error: Option<&str>) {
+        error.inspect(|error| tracing::warn!("the model failed: {error}"));
+        self.send(Message::ModelCalled(task, error.map(String::from)));
+    }
+
     pub(super) fn send(&self, message: Message) {
         self.messages.send(message).ok();
     }
 }
 
 impl std::ops::Deref for Daemon {
-    type Target = Commons;
+    type Target = Shared;
 
-    fn deref(&self) -> &Commons {
+    fn deref(&self) -> &Shared {
         &self.shared
     }
 }
@@ -122,10 +128,6 @@ impl Daemon {
 
     pub fn is_stalled(&self) -> bool {
         self.tick_age() > STALLED_AFTER
-    }
-
-    pub fn model_called(&self, errand: Errand, error: Option<&str>) {
-        self.send(Message::ModelCalled(errand, error.map(String::from)));
     }
 
     pub fn render_metrics(&self) -> anyhow::Result<String> {

@@ -6,9 +6,9 @@ mod dispatch;
 mod ending;
 mod handle;
 mod steering;
+mod tasks;
 mod thread;
 mod view;
-mod wiring;
 
 pub use handle::{Daemon, View};
 pub use thread::start;

@@ -7,9 +7,9 @@ use sre_control::{Control, Input};
 use sre_model::Order;
 use tokio::sync::watch;
 
-use super::handle::{Commons, Message};
-use crate::executors::drift;
+use super::handle::{Message, Shared};
 use crate::inventory::Inventory;
+use crate::remedies::drift;
 
 /// Between looks for what was left behind, while nothing is in force.
 const AT_REST: Duration = Duration::from_secs(10);
@@ -22,7 +22,7 @@ type Desired = Option<(Vec<Order>, Arc<Inventory>)>;
 pub struct DesiredSteering(watch::Sender<Desired>);
 
 impl DesiredSteering {
-    pub fn start(shared: &Commons) -> Self {
+    pub fn start(shared: &Shared) -> Self {
         let (sender, desired) = watch::channel(None);
         tokio::spawn(compare(desired, shared.clone()));
         Self(sender)
@@ -36,7 +36,7 @@ impl DesiredSteering {
     }
 }
 
-async fn compare(mut desired: watch::Receiver<Desired>, shared: Commons) {
+async fn compare(mut desired: watch::Receiver<Desired>, shared: Shared) {
     let mut compared: Option<Instant> = None;
     while desired.changed().await.is_ok() {
         let Some((in_force, inventory)) = desired.borrow_and_update().clone() else {

@@ -12,30 +12,30 @@ use tokio::sync::watch;
 
 use super::decider::Decider;
 use super::dispatch::Dispatch;
-use super::handle::{Commons, Daemon, Message, View};
+use super::handle::{Daemon, Message, Shared, View};
 use super::steering::DesiredSteering;
-use super::wiring::Wiring;
+use super::tasks::Tasks;
 use super::{ending, view};
-use crate::clock::{Clock, until_millisecond};
 use crate::config::Config;
-use crate::executors::owned::Owned;
-use crate::executors::{Executor, means};
 use crate::fleet::{Fleet, FleetMember};
 use crate::inventory::{Inventory, Surveyed, Surveyor};
-use crate::logs::{LogInterest, Logs};
-use crate::metrics::Metrics;
-use crate::sources::{Inbox, News, REMEMBERED_IDS, Sampler, Stance};
-use crate::status::Overview;
+use crate::remedies::owned::Owned;
+use crate::remedies::{Executor, means};
+use crate::reports::metrics::Metrics;
+use crate::reports::status::Overview;
+use crate::sources::logs::{LogInterest, Logs};
+use crate::sources::{Handling, Inbox, News, REMEMBERED_IDS, Sampler};
+use crate::support::clock::{Clock, until_millisecond};
 
 struct Engine {
-    shared: Commons,
+    shared: Shared,
     poll_mark: String,
     surveyor: Surveyor,
     inventory: Arc<Inventory>,
     sampler: Sampler,
     member: Option<FleetMember>,
     decider: Decider,
-    wiring: Wiring,
+    tasks: Tasks,
     executor: Arc<Executor>,
     steering: DesiredSteering,
     closed: Arc<BTreeMap<u64, Incident>>,
@@ -45,7 +45,7 @@ struct Engine {
 /// Builds the daemon from its configuration and its record, and starts its loop.
 pub fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Daemon>> {
     let (messages, received) = mpsc::channel();
-    let shared = Commons {
+    let shared = Shared {
         writer: Writer::start(&store)?,
         store,
         inbox: Arc::<Inbox>::default(),
@@ -71,7 +71,7 @@ pub fn start(config: Config, store: Arc<Store>) -> anyhow::Result<Arc<Daemon>> {
 }
 
 impl Engine {
-    fn new(config: Config, shared: Commons) -> anyhow::Result<Self> {
+    fn new(config: Config, shared: Shared) -> anyhow::Result<Self> {
         let (surveyor, inventory) = Surveyor::start(config);
         let (inventory, poll_mark, now) =
             (Arc::new(inventory), random_token()?, shared.clock.now());
@@ -81,7 +81,7 @@ impl Engine {
         }
         let decider = Decider::restore(&inventory, &shared.store, now)?;
         let mut engine = Self {
-            wiring: Wiring::start(&inventory, &poll_mark, &shared)?,
+            tasks: Tasks::start(&inventory, &poll_mark, &shared)?,
             closed: Arc::new(decider.control.closed_incidents().clone()),
             executor: Arc::default(),
             steering: DesiredSteering::start(&shared),
@@ -105,7 +105,7 @@ impl Engine {
             engine.unwatch(name);
         }
         engine.launch_owned();
-        engine.wiring.notifier.wake();
+        engine.tasks.notifier.wake();
         engine.sampler.tick.at = engine.shared.clock.uptime();
         Ok(engine)
     }
@@ -150,12 +150,9 @@ impl Engine {
             Some(Message::Command(command, reply)) => {
                 asker = Some((self.step(Input::Command(command)), reply))
             }
-            Some(Message::ModelCalled(errand, error)) => {
-                self.shared.metrics.model_called(errand, error.is_none());
-                error
-                    .iter()
-                    .for_each(|error| tracing::warn!("the model failed: {error}"));
-                if let Some((_, status)) = &mut self.wiring.model {
+            Some(Message::ModelCalled(task, error)) => {
+                self.shared.metrics.model_called(task, error.is_none());
+                if let Some((_, status)) = &mut self.tasks.model {
                     (status.calls, status.error) = (status.calls + 1, error);
                 }
             }
@@ -190,7 +187,7 @@ impl Engine {
         }
         let dispatch = Dispatch {
             shared: &self.shared,
-            wiring: &self.wiring,
+            tasks: &self.tasks,
             executor: &self.executor,
             inventory: &self.inventory,
             sampler: &self.sampler,
@@ -202,7 +199,7 @@ impl Engine {
 
     fn tick(&mut self) {
         self.survey();
-        let Commons {
+        let Shared {
             clock,
             inbox,
             logs,
@@ -229,7 +226,7 @@ impl Engine {
             (now, at),
             (&traffic, &received),
             (inbox, logs),
-            |name| Stance {
+            |name| Handling {
                 drained: control.is_drained(name),
                 launching: control.is_launching(name, now),
                 in_doubt: monitor.is_in_doubt(name),
@@ -305,7 +302,7 @@ impl Engine {
 
     /// A service that is the same as before keeps its baseline and its outage.
     fn follow(&mut self, inventory: Inventory) -> anyhow::Result<()> {
-        self.wiring.pollers.follow(&inventory)?;
+        self.tasks.pollers.follow(&inventory)?;
         self.sampler.probe.retarget(&inventory);
         for service in self.inventory.clone().services() {
             if !inventory
@@ -323,18 +320,18 @@ impl Engine {
     }
 
     fn take_up(&mut self, inventory: Inventory) -> anyhow::Result<()> {
-        let mut wiring = Wiring::start(&inventory, &self.poll_mark, &self.shared)?;
+        let mut tasks = Tasks::start(&inventory, &self.poll_mark, &self.shared)?;
         let has_same_receivers = inventory.config.notify == self.inventory.config.notify;
         self.follow(inventory)?;
-        // A courier that is cut off in the middle of a delivery would repeat it.
+        // A delivery that is cut off in the middle of a delivery would repeat it.
         if has_same_receivers {
-            std::mem::swap(&mut wiring.notifier, &mut self.wiring.notifier);
+            std::mem::swap(&mut tasks.notifier, &mut self.tasks.notifier);
         }
-        self.wiring = wiring;
+        self.tasks = tasks;
         (self.shared.inbox)
             .put(|received| (received.rules, received.warnings) = Default::default());
         self.sampler.merger.forget_polls();
-        self.wiring.notifier.wake();
+        self.tasks.notifier.wake();
         self.launch_owned();
         Ok(())
     }
@@ -374,10 +371,10 @@ impl Engine {
             paused: control.is_paused(),
             only_proposes: control.only_proposes(),
             probe: sampler.probe.status().clone(),
-            model: self.wiring.model.as_ref().map(|(_, status)| status.clone()),
+            model: self.tasks.model.as_ref().map(|(_, status)| status.clone()),
             store_error: self.shared.writer.error(),
             store_damage: self.shared.store.damage(),
-            failing_receivers: self.wiring.notifier.failing(),
+            failing_receivers: self.tasks.notifier.failing(),
             fleet: self.shared.fleet.as_ref().map(|it| it.status()),
             host: sampler.tick.host,
             services: view::services(&self.inventory, sampler, control, &self.shared, now),
@@ -395,7 +392,7 @@ impl Engine {
             inventory: self.inventory.clone(),
             overview: Arc::new(self.overview()),
             closed: self.closed.clone(),
-            model: self.wiring.model.as_ref().map(|(model, _)| model.clone()),
+            model: self.tasks.model.as_ref().map(|(model, _)| model.clone()),
             ticked: self.sampler.tick.at,
             stopping: false,
         }

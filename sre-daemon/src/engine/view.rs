@@ -3,16 +3,16 @@
 use sre_control::Control;
 use sre_model::{Action, Now};
 
-use super::handle::Commons;
+use super::handle::Shared;
 use crate::inventory::Inventory;
+use crate::reports::status::{ServiceStatus, SignalValue};
 use crate::sources::Sampler;
-use crate::status::{ServiceStatus, SignalValue};
 
 pub fn services(
     inventory: &Inventory,
     sampler: &Sampler,
     control: &Control,
-    shared: &Commons,
+    shared: &Shared,
     now: Now,
 ) -> Vec<ServiceStatus> {
     let mut logs_since = shared.logs.read_since();
@@ -43,14 +43,16 @@ pub fn services(
             calls: condition.map_or_else(declared, |it| it.calls.clone()),
             remote_callers: callers.remove(name).unwrap_or_default(),
             logs_read_since: logs_since.remove(name),
-            address: service.address.as_ref().map(ToString::to_string),
+            address: service.place.address.as_ref().map(ToString::to_string),
             addresses: service.addresses().map(ToString::to_string).collect(),
             discovered: service.found.discovered_as.is_some(),
             host: rules.host.clone(),
-            protocol: sampled.map_or(service.protocol(), |it| it.sight.protocol(service)),
-            hidden: sampled.and_then(|it| it.sight.hidden).map(String::from),
+            protocol: sampled.map_or(service.protocol(), |it| it.visibility.protocol(service)),
+            hidden: sampled
+                .and_then(|it| it.visibility.hidden)
+                .map(String::from),
             limits: sampled
-                .map(|it| it.family.limits.clone())
+                .map(|it| it.processes.limits.clone())
                 .unwrap_or_default(),
             shortage: condition.and_then(|it| it.shortage.clone()),
             remedies: rules
@@ -61,7 +63,12 @@ pub fn services(
                 .copied()
                 .filter(|&it| can_shed || it != Action::RateLimit)
                 .collect(),
-            runbooks: service.runbooks.iter().map(|it| it.name.clone()).collect(),
+            runbooks: service
+                .remedies
+                .runbooks
+                .iter()
+                .map(|it| it.name.clone())
+                .collect(),
             mode: inventory.mode_of(service),
             figures: sampler.merger.shown(name),
             own_ms: sample.and_then(|sample| sample.own_ms),

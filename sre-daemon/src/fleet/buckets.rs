@@ -8,13 +8,13 @@ use anyhow::Context;
 use async_nats::jetstream::kv::{self, CreateErrorKind};
 use async_nats::jetstream::stream;
 use async_nats::{Client, jetstream};
-use sre_model::{CauseKind, Cure, Failure, name_of};
+use sre_model::{CauseKind, Cure, Failure};
 
 use super::Fleet;
 use super::board::HEARTBEAT;
 use super::roster::{Entry, RENEW_EVERY};
 use super::subjects::token;
-use crate::locked;
+use crate::support::locked;
 
 /// A holder that dies keeps the others waiting for this long.
 const LEASE: Duration = Duration::from_secs(15);
@@ -66,7 +66,7 @@ fn restart_key(group: &str) -> String {
 }
 
 fn cure_key(service: &str, cause: CauseKind) -> String {
-    format!("{}.{}", token(service), name_of(&cause))
+    format!("{}.{}", token(service), cause)
 }
 
 impl Fleet {

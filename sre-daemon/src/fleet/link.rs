@@ -11,9 +11,9 @@ use tokio::task::JoinSet;
 
 use super::Fleet;
 use super::board::{HEARTBEAT, NAMESAKE};
-use super::subjects::{self, Bulletin, Listing, SERVICES_IN_A_MESSAGE, Topic, token};
+use super::subjects::{self, Announcements, Listing, SERVICES_IN_A_MESSAGE, Topic, token};
 use crate::config::{self, Config, FleetSettings};
-use crate::locked;
+use crate::support::locked;
 
 const TURN: Duration = Duration::from_secs(1);
 
@@ -89,7 +89,7 @@ pub async fn exchange(fleet: Arc<Fleet>, client: Client) {
             let states = Vec::from_iter(listings.iter().cloned().map(without_figures));
             if published.get(&topic).is_none_or(|it| it.1 != states) {
                 for services in listings.chunks(SERVICES_IN_A_MESSAGE) {
-                    let payload = serde_json::to_vec(&Bulletin {
+                    let payload = serde_json::to_vec(&Announcements {
                         services: services.into(),
                     })
                     .unwrap_or_default();

@@ -12,7 +12,7 @@ use super::Fleet;
 use super::subjects::{Listing, MAX_CALLS, Topic};
 use crate::config::Service;
 use crate::inventory::Inventory;
-use crate::locked;
+use crate::support::locked;
 
 /// A callee is followed for this long after its last call.
 const FOLLOWED_FOR: Duration = Duration::from_hours(1);
@@ -49,7 +49,7 @@ impl FleetMember {
         let address = |edge: &sre_capture::EdgeTraffic| {
             let is_here = inventory
                 .service(&edge.caller)
-                .is_some_and(|it| it.netns.is_none());
+                .is_some_and(|it| it.place.netns.is_none());
             edge.address.filter(|it| is_here || !it.ip().is_loopback())
         };
         board.want(Topic::callers_of(&self.fleet.host), FOLLOWED_FOR);
@@ -63,7 +63,7 @@ impl FleetMember {
         let grouped = inventory
             .services()
             .iter()
-            .filter_map(|it| Some((&it.name, it.replica_group.as_ref()?)));
+            .filter_map(|it| Some((&it.name, it.balancing.replica_group.as_ref()?)));
         let groups = grouped.clone().map(|(name, group)| {
             board.want(Topic::group(group), FOLLOWED_FOR);
             let is_shared = grouped.clone().filter(|it| it.1 == group).count() > 1;
@@ -149,7 +149,7 @@ impl FleetMember {
                 caller.calls.retain(|it| it.host.as_ref() == Some(host));
                 list(Topic::callers_of(host), Vec::new(), caller);
             }
-            if let Some(group) = &service.replica_group {
+            if let Some(group) = &service.balancing.replica_group {
                 list(Topic::group(group), Vec::new(), brief.clone());
                 acting_in.extend(announcement.acting.then(|| group.clone()));
             }
@@ -231,7 +231,7 @@ fn ports(service: &Service, interfaces: &[IpAddr]) -> BTreeMap<IpAddr, Vec<u16>>
     let mut ports: BTreeMap<IpAddr, Vec<u16>> = BTreeMap::new();
     for address in service.addresses().filter_map(|it| it.tcp()) {
         let ips = match address.ip() {
-            ip if service.netns.is_some() && (ip.is_unspecified() || ip.is_loopback()) => {
+            ip if service.place.netns.is_some() && (ip.is_unspecified() || ip.is_loopback()) => {
                 Vec::new()
             }
             ip if ip.is_unspecified() => interfaces

@@ -22,7 +22,7 @@ use self::board::{Board, HEARTBEAT};
 pub use self::member::FleetMember;
 use self::subjects::{Listing, Topic};
 use crate::config::{Config, FleetSettings};
-use crate::locked;
+use crate::support::locked;
 
 /// After the last look at the whole fleet, its messages keep coming for this long.
 const VIEW_LINGERS: Duration = Duration::from_secs(30);

@@ -11,7 +11,7 @@ use sre_model::Announcement;
 use super::buckets::DEADLINE;
 use super::subjects::{is_name, token};
 use super::{Fleet, FleetHost};
-use crate::locked;
+use crate::support::locked;
 
 pub const RENEW_EVERY: Duration = Duration::from_hours(1);
 /// A host that has not renewed its entry for this long has left the fleet.

@@ -18,7 +18,7 @@ pub struct Topic(String);
 
 /// Those that listen at one IP address, those of one group, those that call one host, or all.
 #[derive(Serialize, Deserialize)]
-pub struct Bulletin {
+pub struct Announcements {
     pub services: Vec<Listing>,
 }
 
@@ -82,10 +82,10 @@ pub fn is_name(text: &str) -> bool {
 
 /// Only what the subject's own host says of itself, within bounds.
 pub fn listings(subject: &str, payload: &[u8]) -> Vec<Listing> {
-    let bulletin = Some(payload)
+    let batch = Some(payload)
         .filter(|it| it.len() <= MAX_MESSAGE_BYTES)
-        .and_then(|it| serde_json::from_slice::<Bulletin>(it).ok());
-    let mut listings = bulletin.map(|it| it.services).unwrap_or_default();
+        .and_then(|it| serde_json::from_slice::<Announcements>(it).ok());
+    let mut listings = batch.map(|it| it.services).unwrap_or_default();
     listings.truncate(SERVICES_IN_A_MESSAGE);
     listings.retain_mut(
         |Listing {

@@ -8,7 +8,7 @@ use sre_control::{Managed, Means, Rules, RunbookRule};
 use sre_detect::Settings;
 use sre_model::{Action, Mode};
 
-use crate::command;
+use crate::config::command;
 use crate::config::{Config, Pool, Service};
 
 pub struct Inventory {
@@ -49,13 +49,14 @@ impl Inventory {
     }
 
     pub fn mode_of(&self, service: &Service) -> Mode {
-        service.mode.unwrap_or(self.config.mode)
+        service.remedies.mode.unwrap_or(self.config.mode)
     }
 
     pub fn mode_for(&self, name: &str, action: Action) -> Option<Mode> {
         let service = self.service(name)?;
         Some(
             service
+                .remedies
                 .modes
                 .get(&action)
                 .copied()
@@ -64,7 +65,7 @@ impl Inventory {
     }
 
     pub fn grace_of(&self, service: &Service) -> Duration {
-        service.grace.unwrap_or(self.config.policy.grace)
+        service.remedies.grace.unwrap_or(self.config.policy.grace)
     }
 
     pub fn settings_of(&self, service: &Service) -> Settings {
@@ -84,15 +85,15 @@ impl Inventory {
     pub fn rules(&self, means: impl Fn(Action, &Service, &Self) -> Option<Means>) -> Rules {
         let mut groups: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
         for service in &self.services {
-            if let Some(group) = &service.replica_group {
+            if let Some(group) = &service.balancing.replica_group {
                 groups.entry(group).or_default().push(&service.name);
             }
         }
         let managed = |service: &Service| {
-            let group = (service.replica_group.iter()).flat_map(|group| &groups[group]);
+            let group = (service.balancing.replica_group.iter()).flat_map(|group| &groups[group]);
             let gateway = self
                 .gateway_of(&service.name)
-                .and_then(|it| it.gateway.as_ref());
+                .and_then(|it| it.balancing.gateway.as_ref());
             let pooled = self
                 .pools_of(&service.name)
                 .flat_map(|pool| pool.members.iter().map(|it| &it.0));
@@ -107,7 +108,7 @@ impl Inventory {
             let means: BTreeMap<_, _> = Action::all()
                 .filter_map(|action| Some((action, means(action, service, self)?)))
                 .collect();
-            let runbooks = service.runbooks.iter().map(|it| RunbookRule {
+            let runbooks = service.remedies.runbooks.iter().map(|it| RunbookRule {
                 name: it.name.clone(),
                 when: it.when.clone(),
                 command: command::shown(&it.command),
@@ -117,7 +118,7 @@ impl Inventory {
                 mode: self.mode_of(service),
                 grace: self.grace_of(service),
                 k: self.settings_of(service).k,
-                modes: service.modes.clone(),
+                modes: service.remedies.modes.clone(),
                 remedies: means
                     .keys()
                     .copied()
@@ -125,14 +126,19 @@ impl Inventory {
                     .collect(),
                 means,
                 runbooks: runbooks.collect(),
-                plans_restarts: service.planned_restart,
+                plans_restarts: service.remedies.planned_restart,
                 replicas,
-                is_gateway: service.gateway.is_some()
+                is_gateway: service.balancing.gateway.is_some()
                     || service.found.can_limit && service.allows(Action::RateLimit),
-                shed_to: service.gateway.as_ref().and_then(|gateway| gateway.shed_to),
-                has_health: service.health.is_some() || service.health_command.is_some(),
-                has_checks: !service.checks.is_empty(),
-                takes_repeats: service.shift.is_none(),
+                shed_to: service
+                    .balancing
+                    .gateway
+                    .as_ref()
+                    .and_then(|gateway| gateway.shed_to),
+                has_health: service.polls.health.is_some()
+                    || service.polls.health_command.is_some(),
+                has_checks: !service.polls.checks.is_empty(),
+                takes_repeats: service.balancing.shift.is_none(),
             }
         };
         let config = &self.config;

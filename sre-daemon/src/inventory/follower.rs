@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::{Containers, Inventory, Owner, Provider, Resident, Socket, SocketFinder};
+use super::{Containers, HostProcess, Inventory, Owner, Provider, Socket, SocketFinder};
 use crate::config::{Config, Service};
 
 #[derive(Default)]
@@ -17,9 +17,9 @@ type Naming = (String, Option<String>, Option<String>, Option<u16>);
 fn naming(service: &Service) -> Naming {
     (
         service.name.clone(),
-        service.unit.clone(),
-        service.container.clone(),
-        service.port,
+        service.place.unit.clone(),
+        service.place.container.clone(),
+        service.place.port,
     )
 }
 
@@ -43,7 +43,7 @@ impl Provider for Follower {
                 .is_some_and(Place::is_settled)
         };
         let sought: Vec<&Service> = (known.services().iter())
-            .filter(|service| service.is_followed() && !is_settled(service))
+            .filter(|service| service.place.is_followed() && !is_settled(service))
             .collect();
         if sought.is_empty() {
             return false;
@@ -52,19 +52,22 @@ impl Provider for Follower {
         let owns = |service: &Service, owner: Option<&Owner>| {
             owner.is_some_and(|owner| owner.is_named_by(service, &containers))
         };
-        let residents = super::residents(|owner| sought.iter().any(|service| owns(service, owner)));
+        let processes_of =
+            super::processes_of(|owner| sought.iter().any(|service| owns(service, owner)));
         let mut finder = SocketFinder::default();
-        let sockets = finder.find(residents.iter().flatten().map(|it| it.pid));
+        let sockets = finder.find(processes_of.iter().flatten().map(|it| it.pid));
         let mut changed = false;
         for service in &sought {
             let place = self.places.entry(naming(service)).or_default();
             let before = place.summary();
-            match &residents {
-                Ok(residents) => {
+            match &processes_of {
+                Ok(processes_of) => {
                     let own = sockets
                         .iter()
                         .filter(|it| owns(service, it.holder.owner.as_ref()));
-                    let main = residents.iter().find(|it| owns(service, it.owner.as_ref()));
+                    let main = processes_of
+                        .iter()
+                        .find(|it| owns(service, it.owner.as_ref()));
                     place.update(service, own.collect(), main.map(|it| it.pid));
                 }
                 Err(error) => place.trouble = Some(format!("cannot look for it: {error:#}")),
@@ -84,7 +87,7 @@ impl Provider for Follower {
                 .worker
                 .map(|(pid, _)| Vec::from_iter(pid.map(i32::unsigned_abs)));
             if let Some(socket) = &place.last_seen {
-                (service.address, service.netns) =
+                (service.place.address, service.place.netns) =
                     (Some(socket.address.clone()), socket.netns.clone());
             }
         }
@@ -96,15 +99,16 @@ impl Place {
         match (&self.last_seen, self.worker) {
             (Some(socket), _) => socket.is_still_held(),
             (None, Some((Some(pid), at))) => {
-                at.elapsed() < WORKER_REST && Resident::of(pid).is_some()
+                at.elapsed() < WORKER_REST && HostProcess::of(pid).is_some()
             }
             _ => false,
         }
     }
 
     fn update(&mut self, service: &Service, own: Vec<&Socket>, main: Option<i32>) {
-        let expects_listener =
-            service.port.is_some() || service.protocol.is_some() || service.health.is_some();
+        let expects_listener = service.place.port.is_some()
+            || service.protocol.is_some()
+            || service.polls.health.is_some();
         let may_work = own.is_empty() && self.last_seen.is_none() && !expects_listener;
         self.worker =
             (may_work && (main.is_some() || self.worker.is_some())).then(|| (main, Instant::now()));
@@ -132,7 +136,7 @@ impl Place {
 fn choose(service: &Service, own: Vec<&Socket>, last: Option<&Socket>) -> Result<Socket, String> {
     let mut ports: Vec<u16> = own.iter().filter_map(|socket| socket.port()).collect();
     ports.dedup();
-    let port = (service.port)
+    let port = (service.place.port)
         .or(last.and_then(Socket::port).filter(|p| ports.contains(p)))
         .or(ports.first().copied().filter(|_| ports.len() == 1));
     // With no port at all, that is a Unix socket.
@@ -140,7 +144,7 @@ fn choose(service: &Service, own: Vec<&Socket>, last: Option<&Socket>) -> Result
     if let Some(&socket) = own.iter().find(|it| is_certain && it.port() == port) {
         return Ok(socket.clone());
     }
-    let owner = (service.unit.as_ref()).or(service.container.as_ref());
+    let owner = (service.place.unit.as_ref()).or(service.place.container.as_ref());
     let owner = owner.map_or("it", String::as_str);
     Err(if ports.is_empty() {
         format!("nothing in {owner} listens; start it, or correct its name")

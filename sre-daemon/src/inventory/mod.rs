@@ -8,9 +8,9 @@ mod identity;
 mod listeners;
 mod owner;
 mod pools;
+mod process;
 pub mod programs;
 pub mod readers;
-mod resident;
 mod sockets;
 mod surveyor;
 mod workers;
@@ -20,11 +20,11 @@ use std::sync::Arc;
 
 pub use catalog::Inventory;
 pub use containers::Containers;
-pub use discovery::{Sighted, named_servers, overlap};
+pub use discovery::{Discovered, named_servers, overlap};
 pub use identity::Identity;
 pub use owner::Owner;
-pub use resident::Resident;
-pub use sockets::{SYS_ADMIN_REMEDY, Socket, SocketFinder, residents};
+pub use process::HostProcess;
+pub use sockets::{SYS_ADMIN_REMEDY, Socket, SocketFinder, processes_of};
 pub use surveyor::{Surveyed, Surveyor};
 
 use crate::config::{Config, Service};
@@ -107,14 +107,18 @@ impl Providers {
 
 /// For a service whose place the configuration could not be checked against.
 fn keep_within_reach(service: &mut Service, config: &Config) {
-    if service.netns.is_some() && config.probe.enabled && !may_enter_namespaces() {
+    if service.place.netns.is_some() && config.probe.enabled && !may_enter_namespaces() {
         service.found.trouble = Some(format!(
             "its network namespace is out of reach. {SYS_ADMIN_REMEDY}"
         ));
     }
-    let is_polled = service.scrape.is_some() || service.polled_paths().next().is_some();
+    let is_polled = service.polls.scrape.is_some() || service.polls.paths().next().is_some();
     if is_polled && service.url_of("/").is_none() {
-        (service.health, service.scrape, service.checks) = (None, None, Vec::new());
+        (
+            service.polls.health,
+            service.polls.scrape,
+            service.polls.checks,
+        ) = (None, None, Vec::new());
         service.found.trouble.get_or_insert(
             "it is in another network namespace, so it is not polled; \
              give a `url` that reaches it from this host"

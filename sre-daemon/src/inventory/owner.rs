@@ -50,8 +50,8 @@ impl Owner {
     }
 
     pub fn is_named_by(&self, service: &Service, containers: &Containers) -> bool {
-        let unit = self.unit().zip(service.unit.as_deref());
-        let container = self.container().zip(service.container.as_deref());
+        let unit = self.unit().zip(service.place.unit.as_deref());
+        let container = self.container().zip(service.place.container.as_deref());
         unit.is_some_and(|(unit, given)| {
             given == unit || unit.strip_suffix(".service") == Some(given)
         }) || container.is_some_and(|(id, given)| containers.is_called(id, given))

@@ -7,7 +7,7 @@ use sre_capture::Address;
 use tokio::sync::watch;
 
 use super::{Inventory, Provider};
-use crate::balancer::{self, Layout};
+use crate::balancers::{self, Layout};
 use crate::config::{Balancer, Config, Pool, Service};
 
 const READ_EVERY: Duration = Duration::from_secs(3);
@@ -25,7 +25,7 @@ impl Provider for Pools {
                 .config
                 .services
                 .iter()
-                .filter_map(|it| it.balancer.as_ref()),
+                .filter_map(|it| it.balancing.balancer.as_ref()),
         );
         self.0.retain(|balancer, _| wanted.contains(&balancer));
         for balancer in wanted {
@@ -46,7 +46,12 @@ impl Provider for Pools {
 
     fn provide(&self, _: &Config, services: &mut Vec<Service>) {
         for at in 0..services.len() {
-            let Some(reading) = services[at].balancer.as_ref().and_then(|it| self.0.get(it)) else {
+            let Some(reading) = services[at]
+                .balancing
+                .balancer
+                .as_ref()
+                .and_then(|it| self.0.get(it))
+            else {
                 continue;
             };
             let (layout, trouble) = reading.borrow().clone();
@@ -85,7 +90,7 @@ async fn follow(
     readings: watch::Sender<Reading>,
 ) {
     while !readings.is_closed() {
-        let read = balancer::layout(&balancer, &config).await;
+        let read = balancers::layout(&balancer, &config).await;
         let pause = if read.is_ok() {
             READ_EVERY
         } else {

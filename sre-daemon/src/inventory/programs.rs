@@ -113,7 +113,7 @@ mod tests {
     use std::process::{Command, Stdio};
 
     use super::*;
-    use crate::inventory::Resident;
+    use crate::inventory::HostProcess;
 
     /// The program and the label of a script whose main thread takes this name.
     fn titled(title: &str, arguments: &str) -> (Program, String) {
@@ -126,7 +126,7 @@ mod tests {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut output = child.stdout.take().unwrap();
         output.read_exact(&mut [0]).unwrap();
-        let resident = Resident::of(child.id() as i32).unwrap();
+        let resident = HostProcess::of(child.id() as i32).unwrap();
         let label = resident.program_label();
         child.wait().unwrap();
         (resident.program, label)

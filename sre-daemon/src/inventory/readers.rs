@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::locked;
+use crate::support::locked;
 
 /// The longest that the loop waits for one round of reads.
 pub const DEADLINE: Duration = Duration::from_millis(250);

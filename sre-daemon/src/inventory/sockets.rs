@@ -9,7 +9,7 @@ use procfs::process::{FDTarget, Process};
 use sre_capture::Address;
 
 use super::listeners::{Listeners, netns_of};
-use super::{Owner, Resident};
+use super::{HostProcess, Owner};
 
 pub const SYS_ADMIN_REMEDY: &str = "Watching another network namespace takes CAP_SYS_ADMIN. \
     For the packaged unit, follow /usr/share/sre-daemon/sys-admin.conf";
@@ -20,7 +20,7 @@ pub struct Socket {
     pub address: Address,
     /// None for our own network namespace.
     pub netns: Option<PathBuf>,
-    pub holder: Resident,
+    pub holder: HostProcess,
     pub inode: u64,
     fd: i32,
 }
@@ -39,10 +39,10 @@ impl Socket {
 }
 
 /// The processes whose owner is wanted, oldest first.
-pub fn residents(wanted: impl Fn(Option<&Owner>) -> bool) -> anyhow::Result<Vec<Resident>> {
+pub fn processes_of(wanted: impl Fn(Option<&Owner>) -> bool) -> anyhow::Result<Vec<HostProcess>> {
     let processes = procfs::process::all_processes()?.flatten();
     let chosen = processes.filter(|process| wanted(Owner::of(process).as_ref()));
-    Ok(Resident::all_of(chosen.map(|process| process.pid)))
+    Ok(HostProcess::all_of(chosen.map(|process| process.pid)))
 }
 
 /// Remembers its finds, so that it looks into processes only when a listener or a process is new.
@@ -72,7 +72,7 @@ impl SocketFinder {
     pub fn search(
         &mut self,
         pids: impl IntoIterator<Item = i32>,
-        in_doubt: impl Fn(&Resident) -> bool,
+        in_doubt: impl Fn(&HostProcess) -> bool,
     ) {
         let pids: HashSet<i32> = pids.into_iter().collect();
         let mut open = self.listeners.around(&pids);
@@ -80,7 +80,7 @@ impl SocketFinder {
         self.has_news = self.found.iter().any(|it| in_doubt(&it.holder));
         self.found.retain_mut(|socket| {
             let mut is_confirmed = || {
-                let holder = Resident::of(socket.holder.pid);
+                let holder = HostProcess::of(socket.holder.pid);
                 holder.map(|it| socket.holder = it).is_some() && socket.is_still_held()
             };
             (!self.has_news || is_confirmed())
@@ -92,7 +92,7 @@ impl SocketFinder {
         let suspects = pids
             .iter()
             .filter(|pid| has_new || !open.is_empty() && !self.searched.contains(pid));
-        for holder in Resident::all_of(suspects.copied()) {
+        for holder in HostProcess::all_of(suspects.copied()) {
             // A process may hold very many sockets, so the search ends with its last find.
             let is_sought =
                 |inode| !self.strangers.contains(inode) || !self.searched.contains(&holder.pid);
@@ -113,7 +113,7 @@ impl SocketFinder {
     }
 }
 
-fn held_by(holder: &Resident, open: &mut HashMap<u64, (Address, bool)>) -> Vec<Socket> {
+fn held_by(holder: &HostProcess, open: &mut HashMap<u64, (Address, bool)>) -> Vec<Socket> {
     let held = sre_capture::sockets_of(holder.pid as u32).filter_map(|(fd, inode)| {
         let (address, is_ours) = open.get(&inode)?;
         let socket = Socket {

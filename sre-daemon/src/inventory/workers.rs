@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::readers::{DEADLINE, Readers, Source};
-use super::{Identity, Inventory, Provider, Resident};
+use super::{HostProcess, Identity, Inventory, Provider};
 use crate::config::{Config, Service};
 
 /// Between the clock that dates files and the one that dates processes.
@@ -16,9 +16,9 @@ const SLACK: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Workers {
     /// A service is left out while nothing tells whether it runs.
-    processes: BTreeMap<String, Option<Resident>>,
+    processes: BTreeMap<String, Option<HostProcess>>,
     /// Each is read by itself, since it may lie on a mount that hangs.
-    pidfiles: BTreeMap<PathBuf, Source<(), Option<Resident>>>,
+    pidfiles: BTreeMap<PathBuf, Source<(), Option<HostProcess>>>,
     readers: Readers,
     /// The services whose file does not answer.
     late: BTreeSet<String>,
@@ -30,20 +30,20 @@ impl Provider for Workers {
         let named = self.read_pidfiles(config);
         let mut late = BTreeSet::new();
         let found = config.services.iter().filter_map(|service| {
-            let process = match &service.pidfile {
+            let process = match &service.place.pidfile {
                 Some(path) => {
                     let is_late = self.pidfiles.get(path).is_some_and(Source::is_late);
                     late.extend(is_late.then(|| service.name.clone()));
                     self.by_pidfile(&service.name, named.get(path))?
                 }
-                None if service.run.is_some()
-                    && service.address.is_none()
-                    && !service.is_followed() =>
+                None if service.remedies.run.is_some()
+                    && service.place.address.is_none()
+                    && !service.place.is_followed() =>
                 {
                     let recorded = Identity::recorded(config, &service.name);
                     recorded
                         .filter(Identity::is_running)
-                        .and_then(|it| Resident::of(it.pid))
+                        .and_then(|it| HostProcess::of(it.pid))
                 }
                 None => return None,
             };
@@ -71,15 +71,15 @@ impl Provider for Workers {
 }
 
 fn pids(
-    processes: &BTreeMap<String, Option<Resident>>,
+    processes: &BTreeMap<String, Option<HostProcess>>,
 ) -> impl Iterator<Item = (&String, Option<i32>)> {
     (processes.iter()).map(|(name, process)| (name, process.as_ref().map(|it| it.pid)))
 }
 
 impl Workers {
     /// What each file names, of those that were read in time.
-    fn read_pidfiles(&mut self, config: &Config) -> BTreeMap<PathBuf, Option<Resident>> {
-        let paths = BTreeSet::from_iter(config.services.iter().flat_map(|it| &it.pidfile));
+    fn read_pidfiles(&mut self, config: &Config) -> BTreeMap<PathBuf, Option<HostProcess>> {
+        let paths = BTreeSet::from_iter(config.services.iter().flat_map(|it| &it.place.pidfile));
         self.pidfiles.retain(|path, _| paths.contains(path));
         for path in paths {
             let file = config.folder().join(path);
@@ -96,18 +96,18 @@ impl Workers {
     fn by_pidfile(
         &self,
         service: &str,
-        named: Option<&Option<Resident>>,
-    ) -> Option<Option<Resident>> {
+        named: Option<&Option<HostProcess>>,
+    ) -> Option<Option<HostProcess>> {
         let process = named.cloned().flatten().or_else(|| {
             let last = self.processes.get(service)?.as_ref()?;
-            Resident::of(last.pid).filter(|it| it.is(last))
+            HostProcess::of(last.pid).filter(|it| it.is(last))
         });
         (process.is_some() || named.is_some()).then_some(process)
     }
 }
 
 /// A process that is younger than the file has only been given the same id.
-fn named_in(path: &Path) -> Option<Resident> {
+fn named_in(path: &Path) -> Option<HostProcess> {
     let about = path.metadata().ok().filter(|it| it.is_file())?;
     let mut text = String::new();
     File::open(path)
@@ -115,7 +115,7 @@ fn named_in(path: &Path) -> Option<Resident> {
         .take(4096)
         .read_to_string(&mut text)
         .ok()?;
-    let process = Resident::of(text.split_whitespace().next()?.parse().ok()?)?;
+    let process = HostProcess::of(text.split_whitespace().next()?.parse().ok()?)?;
     let written = about.modified().ok()?.elapsed().unwrap_or_default();
     (written <= process.age() + SLACK).then_some(process)
 }

@@ -10,17 +10,9 @@ use sre_model::clipped;
 
 use super::ollama;
 use crate::config::{self, Llm};
-use crate::outbound;
+use crate::support::outbound;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Errand {
-    Diagnosis,
-    Postmortem,
-    Question,
-}
 
 pub struct Model {
     pub(super) settings: Llm,

@@ -10,8 +10,8 @@ use super::client::{CallError, Completion};
 use super::prompt::Prompt;
 use super::{Choices, Model};
 use crate::config::Output;
-use crate::locked;
-use crate::tools::{Tool, Toolbox};
+use crate::llm::tools::{Tool, Toolbox};
+use crate::support::locked;
 
 const MAX_KEPT_BYTES: usize = 16 << 10;
 const MAX_ARGUMENT_BYTES: usize = 4000;

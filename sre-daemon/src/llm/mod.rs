@@ -6,6 +6,7 @@ pub mod figures;
 mod inquiry;
 mod ollama;
 pub mod prompt;
+pub mod tools;
 
 pub use answer::Choices;
-pub use client::{Errand, Model};
+pub use client::Model;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::RequestBuilder;
 use serde_json::Value;
 
-use crate::outbound;
+use crate::support::outbound;
 
 /// From `/v1/chat/completions`, the list of loaded models.
 pub const LOADED_MODELS: &str = "../../api/ps";

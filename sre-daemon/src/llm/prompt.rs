@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use sre_model::{Action, Case, Figures, Incident, clipped};
 
 use super::Choices;
-use crate::status::ServiceStatus;
+use crate::reports::status::ServiceStatus;
 
 /// With the instructions this stays under 3,000 tokens, even at two bytes a token.
 const MAX_DATA_BYTES: usize = 5000;

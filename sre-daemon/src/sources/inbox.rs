@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use sre_model::{Event, Figures, LockHolder, Poll, Trigger};
 
 use super::certificate::Validity;
-use crate::locked;
+use crate::support::locked;
 
 pub const REMEMBERED_IDS: usize = 200_000;
 const MAX_EVENTS_PER_TICK: usize = 50_000;

@@ -7,9 +7,9 @@ use sre_model::LockHolder;
 use tokio::time::Interval;
 
 use super::Inbox;
-use crate::command::{self, CommandError};
+use crate::config::command::{self, CommandError};
 use crate::config::{Config, Protocol, Service};
-use crate::locked;
+use crate::support::locked;
 
 /// A database may lock an account out after failed logins.
 const RETRY_AFTER: Duration = Duration::from_mins(1);
@@ -47,7 +47,7 @@ pub fn question(service: &Service) -> Option<Vec<String>> {
         Protocol::Mysql => &MARIADB,
         _ => return None,
     };
-    let mut words = service.sql_client.clone()?;
+    let mut words = service.polls.sql_client.clone()?;
     words.extend(options.iter().map(|&it| it.into()));
     Some(words)
 }

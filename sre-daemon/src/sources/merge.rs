@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sre_capture::{ClientTraffic, RouteTraffic, Traffic};
 use sre_model::{Call, Event, Figures, Latency, Poll, Sample, between, route_label};
-use sre_wire::{Outcome, Spoken};
+use sre_wire::{Outcome, Protocol};
 
 use super::inbox::{PollKind, Received};
 use crate::config::Service;
@@ -124,7 +124,7 @@ impl Merger {
             sample.poll = sample.poll.max(Some(polled.result));
             if polled.result == Poll::Failed {
                 // Behind a URL, a proxy's 502 is the service's own failure.
-                let status = if service.url.is_none() {
+                let status = if service.place.url.is_none() {
                     polled.event.status_code
                 } else {
                     0
@@ -175,7 +175,7 @@ impl Merger {
             let Some(sample) = samples.get_mut(&service.name) else {
                 continue;
             };
-            if service.scrape.is_some() {
+            if service.polls.scrape.is_some() {
                 sample.figures = received
                     .scraped
                     .get(&service.name)
@@ -198,7 +198,7 @@ impl Merger {
             let recent = self.recent.entry(service.name.clone()).or_default();
             let is_counted = probed.contains(&*service.name)
                 || self.ever_ingested.contains(&service.name)
-                || service.polled_paths().next().is_some() && !sample.unread;
+                || service.polls.paths().next().is_some() && !sample.unread;
             recent.push_front((interval, is_counted.then(|| tally.unwrap_or_default())));
             recent.truncate(SHOWN_TICKS);
         }
@@ -312,7 +312,7 @@ fn add_passive<'a>(
                 oldest_wait_ms: edge.oldest_wait_ms,
                 unread: edge.unread,
                 rejected: edge.rejected as f64,
-                is_lookup: edge.spoken == Some(Spoken::Dns),
+                is_lookup: edge.spoken == Some(Protocol::Dns),
             },
         );
     }

@@ -11,14 +11,6 @@ use tokio::net::{TcpSocket, TcpStream, UnixStream};
 
 use crate::config::{Protocol, Service, reachable};
 
-const REDIS: &[u8] = b"*1\r\n$4\r\nPING\r\n";
-const MEMCACHED: &[u8] = b"version\r\n";
-/// A management record that asks for one value.
-const FASTCGI: &[u8] = b"\x01\x09\0\0\0\x11\0\0\x0f\0FCGI_MPXS_CONNS";
-/// An `OP_MSG` of `{ping: 1, $db: "admin"}`.
-const MONGODB: &[u8] = b"\x33\0\0\0\x01\0\0\0\0\0\0\0\xdd\x07\0\0\0\0\0\0\0\
-    \x1e\0\0\0\x10ping\0\x01\0\0\0\x02$db\0\x06\0\0\0admin\0\0";
-
 #[derive(Clone, PartialEq)]
 pub struct Ping {
     protocol: Protocol,
@@ -27,20 +19,19 @@ pub struct Ping {
 
 impl Ping {
     pub fn of(service: &Service) -> Option<Self> {
-        use Protocol::{Fastcgi, Memcached, Mongodb, Mysql, Postgres, Redis};
         let protocol = service.protocol();
-        let is_wanted = service.ping
-            && !service.is_checked()
-            && matches!(
-                protocol,
-                Redis | Memcached | Fastcgi | Mongodb | Mysql | Postgres
-            );
+        let is_wanted = service.polls.ping
+            && !service.polls.is_checked()
+            && (protocol.ping().is_some()
+                || matches!(protocol, Protocol::Mysql | Protocol::Postgres));
         // From here, an address in another namespace would reach a stranger.
         let is_near = |it: &&Address| {
-            it.tcp()
-                .map_or(service.socket_file().is_some(), |_| service.netns.is_none())
+            it.tcp().map_or(service.place.socket_file().is_some(), |_| {
+                service.place.netns.is_none()
+            })
         };
         let address = service
+            .place
             .address
             .as_ref()
             .filter(is_near)
@@ -82,17 +73,11 @@ impl Ping {
     }
 
     async fn converse(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-        let question = match self.protocol {
-            Protocol::Redis => REDIS,
-            Protocol::Memcached => MEMCACHED,
-            Protocol::Fastcgi => FASTCGI,
-            Protocol::Mongodb => MONGODB,
+        let Some(question) = self.protocol.ping() else {
             // Postgres logs every kind of login that fails. It closes an empty connection in
             // silence, and only once it has started a backend for it.
-            _ => {
-                stream.shutdown().await?;
-                return stream.read(&mut [0; 512]).await.map(drop);
-            }
+            stream.shutdown().await?;
+            return stream.read(&mut [0; 512]).await.map(drop);
         };
         stream.write_all(question).await?;
         match stream.read(&mut [0; 4096]).await? {
@@ -166,8 +151,10 @@ mod tests {
 
     #[test]
     fn each_question_has_the_length_that_it_declares() {
-        assert_eq!(usize::from(MONGODB[0]), MONGODB.len());
-        assert_eq!(usize::from(MONGODB[21]), MONGODB.len() - 21);
-        assert_eq!(usize::from(FASTCGI[5]), FASTCGI.len() - 8);
+        let [mongodb, fastcgi] =
+            [Protocol::Mongodb, Protocol::Fastcgi].map(|it| it.ping().unwrap());
+        assert_eq!(usize::from(mongodb[0]), mongodb.len());
+        assert_eq!(usize::from(mongodb[21]), mongodb.len() - 21);
+        assert_eq!(usize::from(fastcgi[5]), fastcgi.len() - 8);
     }
 }

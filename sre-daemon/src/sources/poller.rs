@@ -19,9 +19,9 @@ use super::certificate::Validity;
 use super::event::POLLER;
 use super::inbox::{PollKind, Polled};
 use super::ping::Ping;
-use crate::command::{self, CommandError};
+use crate::config::command::{self, CommandError};
 use crate::config::{Config, Content};
-use crate::outbound;
+use crate::support::outbound;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// A timeout that fires this much late means that the daemon itself was held up.
@@ -252,12 +252,14 @@ impl Poller {
 /// The daemon is out of a resource, or doesn't trust the certificate.
 /// Restarting the service would cure neither.
 fn is_own_trouble(error: &reqwest::Error) -> bool {
-    std::iter::successors(error.source(), |&cause| cause.source()).any(|cause| {
-        let errno = cause
-            .downcast_ref::<std::io::Error>()
-            .and_then(|error| error.raw_os_error())
-            .map(Errno::from_raw);
-        let text = cause.to_string();
+    // An I/O error's source is not the error that it wraps, but that one's source.
+    let causes = std::iter::successors(error.source(), |&cause| {
+        let wrapped = cause.downcast_ref().and_then(std::io::Error::get_ref);
+        wrapped.map(|it| it as _).or(cause.source())
+    });
+    causes.into_iter().any(|cause| {
+        let of_io = cause.downcast_ref::<std::io::Error>();
+        let errno = of_io.and_then(|it| it.raw_os_error()).map(Errno::from_raw);
         matches!(
             errno,
             Some(
@@ -267,7 +269,10 @@ fn is_own_trouble(error: &reqwest::Error) -> bool {
                     | Errno::ENOBUFS
                     | Errno::EADDRNOTAVAIL
             )
-        ) || text.starts_with("invalid peer certificate")
+        ) || matches!(
+            cause.downcast_ref(),
+            Some(rustls::Error::InvalidCertificate(_))
+        )
     })
 }
 

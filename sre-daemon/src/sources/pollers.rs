@@ -13,10 +13,10 @@ use super::inbox::PollKind;
 use super::ping::Ping;
 use super::poller::{PollMeans, Poller};
 use super::{Inbox, locks, scrape};
-use crate::clock::until_millisecond;
 use crate::config::{Config, Content, Protocol, Service};
 use crate::inventory::Inventory;
-use crate::outbound;
+use crate::support::clock::until_millisecond;
+use crate::support::outbound;
 
 /// Where a service's polls go.
 type Destination = (Option<String>, Option<PathBuf>, Option<Ping>, Protocol);
@@ -75,7 +75,7 @@ impl Pollers {
         {
             let destination = (
                 service.url_of("/"),
-                service.socket_file().map(Into::into),
+                service.place.socket_file().map(Into::into),
                 Ping::of(service),
                 service.protocol(),
             );
@@ -93,7 +93,7 @@ impl Pollers {
     }
 
     fn spawn(&self, service: &Service, config: &Arc<Config>) -> anyhow::Result<JoinSet<()>> {
-        let client = match (&service.url, service.socket_file()) {
+        let client = match (&service.place.url, service.place.socket_file()) {
             (Some(_), _) => self.remote.clone(),
             (None, None) => self.local.clone(),
             (None, socket) => client(config, &self.mark, true, socket)?,
@@ -108,10 +108,11 @@ impl Pollers {
             interval
         };
         let health = service
+            .polls
             .health
             .iter()
-            .map(|path| (path, service.degraded.clone(), PollKind::Health));
-        let checks = service.checks.iter().map(|check| {
+            .map(|path| (path, service.polls.degraded.clone(), PollKind::Health));
+        let checks = service.polls.checks.iter().map(|check| {
             let content = Content {
                 required: check.required.clone(),
                 bad_values: check.bad_values.clone(),
@@ -126,6 +127,7 @@ impl Pollers {
             ))
         });
         let command = service
+            .polls
             .health_command
             .clone()
             .map(|it| ("command", PollKind::Sign, PollMeans::Command(it)));
@@ -145,7 +147,7 @@ impl Pollers {
             let (name, inbox) = (service.name.clone(), self.inbox.clone());
             tasks.spawn(locks::watch(name, question, config.clone(), every(), inbox));
         }
-        if let Some(settings) = &service.scrape
+        if let Some(settings) = &service.polls.scrape
             && let Some(url) = service.url_of(&settings.path)
         {
             tasks.spawn(scrape::watch(

@@ -57,7 +57,9 @@ impl Presence {
             0 if service.found.only_discovered && !self.is_used => None,
             0 if present => Some(Poll::TimedOut),
             0 => Some(Poll::Unreachable),
-            ticks => (ticks <= PROVING_TICKS || service.address.is_none()).then_some(Poll::Healthy),
+            ticks => {
+                (ticks <= PROVING_TICKS || service.place.address.is_none()).then_some(Poll::Healthy)
+            }
         }
     }
 }

@@ -4,14 +4,32 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use serde::{Deserialize, Serialize};
 use sre_capture::{Capture, RouteNames, Settings, Target, Traffic};
+use utoipa::ToSchema;
 
 use crate::inventory::Inventory;
 use crate::inventory::readers::{DEADLINE, Readers, Source};
-use crate::status::{ProbeState, ProbeStatus};
 
 /// How long the daemon's start waits for the first search for listeners and older sockets.
 const FIRST_DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ProbeStatus {
+    pub state: ProbeState,
+    /// What is missing, and the remedy.
+    pub detail: Option<String>,
+    pub lost_events: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ProbeState {
+    Active,
+    Disabled,
+    Failed,
+}
 
 pub struct Probe {
     route_names: RouteNames,
@@ -35,7 +53,7 @@ pub fn capture_settings(inventory: &Inventory, poll_mark: &str) -> Settings {
 
 fn targets(inventory: &Inventory) -> Vec<Target> {
     let targets = inventory.services().iter().filter_map(|service| {
-        let is_worker = service.address.is_none();
+        let is_worker = service.place.address.is_none();
         Some(Target {
             name: service.name.clone(),
             addresses: service.addresses().cloned().collect(),
@@ -44,13 +62,13 @@ fn targets(inventory: &Inventory) -> Vec<Target> {
             } else {
                 Vec::new()
             },
-            netns: service.netns.clone(),
-            protocol: service.wire_protocol().into(),
-            routes: service.routes.clone(),
-            long_poll_routes: service.long_poll_routes.clone(),
-            route_parameters: service.route_parameters.clone(),
-            max_overhead: service.max_overhead,
-            max_routes: service.max_routes,
+            netns: service.place.netns.clone(),
+            protocol: service.wire_protocol(),
+            routes: service.traffic.routes.clone(),
+            long_poll_routes: service.traffic.long_poll_routes.clone(),
+            route_parameters: service.traffic.route_parameters.clone(),
+            max_overhead: service.traffic.max_overhead,
+            max_routes: service.traffic.max_routes,
             statements: inventory.config.probe.statements,
         })
     });

@@ -17,20 +17,20 @@ use super::network::Network;
 use super::ping::Ping;
 use super::presence::Presence;
 use super::probe::Probe;
-use super::processes::{Around, Family, Unheard, unheard_around};
-use super::sight::Sight;
+use super::processes::{Around, ServiceProcesses, Unheard, unheard_around};
+use super::visibility::Visibility;
 use crate::config::{Balancer, Service};
 use crate::inventory::Inventory;
 use crate::inventory::readers::{DEADLINE, Readers, Source};
-use crate::locked;
-use crate::logs::{LogSource, Logs};
+use crate::sources::logs::{LogSource, Logs};
+use crate::support::locked;
 
 /// A discovered worker that ends sooner may have been a job.
 const LONGEST_JOB: Duration = Duration::from_hours(1);
 
 /// What the deciding half knows of a service that bears on how it is sampled.
 #[derive(Clone, Copy)]
-pub struct Stance {
+pub struct Handling {
     pub drained: bool,
     /// The daemon has only just started its process, so it is not down.
     pub launching: bool,
@@ -52,8 +52,8 @@ pub struct Sampled {
     pub warning: Option<String>,
     /// When it last answered well.
     pub last_up: Option<Instant>,
-    pub family: Family,
-    pub sight: Sight,
+    pub processes: ServiceProcesses,
+    pub visibility: Visibility,
     presence: Presence,
     network: Network,
     was_in_doubt: bool,
@@ -96,13 +96,13 @@ impl Sampler {
         (now, at): (Now, Duration),
         (traffic, received): (&Traffic, &Received),
         (inbox, logs): (&Inbox, &Logs),
-        stance: impl Fn(&str) -> Stance,
+        handling: impl Fn(&str) -> Handling,
     ) -> Vec<(String, News)> {
         let interval = at.saturating_sub(self.tick.at);
         let mut samples =
             self.merger
                 .samples(inventory, (now.wall, interval), traffic, received, |name| {
-                    stance(name).drained
+                    handling(name).drained
                 });
         self.hear(traffic);
         let loads: HashMap<&String, &ServiceLoad> = traffic
@@ -115,12 +115,12 @@ impl Sampler {
             .iter()
             .map(|((name, _), it)| (name, it))
             .collect();
-        self.read_host(inventory, &loads, &samples, |name| stance(name).in_doubt);
+        self.read_host(inventory, &loads, &samples, |name| handling(name).in_doubt);
         let changed = self.files.changed(inventory).into_iter();
         let mut news = Vec::from_iter(changed.map(|(name, what)| (name, News::Changed(what))));
         let (mut logged, mut is_doubt_new) = (logs.take_readings(), false);
         for service in inventory.services() {
-            let (name, stance) = (&service.name, stance(&service.name));
+            let (name, handling) = (&service.name, handling(&service.name));
             let Some(sample) = samples.get_mut(name) else {
                 continue;
             };
@@ -130,10 +130,10 @@ impl Sampler {
             sample.lock = received
                 .locks
                 .get(name)
-                .filter(|_| stance.in_doubt)
+                .filter(|_| handling.in_doubt)
                 .cloned();
             let sampled = self.services.entry(name.clone()).or_default();
-            let own = sampled.observe(service, loads.get(name).copied(), stance, sample);
+            let own = sampled.observe(service, loads.get(name).copied(), handling, sample);
             sampled.certificate = received
                 .certificates
                 .get(name)
@@ -142,7 +142,7 @@ impl Sampler {
             // A service's limits come all in one sample.
             if let Some(validity) = sampled
                 .certificate
-                .filter(|_| !sample.limits.is_empty() || sampled.family.master().is_none())
+                .filter(|_| !sample.limits.is_empty() || sampled.processes.master().is_none())
             {
                 validity.add_to(sample, now.wall);
             }
@@ -154,10 +154,10 @@ impl Sampler {
             sampled.warn(
                 service,
                 warning.or_else(|| self.files.warning(service)),
-                stance,
+                handling,
             );
-            is_doubt_new |= !std::mem::replace(&mut sampled.was_in_doubt, stance.in_doubt)
-                && stance.in_doubt
+            is_doubt_new |= !std::mem::replace(&mut sampled.was_in_doubt, handling.in_doubt)
+                && handling.in_doubt
                 || !own.is_empty();
             news.extend(own.into_iter().map(|it| (name.clone(), it)));
         }
@@ -166,13 +166,13 @@ impl Sampler {
         if is_doubt_new {
             inbox.doubt.send_replace(());
         }
-        self.tell_of_each_disk_once(inventory, &mut samples, |name| stance(name).in_doubt);
+        self.tell_of_each_disk_once(inventory, &mut samples, |name| handling(name).in_doubt);
         logs.follow(inventory.services().iter().map(|service| {
             LogSource::of(
                 service,
                 self.services
                     .get(&service.name)
-                    .and_then(|it| it.family.master()),
+                    .and_then(|it| it.processes.master()),
                 &inventory.config,
             )
         }));
@@ -202,19 +202,21 @@ impl Sampler {
         for service in inventory.services() {
             let name = &service.name;
             let Sampled {
-                presence, family, ..
+                presence,
+                processes,
+                ..
             } = self.services.entry(name.clone()).or_default();
             let found = service.found.pids.as_ref();
             presence.update(
                 found.filter(|_| !self.is_inventory_late),
                 loads.get(name).copied(),
             );
-            family.is_read_closely = in_doubt(name)
+            processes.is_read_closely = in_doubt(name)
                 || samples.get(name).and_then(|it| it.poll) > Some(Poll::Healthy)
                 || presence.present == Some(false)
-                || family.is_stopped();
-            family.ask(service, &presence.pids, &around, &self.readers);
-            doubted.extend(family.master().filter(|_| family.is_read_closely));
+                || processes.is_stopped();
+            processes.ask(service, &presence.pids, &around, &self.readers);
+            doubted.extend(processes.master().filter(|_| processes.is_read_closely));
         }
         if !doubted.is_empty() {
             (self.unheard).ask(&self.readers, move |()| unheard_around(&doubted));
@@ -225,7 +227,7 @@ impl Sampler {
     fn hear(&mut self, traffic: &Traffic) {
         for route in &traffic.routes {
             if let Some(sampled) = self.services.get_mut(&route.service) {
-                sampled.sight.hear(route);
+                sampled.visibility.hear(route);
                 sampled.presence.is_used = true;
             }
         }
@@ -240,7 +242,7 @@ impl Sampler {
         let repeated = self
             .services
             .values()
-            .filter_map(|it| it.family.cgroup())
+            .filter_map(|it| it.processes.cgroup())
             .filter(|&it| !seen.insert(it));
         BTreeSet::from_iter(repeated)
             .into_iter()
@@ -263,6 +265,7 @@ impl Sampler {
         let mut keepers = HashMap::new();
         for service in inventory.services() {
             let can_act = service
+                .remedies
                 .runbooks
                 .iter()
                 .any(|it| it.when.contains(&CauseKind::DiskFull));
@@ -277,7 +280,7 @@ impl Sampler {
                 .services
                 .get(&service.name)
                 .iter()
-                .flat_map(|it| &it.family.limits)
+                .flat_map(|it| &it.processes.limits)
                 .filter_map(disk)
             {
                 let keeper = keepers.entry(disk).or_insert(claim);
@@ -313,17 +316,18 @@ impl Sampled {
         &mut self,
         service: &Service,
         load: Option<&ServiceLoad>,
-        stance: Stance,
+        handling: Handling,
         sample: &mut Sample,
     ) -> Vec<News> {
         let started = self.presence.has_started;
-        let (changed, has_new_workers) = self.family.take(&self.presence.pids, sample);
+        let (changed, has_new_workers) = self.processes.take(&self.presence.pids, sample);
         // The daemon reloads this one itself, to steer it.
-        let is_steered = matches!(service.balancer, Some(Balancer::Nginx(_)));
+        let is_steered = matches!(service.balancing.balancer, Some(Balancer::Nginx(_)));
         let reloaded = has_new_workers && !started && !is_steered;
-        self.presence.is_used |= service.address.is_none() && self.family.age() >= LONGEST_JOB;
+        self.presence.is_used |=
+            service.place.address.is_none() && self.processes.age() >= LONGEST_JOB;
         if let Some(load) = load {
-            self.sight.update(service, load);
+            self.visibility.update(service, load);
             self.network.add(load);
             // Stored only as often as the processes are read.
             if !sample.limits.is_empty() {
@@ -332,19 +336,20 @@ impl Sampled {
         }
 
         // One that has vanished fails its poll, whatever a poll of another port says.
-        let is_asked = service.is_checked() || Ping::of(service).is_some_and(|it| it.is_answered());
-        let presence = self.presence.as_poll(service, self.family.is_stopped());
+        let is_asked =
+            service.polls.is_checked() || Ping::of(service).is_some_and(|it| it.is_answered());
+        let presence = self.presence.as_poll(service, self.processes.is_stopped());
         sample.poll = sample
             .poll
             .max(presence.filter(|&poll| !is_asked || poll > Poll::Healthy));
         let is_there = self.presence.present == Some(true) && presence <= Some(Poll::Healthy);
         // Where no reply can be seen, one that keeps its queue empty is all that there is to go by.
-        let is_unread = service.address.is_none() || sample.unread;
+        let is_unread = service.place.address.is_none() || sample.unread;
         if is_unread && !is_asked && is_there && !sample.is_active() {
             (sample.up, sample.poll) = (true, sample.poll.or(Some(Poll::Healthy)));
         }
         sample.up &= presence <= Some(Poll::Healthy);
-        if stance.launching {
+        if handling.launching {
             sample.poll = sample.poll.filter(|&poll| poll <= Poll::Healthy);
         }
         self.last_up = sample.up.then(Instant::now).or(self.last_up);
@@ -356,14 +361,15 @@ impl Sampled {
         news.into_iter().flatten().collect()
     }
 
-    fn warn(&mut self, service: &Service, of_sources: Option<String>, stance: Stance) {
+    fn warn(&mut self, service: &Service, of_sources: Option<String>, handling: Handling) {
         let is_missed =
-            !stance.launching && (self.presence.is_used || !service.found.only_discovered);
-        let absence =
-            (self.presence.present == Some(false) && is_missed).then(|| match service.address {
+            !handling.launching && (self.presence.is_used || !service.found.only_discovered);
+        let absence = (self.presence.present == Some(false) && is_missed).then(|| {
+            match service.place.address {
                 Some(_) => "nothing listens on its address".to_owned(),
                 None => "its process is not running".to_owned(),
-            });
+            }
+        });
         let warning = service
             .found
             .trouble
@@ -371,7 +377,7 @@ impl Sampled {
             .or(absence)
             .or(of_sources)
             .or_else(|| {
-                (self.family.is_late()).then(|| "its processes can't be read in time".into())
+                (self.processes.is_late()).then(|| "its processes can't be read in time".into())
             });
         if let Some(warning) = warning.as_ref().filter(|_| warning != self.warning) {
             tracing::warn!(service = service.name, "{warning}");

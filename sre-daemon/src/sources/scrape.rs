@@ -10,7 +10,7 @@ use tokio::time::Interval;
 use super::Inbox;
 use super::counters::{Counters, Page, Rise};
 use crate::config::Scrape;
-use crate::outbound;
+use crate::support::outbound;
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 

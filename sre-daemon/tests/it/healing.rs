@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use shop::{Fault, Mode, Options, Programs, SERVICES, Stack};
+use shop::{Mode, Options, Programs, SERVICES, Stack};
 
 use crate::fixture::{actions, checkout, until};
 
@@ -124,52 +124,6 @@ async fn a_fault_behind_a_green_health_check_is_healed_and_then_remembered() {
 }
 
 #[tokio::test]
-async fn a_fault_that_no_restart_cures_gets_exactly_one_even_across_sigkill() {
-    let mut stack = shop(with("[policy]\nverify = '3s'\ncooldown = '1s'")).await;
-    stack
-        .inject("inventory", Fault::persistent(Mode::Errors))
-        .await
-        .unwrap();
-    newest(&stack, "the first restart", |incident| {
-        incident["state"] == "verifying"
-    })
-    .await;
-    stack.kill_daemon().unwrap();
-    stack.start_daemon().await.unwrap();
-
-    let incident = closed(&stack, "inventory").await;
-    assert_eq!(
-        [&incident["root_cause"], &incident["state"]],
-        ["inventory", "unresolved"]
-    );
-    assert_eq!(actions(&incident), ["restart inventory failed"]);
-    assert!(
-        incident["postmortem"]
-            .as_str()
-            .unwrap()
-            .contains("a restart of inventory did not help")
-    );
-
-    // Nor does it open another while it is still broken, even in a new daemon.
-    stack.kill_daemon().unwrap();
-    stack.start_daemon().await.unwrap();
-    let failed = stack.traffic().await.unwrap().failed;
-    until("more failed orders", async || {
-        (stack.traffic().await.ok()?.failed > failed + 75).then_some(())
-    })
-    .await;
-    stack.clear("inventory").await.unwrap();
-    newest(&stack, "the fault to be seen gone", |incident| {
-        incident["postmortem"]
-            .to_string()
-            .contains("The fault is gone")
-    })
-    .await;
-    assert_eq!(stack.incidents().await.unwrap().len(), 1);
-    assert_eq!(restarts(&stack), [0, 0, 1, 0]);
-}
-
-#[tokio::test]
 async fn a_bad_replica_is_drained_restarted_and_given_its_traffic_back() {
     let stack = shop(Options::default()).await;
     stack.inject("orders-2", Mode::Hang).await.unwrap();
@@ -191,7 +145,7 @@ async fn a_bad_replica_is_drained_restarted_and_given_its_traffic_back() {
 }
 
 #[tokio::test]
-#[ignore = "the model gets only idle CPU, so `cargo xtask test` runs this alone"]
+#[ignore = "the model gets only idle CPU, so `cargo xtask test model` runs this alone"]
 async fn the_loop_heals_whatever_a_real_small_model_says() {
     let ollama = Some(checkout().join("target/tools/ollama"));
     let stack = shop(Options {
@@ -229,22 +183,4 @@ async fn the_loop_heals_whatever_a_real_small_model_says() {
         ],
         [0; 3]
     );
-}
-
-#[tokio::test]
-async fn a_bad_release_and_a_full_disk_get_their_own_remedies_and_no_restart() {
-    let stack = shop(with("[policy]\npatience = '3s'")).await;
-    for (service, mode, cause, action) in [
-        ("inventory", Mode::BadRelease, "bad_change", "rollback"),
-        ("notification", Mode::FullDisk, "disk_full", "runbook"),
-    ] {
-        stack.inject(service, mode).await.unwrap();
-        let incident = closed(&stack, service).await;
-        assert_eq!(
-            (&incident["cause"]["kind"], actions(&incident)),
-            (&json!(cause), vec![format!("{action} {service} succeeded")]),
-            "{incident}"
-        );
-    }
-    assert_eq!(restarts(&stack), [0; 4]);
 }

@@ -171,11 +171,11 @@ async fn init_finds_the_services_and_contacts_none() {
     let [web, tls, cache, container] =
         names.map(|name| config.services.iter().find(|it| it.name == name).unwrap());
     assert_eq!(
-        (web.tcp_address(), web.protocol()),
+        (web.place.tcp_address(), web.protocol()),
         ("0.0.0.0:8080".parse().ok(), Protocol::Http)
     );
     assert!(
-        web.restart.is_none(),
+        web.remedies.restart.is_none(),
         "nginx is not the unit's main process"
     );
     assert_eq!(
@@ -183,13 +183,13 @@ async fn init_finds_the_services_and_contacts_none() {
         (Protocol::Tcp, Protocol::Redis)
     );
     assert_eq!(
-        (container.container.as_deref(), container.port),
+        (container.place.container.as_deref(), container.place.port),
         (Some(&id[..12]), Some(80))
     );
     let ports = config
         .services
         .iter()
-        .filter_map(|service| Some(service.tcp_address()?.port()));
+        .filter_map(|service| Some(service.place.tcp_address()?.port()));
     assert_eq!(ports.collect::<Vec<_>>(), [7001, 8080, 8443, 9999]);
     assert_eq!(witness.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }

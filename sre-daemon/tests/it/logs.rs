@@ -45,7 +45,7 @@ async fn patterns_that_an_older_daemon_stored_are_cleaned() {
         stored("ERROR <*> bad setting DB_PASSWORD: hush").to_string(),
     )
     .unwrap();
-    let shown = || json!(sre_daemon::logs::Logs::stopped(&data).of_incident(1));
+    let shown = || json!(sre_daemon::sources::logs::Logs::stopped(&data).of_incident(1));
     let expected = stored("ERROR <*> bad setting DB_PASSWORD: <*>");
     assert_eq!(shown(), expected);
 

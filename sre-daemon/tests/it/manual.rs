@@ -202,7 +202,6 @@ fn commands(block: &str) -> Vec<(String, String)> {
 }
 
 #[test]
-#[ignore = "a busy machine adds incidents of its own, so `cargo xtask test` runs this alone"]
 fn the_first_hour_goes_as_it_is_shown() {
     // In a network of its own, the thread can use the page's addresses.
     let follow = || {

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use strum::IntoEnumIterator;
 
 use super::cells::Numbers;
 use super::layout::{self, Column, Layout};
@@ -221,7 +222,7 @@ impl Reader<'_> {
             };
             let is_read = |figure: Figure| rows.iter().any(|row| row.get(figure).is_some());
             let stands_in = |other: &Figure| other.is_latency() || !figure.is_latency();
-            if is_read(figure) || !Figure::ALL.into_iter().filter(stands_in).any(is_read) {
+            if is_read(figure) || !Figure::iter().filter(stands_in).any(is_read) {
                 bail!(question);
             }
             eprintln!("note: {}: a column is not used: {question}", path.display());
@@ -258,7 +259,7 @@ impl Reader<'_> {
 }
 
 fn check_ranges(row: &Row) -> Result<()> {
-    for (figure, value) in Figure::ALL.into_iter().zip(row.values) {
+    for (figure, value) in Figure::iter().zip(row.values) {
         if let Err(hint) = figure.check(value) {
             bail!(
                 "row {}: {} is {value}, but {hint}",

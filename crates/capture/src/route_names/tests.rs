@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use sre_model::Latency;
-use sre_wire::{Outcome, Routes, Spoken};
+use sre_wire::{Outcome, Protocol, Routes};
 
 use super::*;
 use crate::{ClientTraffic, ServiceLoad, SlowRequest};
@@ -12,7 +12,7 @@ fn asked(route: &str, client: u8, status: u16) -> RouteTraffic {
     duration.record(Duration::from_millis(5));
     RouteTraffic {
         service: "web".into(),
-        spoken: Spoken::Http,
+        spoken: Protocol::Http,
         method: "GET",
         route: route.into(),
         status,

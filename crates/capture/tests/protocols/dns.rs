@@ -54,7 +54,7 @@ fn a_services_lookups_are_calls_with_failures_and_silence() {
     assert_eq!(seen.calls(), [(edge.clone(), (13, 1))].into());
     assert_eq!(
         (seen.edges[0].spoken, seen.edges[0].latency.count()),
-        (Some(Spoken::Dns), 13)
+        (Some(Protocol::Dns), 13)
     );
 
     let (_outside, outside) = cgroup.relay("127.0.0.1:0");

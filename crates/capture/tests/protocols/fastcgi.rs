@@ -39,7 +39,7 @@ fn php_fpm_behind_nginx() {
          fastcgi_param SCRIPT_FILENAME {root}/index.php; location / {{ fastcgi_pass php; }} \
          location /kept {{ fastcgi_pass php; fastcgi_keep_conn on; }} }}"
     ));
-    let mut watch = watch(&cgroup, "php", address, Protocol::FastCgi);
+    let mut watch = watch(&cgroup, "php", address, Protocol::Fastcgi);
     succeed(&format!(
         "h2load --h1 -n 200 -c 2 http://{front}/orders/7?secret"
     ));
@@ -57,6 +57,6 @@ fn php_fpm_behind_nginx() {
         ("php GET /fatal 500", 1),
         ("php GET /dies Dropped", 1),
     ]);
-    assert!(all_spoke(seen, Spoken::FastCgi));
+    assert!(all_spoke(seen, Protocol::Fastcgi));
     assert_eq!(seen.count(|row| row.intended), 1);
 }

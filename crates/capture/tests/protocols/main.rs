@@ -21,7 +21,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use sre_capture::Target;
-use sre_wire::{Outcome, Protocol, Spoken};
+use sre_wire::{Outcome, Protocol};
 use tempfile::TempDir;
 
 fn watch(cgroup: &Cgroup, name: &str, address: SocketAddr, protocol: Protocol) -> Watch {
@@ -52,7 +52,7 @@ fn succeed(line: &str) {
     assert!(finish(&mut command(line)), "{line}");
 }
 
-fn all_spoke(seen: &Seen, spoken: Spoken) -> bool {
+fn all_spoke(seen: &Seen, spoken: Protocol) -> bool {
     seen.routes.iter().all(|row| row.spoken == spoken)
 }
 
@@ -97,7 +97,7 @@ fn grpc_between_grpcio_peers() {
         ("cart POST /shop.Cart/Fail 200 INTERNAL", 2),
         ("cart POST /shop.Cart/Watch 200", 1),
     ]);
-    assert!(all_spoke(seen, Spoken::Grpc));
+    assert!(all_spoke(seen, Protocol::Grpc));
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_grpc_connection_older_than_the_probe_shows_its_failures() {
     let seen = watch.until(|seen| seen.total() >= 25);
     assert_eq!(seen.count(|row| row.outcome == Outcome::Ok), 20);
     assert_eq!(seen.count(|row| row.error == "INTERNAL"), 5);
-    assert!(all_spoke(seen, Spoken::Grpc));
+    assert!(all_spoke(seen, Protocol::Grpc));
 }
 
 /// Returns the server, and the options by which its clients reach it.
@@ -180,7 +180,7 @@ fn redis_from_redis_benchmark_and_redis_cli() {
         ("cache INCR Rejected WRONGTYPE", 1),
         ("cache APPEND Error OOM", 1),
     ]);
-    assert!(all_spoke(seen, Spoken::Redis));
+    assert!(all_spoke(seen, Protocol::Redis));
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn unopened_tls_is_counted_by_turns() {
     succeed(&format!("h2load --h1 -n 400 -c 4 https://{address}/"));
     assert!(all_spoke(
         watch.expect(&[("edge TLS Ok", 400)]),
-        Spoken::Tcp
+        Protocol::Tcp
     ));
 }
 
@@ -262,7 +262,7 @@ fn a_rustls_server_is_timed_by_turns_even_where_https_was_asked_for() {
         succeed(&format!("h2load --h1 -n 20 -c 1 https://{address}/"));
         server.join().unwrap();
         let seen = watch.expect(&[("edge TLS Ok", 20)]);
-        assert!(all_spoke(seen, Spoken::Tcp));
+        assert!(all_spoke(seen, Protocol::Tcp));
         let waited: f64 = seen
             .routes
             .iter()
@@ -297,6 +297,6 @@ fn an_outside_callee_is_read_in_its_own_protocol() {
     let edge = seen.edges.last().unwrap();
     assert_eq!(
         (edge.spoken, edge.calls, edge.latency.count()),
-        (Some(Spoken::Redis), 1, 0)
+        (Some(Protocol::Redis), 1, 0)
     );
 }

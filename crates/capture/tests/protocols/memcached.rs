@@ -39,5 +39,5 @@ fn memcached_from_libmemcached_in_text_and_binary_and_by_meta_commands() {
         ("cache MN Ok", 1),
         ("cache MA Rejected CLIENT_ERROR", 1),
     ]);
-    assert!(all_spoke(seen, Spoken::Memcached));
+    assert!(all_spoke(seen, Protocol::Memcached));
 }

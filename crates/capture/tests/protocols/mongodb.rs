@@ -52,5 +52,5 @@ fn mongod_from_pymongo_with_waits_that_are_meant() {
         (counts, count("find", Outcome::Rejected)),
         ([51, 2, 2, 1], 1)
     );
-    assert!(all_spoke(seen, Spoken::MongoDb) && seen.lost.is_empty());
+    assert!(all_spoke(seen, Protocol::Mongodb) && seen.lost.is_empty());
 }

@@ -67,7 +67,7 @@ fn mariadb_from_php_and_its_own_clients() {
         ("db _OTHER Error DISK_FULL", 1),
         ("db CONNECT Rejected ACCESS_DENIED", 1),
     ]);
-    assert!(all_spoke(seen, Spoken::Mysql));
+    assert!(all_spoke(seen, Protocol::Mysql));
 
     server.freeze();
     let _ungreeted = TcpStream::connect(address).unwrap();

@@ -95,7 +95,7 @@ fn postgres_from_pgbench_and_psql() {
         ("db DO Error 53", 1),
         ("db CONNECT Rejected 28", 1),
     ]);
-    assert!(all_spoke(seen, Spoken::Postgres));
+    assert!(all_spoke(seen, Protocol::Postgres));
 }
 
 #[test]

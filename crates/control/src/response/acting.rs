@@ -7,12 +7,12 @@ use sre_model::{
 };
 
 use super::preview::{means, preview};
-use super::proposal::{self, Fate, Proposal};
+use super::proposal::{self, Proposal, ProposalState};
 use super::verify::Verification;
 use super::{Move, Phase, Response};
 use crate::facts::Facts;
 use crate::guards::Turns;
-use crate::obstacle::{Obstacle, Tell};
+use crate::hold_reason::{AlertWhen, HoldReason};
 use crate::plan::{Plan, Planner};
 use crate::record::{self, Ending};
 use crate::refused::Refused;
@@ -74,19 +74,19 @@ impl Response {
         }
         if let Phase::Proposed(proposal) = &mut self.phase {
             match (proposal.review(&mut self.incident, &plan, facts), &plan) {
-                (Fate::Runs, Plan::Act(order, proof)) => {
+                (ProposalState::Runs, Plan::Act(order, proof)) => {
                     self.incident.conclude(ActionOutcome::Running, None);
                     return Some(self.act(order.clone(), *proof, now));
                 }
-                (Fate::Lapses, _) => self.withdraw_proposal(),
+                (ProposalState::Lapses, _) => self.withdraw_proposal(),
                 _ => return None,
             }
         }
         match plan {
             Plan::Act(order, proof) => self.propose(order, proof, limits, facts),
             Plan::GiveUp(why) => Some(Move::Close(Ending::GaveUp(why))),
-            Plan::Hold(obstacle) => {
-                self.hold(&obstacle, facts);
+            Plan::Hold(reason) => {
+                self.hold(&reason, facts);
                 None
             }
         }
@@ -102,8 +102,8 @@ impl Response {
         }
     }
 
-    pub(super) fn hold(&mut self, obstacle: &Obstacle, facts: &Facts) {
-        let tells = self.holding.explain(&mut self.incident, obstacle, facts);
+    pub(super) fn hold(&mut self, reason: &HoldReason, facts: &Facts) {
+        let tells = self.holding.explain(&mut self.incident, reason, facts);
         self.incident.state = if self.diagnosis.asking {
             State::Diagnosing
         } else {
@@ -176,7 +176,7 @@ impl Response {
                     self.write_down(&order, ActionOutcome::WouldRun, proof, facts);
                 }
                 self.hold(
-                    &Obstacle::new(Hold::Mode, Tell::Never, format!("it would {order}")),
+                    &HoldReason::new(Hold::Mode, AlertWhen::Never, format!("it would {order}")),
                     facts,
                 );
             }
@@ -288,15 +288,15 @@ impl Response {
             }
             Err(Failure::Failed(why)) => self.fail(why, false, limits, facts),
             Err(Failure::OutOfTurn(group)) => {
-                let obstacle = Obstacle::turn(&format!("another host's replica of {group}"));
+                let reason = HoldReason::turn(&format!("another host's replica of {group}"));
                 self.incident.conclude(ActionOutcome::Skipped, None);
-                self.hold(&obstacle, facts);
+                self.hold(&reason, facts);
                 self.phase = Phase::Resting(now.steady + AFTER_DECLINE / 5);
             }
             Err(Failure::Declined(why)) => {
                 self.incident
                     .conclude(ActionOutcome::Skipped, Some(why.clone()));
-                self.hold(&Obstacle::new(Hold::Declined, Tell::Now, why), facts);
+                self.hold(&HoldReason::new(Hold::Declined, AlertWhen::Now, why), facts);
                 self.phase = Phase::Resting(now.steady + AFTER_DECLINE);
             }
         }

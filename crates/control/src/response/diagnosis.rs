@@ -4,7 +4,7 @@ use sre_model::{DiagnosedBy, Fact, Incident, Outage, Pattern, Stage};
 
 use super::advice::Advice;
 use crate::facts::Facts;
-use crate::memory::{Memory, Recollection};
+use crate::memory::{Memory, PastCases};
 use crate::record;
 use crate::saved::Starts;
 use crate::wait::Waited;
@@ -14,7 +14,7 @@ pub struct Diagnosis {
     /// The model has been asked, and has not answered.
     pub asking: bool,
     pub advice: Advice,
-    pub recalled: Recollection,
+    pub recalled: PastCases,
     recalled_for: Option<Pattern>,
     pub waited: Waited,
     /// The row of the cause that the incident shows.

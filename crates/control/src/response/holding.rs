@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sre_model::{Action, ActionOutcome, CauseKind, Hold, Incident, Next, Signal, Stage, name_of};
+use sre_model::{Action, ActionOutcome, CauseKind, Hold, Incident, Next, Signal, Stage};
 
 use crate::facts::Facts;
-use crate::obstacle::{Obstacle, Tell};
+use crate::hold_reason::{AlertWhen, HoldReason};
 
 #[derive(Debug, Default)]
 pub struct Holding {
@@ -19,8 +19,8 @@ pub struct Holding {
 
 impl Holding {
     /// True if a person is to be told now.
-    pub fn explain(&mut self, incident: &mut Incident, obstacle: &Obstacle, facts: &Facts) -> bool {
-        let (now, policy, Obstacle { hold, why, .. }) = (facts.now, &facts.rules.policy, obstacle);
+    pub fn explain(&mut self, incident: &mut Incident, reason: &HoldReason, facts: &Facts) -> bool {
+        let (now, policy, HoldReason { hold, why, .. }) = (facts.now, &facts.rules.policy, reason);
         let hold = *hold;
         if incident.hold.replace(hold) != Some(hold) {
             self.since = None;
@@ -29,26 +29,23 @@ impl Holding {
             wait.saturating_sub(now.since(*since.get_or_insert(now.steady)))
         };
         let mut overdue = || left(&mut self.first, 2 * policy.doubt.max(policy.patience));
-        let tells_in = match obstacle.tell {
-            Tell::Never => None,
-            Tell::Now => Some(Duration::ZERO),
-            Tell::AfterPatience => Some(overdue().min(left(&mut self.since, policy.patience))),
-            Tell::IfOverdue => Some(overdue()),
+        let tells_in = match reason.tell {
+            AlertWhen::Never => None,
+            AlertWhen::Now => Some(Duration::ZERO),
+            AlertWhen::AfterPatience => Some(overdue().min(left(&mut self.since, policy.patience))),
+            AlertWhen::IfOverdue => Some(overdue()),
         };
         let was_told = incident.actions.iter().any(|it| it.hold == Some(hold));
         let needs_person =
-            tells_in == Some(Duration::ZERO) || was_told && obstacle.tell == Tell::AfterPatience;
+            tells_in == Some(Duration::ZERO) || was_told && reason.tell == AlertWhen::AfterPatience;
         let opening = match hold {
             Hold::Mode => "Observing",
             _ if needs_person => "A person is needed",
-            _ if obstacle.is_against => "Not acting",
+            _ if reason.is_against => "Not acting",
             _ => "Waiting",
         };
         incident.status = format!("{opening}: {why}");
-        let (left, what) = match (
-            &obstacle.due,
-            tells_in.filter(|_| !needs_person && !was_told),
-        ) {
+        let (left, what) = match (&reason.due, tells_in.filter(|_| !needs_person && !was_told)) {
             (Some((remedy, left)), _) => (*left, format!("{remedy}, if the trouble goes on")),
             (None, Some(left)) => (left, "tell a person, unless this changes".into()),
             (None, None) => (
@@ -103,7 +100,7 @@ fn suggestion(incident: &Incident, facts: &Facts) -> Option<String> {
         | CauseKind::Overload
         | CauseKind::Certificate => Some(format!(
             r#"runbook = [{{ name = "NAME", when = ["{}"], command = ["PROGRAM"] }}]"#,
-            name_of(&cause)
+            cause
         )),
         _ if !cause.is_helped_by(Action::Restart) => None,
         _ if has(Action::Restart) => {

@@ -26,8 +26,8 @@ use self::proposal::Proposal;
 use self::verify::{Progress, Verification};
 use crate::facts::Facts;
 use crate::guards::Turns;
+use crate::hold_reason::{AlertWhen, HoldReason};
 use crate::memory::Memory;
-use crate::obstacle::{Obstacle, Tell};
 use crate::record::{self, Ending};
 use crate::saved::Limits;
 
@@ -377,7 +377,7 @@ impl Response {
             && matches!(self.phase, Phase::Deciding)
         {
             let why = "the model advises that a person looks at it";
-            self.hold(&Obstacle::new(Hold::Model, Tell::Now, why), facts);
+            self.hold(&HoldReason::new(Hold::Model, AlertWhen::Now, why), facts);
         }
     }
 }

@@ -3,7 +3,7 @@
 use sre_model::{Incident, Order, Preview, Proof};
 
 use crate::facts::Facts;
-use crate::memory::Recollection;
+use crate::memory::PastCases;
 use crate::rules::Means;
 use crate::words;
 
@@ -23,7 +23,7 @@ pub fn preview(
     incident: &Incident,
     order: &Order,
     proof: Proof,
-    recalled: &Recollection,
+    recalled: &PastCases,
     facts: &Facts,
 ) -> Preview {
     let callers = facts

@@ -13,7 +13,7 @@ pub struct Proposal {
     opposed_since: Option<Timestamp>,
 }
 
-pub enum Fate {
+pub enum ProposalState {
     Waits,
     Runs,
     Lapses,
@@ -21,27 +21,27 @@ pub enum Fate {
 
 impl Proposal {
     /// Given what would be done now if nothing were proposed.
-    pub fn review(&mut self, incident: &mut Incident, plan: &Plan, facts: &Facts) -> Fate {
+    pub fn review(&mut self, incident: &mut Incident, plan: &Plan, facts: &Facts) -> ProposalState {
         let (now, proposed) = (facts.now, incident.proposal());
         let is_approved = proposed.is_some_and(|it| it.approved);
         let is_proposed = |order| proposed.is_some_and(|it| it.is(order));
         let stands = match plan {
             Plan::Act(order, _) if is_proposed(order) && is_approved => {
-                return Fate::Runs;
+                return ProposalState::Runs;
             }
             Plan::Act(order, _) => is_proposed(order),
             Plan::Hold(it) => !it.is_against && it.hold != Hold::Curable,
             Plan::GiveUp(_) => false,
         };
-        if let (Plan::Hold(obstacle), true) = (plan, is_approved) {
-            incident.status = format!("Approved, and held: {}", obstacle.why);
-            incident.hold = Some(obstacle.hold);
+        if let (Plan::Hold(reason), true) = (plan, is_approved) {
+            incident.status = format!("Approved, and held: {}", reason.why);
+            incident.hold = Some(reason.hold);
         }
         // A person must not be asked afresh for every waver in the evidence.
         self.opposed_since = (!stands).then(|| self.opposed_since.unwrap_or(now.steady));
         match self.opposed_since {
-            Some(since) if now.since(since) >= facts.rules.policy.verify => Fate::Lapses,
-            _ => Fate::Waits,
+            Some(since) if now.since(since) >= facts.rules.policy.verify => ProposalState::Lapses,
+            _ => ProposalState::Waits,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Actions that can be undone stay in force until it is shown that they can go.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use sre_model::constants::{BETWEEN_TRIALS, CALM, LONGEST_LIMIT, NORMAL_LOAD};
 use sre_model::{Action, Disruption, Evidence, Failure, Now, Order};
 
@@ -13,7 +13,6 @@ pub struct Mitigations(Vec<Mitigation>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Mitigation {
     incident: u64,
-    #[serde(deserialize_with = "order_of_any_release")]
     order: Order,
     since: Timestamp,
     /// For a limit, the requests a second up to which the load is normal again.
@@ -252,22 +251,4 @@ impl Mitigation {
             self.order.undoing()
         })
     }
-}
-
-fn order_of_any_release<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Order, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Stored {
-        Order(Order),
-        Shift { shift: String },
-        Limit { limit: (String, u32) },
-    }
-    Ok(match Stored::deserialize(deserializer)? {
-        Stored::Order(order) => order,
-        Stored::Shift { shift } => Order::new(Action::TrafficShift, &shift),
-        Stored::Limit { limit } => Order {
-            rate: Some(limit.1),
-            ..Order::new(Action::RateLimit, &limit.0)
-        },
-    })
 }

@@ -16,13 +16,10 @@ pub use undos::Undos;
 pub use unresolved::{Review, Unresolved};
 pub use versions::Versions;
 
-/// The stored names are those of the first release.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Saved {
-    #[serde(rename = "ledger")]
     pub(crate) limits: Limits,
-    #[serde(rename = "lingering")]
     pub(crate) unresolved: Vec<Unresolved>,
 }
 
@@ -33,7 +30,6 @@ pub struct Limits {
     #[serde(flatten)]
     pub holds: Holds,
     pub mitigations: Mitigations,
-    #[serde(rename = "services")]
     pub starts: Starts,
     pub undos: Undos,
     pub versions: Versions,

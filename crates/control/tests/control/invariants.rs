@@ -7,8 +7,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use sre_control::{Command, Control, Effect, Input, Rules, RunbookRule, Saved};
 use sre_model::{
-    Action, ActionOutcome, Bearing, Case, CauseKind, Condition, Evidence, Fact, Failure, Findings,
-    Health, Incident, Mode, Order, Outage, OutageId, Proof, Seen, Suspect, Symptom,
+    Action, ActionOutcome, Case, CauseKind, Condition, Evidence, Fact, Failure, Findings, Health,
+    Implication, Incident, Mode, Order, Outage, OutageId, Proof, Seen, Suspect, Symptom,
 };
 
 use crate::simulation::{replicas, rules, time};
@@ -170,7 +170,7 @@ impl Trial {
                     service: name.into(),
                     score: 1.0,
                     evidence: Vec::new(),
-                    supported: evidence.first(Bearing::AGAINST).is_none(),
+                    supported: evidence.first(Implication::AGAINST).is_none(),
                 }],
                 evidence,
             }));
@@ -282,10 +282,10 @@ impl Trial {
                     self.stored.insert(incident.id, *incident);
                 }
                 Effect::SaveState(saved) => self.saved = *saved,
-                Effect::Run { order, is_attempt } => {
+                Effect::Run { order, incident } => {
                     has_run = true;
                     self.check_order(&order);
-                    if is_attempt {
+                    if incident.is_some() {
                         self.check_attempt(&order);
                     }
                     self.running.push(order);
@@ -342,19 +342,19 @@ impl Trial {
         }
         let evidence = self.troubles.get(&*name).expect("it is in trouble");
         assert!(
-            self.has_findings && evidence.first(&[Bearing::Harmless]).is_none(),
+            self.has_findings && evidence.first(&[Implication::Harmless]).is_none(),
             "{evidence:?}"
         );
         if proof == Proof::Fits {
             assert!(
                 evidence
-                    .first(&[Bearing::Passing, Bearing::Fading])
+                    .first(&[Implication::Passing, Implication::Fading])
                     .is_none()
             );
             return self.proofs.push(proof);
         }
         assert!(
-            evidence.fresh && evidence.first(&[Bearing::UsualServed]).is_none(),
+            evidence.fresh && evidence.first(&[Implication::UsualServed]).is_none(),
             "{evidence:?}"
         );
         if order.action == Action::Restart {
@@ -368,9 +368,12 @@ impl Trial {
         let policy = &self.rules.policy;
         let since =
             |at: Option<&u64>| at.map_or(Duration::MAX, |at| Duration::from_secs(self.second - at));
-        assert_eq!(evidence.first(Bearing::AGAINST), None);
+        assert_eq!(evidence.first(Implication::AGAINST), None);
         if !evidence.is_gone() {
-            assert_eq!(evidence.first(&[Bearing::Fading, Bearing::Unproven]), None);
+            assert_eq!(
+                evidence.first(&[Implication::Fading, Implication::Unproven]),
+                None
+            );
             let lasted = evidence.lasted.min(since(self.deployed_at.get(name)));
             let least = policy.patience / if proof == Proof::Precedent { 2 } else { 1 };
             assert!(lasted >= least || name == "asked");

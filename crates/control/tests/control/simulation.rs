@@ -8,7 +8,7 @@ use sre_control::{Command, Control, Effect, Input, Managed, Policy, Refused, Rul
 use sre_detect::Monitor;
 use sre_model::{
     Action, Case, Failure, Figures, Host, Incident, Latency, Mode, Now, Occasion, Order, Poll,
-    Sample, Signal, Tick, name_of,
+    Sample, Signal, Tick,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -304,15 +304,7 @@ impl World {
     /// Each as `action service outcome`.
     pub fn actions(&self) -> Vec<String> {
         let attempts = self.incident().actions.iter();
-        (attempts.map(|it| {
-            format!(
-                "{} {} {}",
-                it.action.name(),
-                it.service,
-                name_of(&it.outcome)
-            )
-        }))
-        .collect()
+        (attempts.map(|it| format!("{} {} {}", it.action.name(), it.service, it.outcome))).collect()
     }
 
     pub fn done(&self) -> Vec<String> {

@@ -8,7 +8,7 @@ use sre_model::constants::{NEGLIGIBLE, RESIDUE};
 
 use super::comparison::Comparison;
 use super::evidence::evidence;
-use super::explain::{Complaint, Harm, complaints, dependencies};
+use super::explain::{Degradation, Harm, degradations, dependencies};
 use super::order::{Edges, downstream};
 use crate::graph::Graph;
 
@@ -49,19 +49,22 @@ struct Node {
 }
 
 impl Node {
-    fn new(case: &Comparison, complaints: &[Complaint], worst: Worst) -> Self {
-        let strength: f64 = complaints.iter().map(|complaint| complaint.strength).sum();
+    fn new(case: &Comparison, degradations: &[Degradation], worst: Worst) -> Self {
+        let strength: f64 = degradations
+            .iter()
+            .map(|degradation| degradation.strength)
+            .sum();
         let mut passes: BTreeMap<String, f64> = BTreeMap::new();
-        for complaint in complaints {
-            let explained: f64 = complaint.causes.values().sum();
+        for degradation in degradations {
+            let explained: f64 = degradation.causes.values().sum();
             let passed = ((explained - NEGLIGIBLE) / (1.0 - 2.0 * NEGLIGIBLE)).min(1.0);
-            for (&callee, share) in complaint.causes.iter().filter(|_| passed > 0.0) {
+            for (&callee, share) in degradation.causes.iter().filter(|_| passed > 0.0) {
                 *passes.entry(callee.to_owned()).or_default() +=
-                    complaint.strength / strength * passed * share / explained;
+                    degradation.strength / strength * passed * share / explained;
             }
         }
-        let weights =
-            (complaints.iter()).map(|complaint| complaint.strength * worst.reach(complaint.harm));
+        let weights = (degradations.iter())
+            .map(|degradation| degradation.strength * worst.reach(degradation.harm));
         Self {
             weight: weights.sum::<f64>() * case.timeliness,
             passes,
@@ -84,8 +87,8 @@ impl<'a> Ranking<'a> {
     pub fn new(cases: BTreeMap<String, Comparison>, graph: &'a Graph) -> Self {
         let worst = Worst::among(&cases);
         let nodes = cases.iter().map(|(name, case)| {
-            let complaints = complaints(case, &dependencies(name, &cases, graph));
-            (name.clone(), Node::new(case, &complaints, worst))
+            let degradations = degradations(case, &dependencies(name, &cases, graph));
+            (name.clone(), Node::new(case, &degradations, worst))
         });
         let nodes = nodes.collect();
         let mut ranking = Self {

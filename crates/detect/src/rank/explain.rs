@@ -15,7 +15,7 @@ pub enum Harm {
 }
 
 /// One way in which a service suffers.
-pub struct Complaint<'a> {
+pub struct Degradation<'a> {
     pub strength: f64,
     pub harm: Harm,
     /// The share that each callee accounts for. Estimates may add up to more than 1.
@@ -133,14 +133,17 @@ fn is_unmeasurable(case: &Comparison) -> bool {
     })
 }
 
-pub fn complaints<'a>(case: &Comparison, dependencies: &[Dependency<'a>]) -> Vec<Complaint<'a>> {
+pub fn degradations<'a>(
+    case: &Comparison,
+    dependencies: &[Dependency<'a>],
+) -> Vec<Degradation<'a>> {
     // Once the detector has named the signals, changes in the others are by the way.
     let strength = |measured: f64, alarmed: bool| match (alarmed, case.alarms.is_empty()) {
         (true, _) => measured.max(ALARM),
         (false, true) => measured,
         (false, false) => 0.0,
     };
-    let complaint = |strength: f64, harm: Harm, share: &dyn Fn(&Dependency) -> f64| Complaint {
+    let degradation = |strength: f64, harm: Harm, share: &dyn Fn(&Dependency) -> f64| Degradation {
         strength,
         harm,
         causes: (dependencies.iter().filter(|_| !case.down))
@@ -157,29 +160,29 @@ pub fn complaints<'a>(case: &Comparison, dependencies: &[Dependency<'a>]) -> Vec
         Harm::Seconds(case.shift.extra_seconds()),
         Harm::Failures(case.shift.extra_failures()),
     );
-    let mut complaints = vec![
-        complaint(strength(case.shift.slowness(), slow), seconds, &|callee| {
+    let mut degradations = vec![
+        degradation(strength(case.shift.slowness(), slow), seconds, &|callee| {
             callee.share_of_time(case)
         }),
-        complaint(
+        degradation(
             strength(0.0, case.has_alarm(Signal::Waiting)),
             seconds,
             &|callee| callee.share_of_queue(case),
         ),
-        complaint(
+        degradation(
             strength(errors, case.has_alarm(Signal::Errors)),
             failures,
             &|callee| callee.share_of_errors(case),
         ),
-        complaint(strength(0.0, is_unmeasurable(case)), failures, &|callee| {
+        degradation(strength(0.0, is_unmeasurable(case)), failures, &|callee| {
             f64::from(callee.measured && callee.fails() || callee.is_stuck())
         }),
-        Complaint {
+        Degradation {
             strength: case.transit.map_or(0.0, |transit| transit.strength()),
             harm: Harm::Seconds(case.seconds_in_transit()),
             causes: BTreeMap::new(),
         },
     ];
-    complaints.retain(|complaint| complaint.strength > 0.0);
-    complaints
+    degradations.retain(|degradation| degradation.strength > 0.0);
+    degradations
 }

@@ -75,13 +75,13 @@ fn rank(
                 slow.len(), callers.len(), slow.join(", ")
             ));
         }
-        let strain = stretch.strain(since);
-        let odds = strain.as_ref().map_or(0.0, |strain| strain.odds);
+        let usage_rise = stretch.usage_rise(since);
+        let odds = usage_rise.as_ref().map_or(0.0, |usage_rise| usage_rise.odds);
         suspect.score = suspect.score.max(unseen) * (1.0 + odds) + UNSEEN * odds;
         suspect.supported = has_changed && ranking.is_origin(name);
-        if let Some(strain) = strain {
+        if let Some(usage_rise) = usage_rise {
             let place = if has_changed { suspect.evidence.len() } else { 0 };
-            suspect.evidence.insert(place, format!("{name}'s {strain}"));
+            suspect.evidence.insert(place, format!("{name}'s {usage_rise}"));
         }
         suspect
     });

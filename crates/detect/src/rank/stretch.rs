@@ -30,14 +30,14 @@ pub struct Stretch<'a> {
 }
 
 /// The most telling rise in what a service uses.
-pub struct Strain {
+pub struct UsageRise {
     signal: Signal,
     change: Change,
     /// Zero at the edge of noise.
     pub odds: f64,
 }
 
-impl fmt::Display for Strain {
+impl fmt::Display for UsageRise {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = self.signal.row();
         let show = |value: f64| match row.unit {
@@ -112,7 +112,7 @@ impl<'a> Stretch<'a> {
         case
     }
 
-    pub fn strain(&self, since: Since) -> Option<Strain> {
+    pub fn usage_rise(&self, since: Since) -> Option<UsageRise> {
         let load = |samples: &[&Sample]| {
             weighted_mean(
                 samples
@@ -131,7 +131,7 @@ impl<'a> Stretch<'a> {
                 ..change
             };
             let odds = unexplained.excess() * self.timeliness(change, value);
-            (odds > 0.0).then_some(Strain {
+            (odds > 0.0).then_some(UsageRise {
                 signal,
                 change,
                 odds,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use sre_model::constants::{
     CERTIFICATE_NOTICE, CERTIFICATE_OVERDUE, CREST_LASTS, FORESIGHT, GROWTH_BUCKETS, GROWTH_WIDTHS,
 };
-use sre_model::{Limit, Nearness, Resource, Shortage, Signal, name_of};
+use sre_model::{Limit, Nearness, Resource, Shortage, Signal};
 
 use super::Context;
 use super::track::{Judgement, Track};
@@ -66,7 +66,7 @@ impl Supply {
                     .limit
                     .place
                     .clone()
-                    .unwrap_or_else(|| name_of(&it.limit.resource));
+                    .unwrap_or_else(|| it.limit.resource.to_string());
                 let context = Context {
                     route: Some(&name),
                     ..context

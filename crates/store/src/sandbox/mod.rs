@@ -167,7 +167,12 @@ impl Store {
         let tables: Vec<String> = serde_json::from_str(&tables).unwrap_or_default();
         let store = self.clone();
         let (_hold, rows) = spawn_blocking(move || {
-            let rows = recent::export(&store, &hold, &tables);
+            let rows = match hold.mark.as_ref().filter(|_| !tables.is_empty()) {
+                Some(mark) => {
+                    (store.connection()).and_then(|it| recent::export(&it, mark, &tables))
+                }
+                None => Ok(Vec::new()),
+            };
             (hold, rows)
         })
         .await?;

@@ -14,4 +14,4 @@ const PHRASES: Phrases = &[
     b"\x01\x02\0\x01\0\0\0\0",
 ];
 
-libfuzzer_sys::fuzz_target!(|script: &[u8]| play(connection(Protocol::FastCgi), PHRASES, script));
+libfuzzer_sys::fuzz_target!(|script: &[u8]| play(connection(Protocol::Fastcgi), PHRASES, script));

@@ -12,4 +12,4 @@ const PHRASES: Phrases = &[
     b"\x10ok\0\0\0\0\0\0\0\0",
 ];
 
-libfuzzer_sys::fuzz_target!(|script: &[u8]| play(connection(Protocol::MongoDb), PHRASES, script));
+libfuzzer_sys::fuzz_target!(|script: &[u8]| play(connection(Protocol::Mongodb), PHRASES, script));

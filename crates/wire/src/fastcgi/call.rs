@@ -8,7 +8,7 @@ use crate::http::{
 use crate::lines::Lines;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
-use crate::{Exchange, Outcome, Spoken, Waiting};
+use crate::{Exchange, Outcome, Protocol, Waiting};
 
 const MAX_PAIR: usize = 64 << 10;
 const OVERLOADED: u8 = 2;
@@ -125,7 +125,7 @@ impl Call {
     }
 
     fn finish(self, outcome: Outcome, error: &'static str, report: &mut Report) {
-        let exchange = (self.request).ended(Spoken::FastCgi, &self.path, outcome, report.now_ns);
+        let exchange = (self.request).ended(Protocol::Fastcgi, &self.path, outcome, report.now_ns);
         report.emit(Exchange { error, ..exchange });
     }
 

@@ -4,9 +4,17 @@ mod call;
 
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::frames::{Frames, Shape, Step};
+use crate::protocol::Row;
 use crate::report::Report;
-use crate::{Direction, Outcome, Spoken};
+use crate::{Direction, Outcome, Protocol};
 use call::Call;
+
+pub const ROW: Row = Row {
+    recognises: |bytes, _| starts_like_request(bytes),
+    // A management record that asks for one value.
+    ping: Some(b"\x01\x09\0\0\0\x11\0\0\x0f\0FCGI_MPXS_CONNS"),
+    ..Row::new(|| Box::new(FastCgi::default()))
+};
 
 const HEADER_LEN: usize = 8;
 const MAX_CALLS: usize = 64;
@@ -110,7 +118,7 @@ impl FastCgi {
     fn lose(&mut self, direction: Direction, report: &mut Report) {
         report.count_loss();
         if direction == Direction::ToServer && self.calls.is_empty() {
-            report.emit_unknown(Spoken::FastCgi);
+            report.emit_unknown(Protocol::Fastcgi);
         }
         self.end(End::Forced(Outcome::Unknown), report);
         *self = Self::default();

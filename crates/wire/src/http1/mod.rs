@@ -6,21 +6,30 @@ mod start_line;
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::http::{outcome_of, outcome_when_cut};
 use crate::http2::{Http2, PREFACE, holds_request};
-use crate::ledger::Ledger;
 use crate::opaque::Opaque;
+use crate::open_requests::OpenRequests;
 use crate::progress::Progress;
+use crate::protocol::Row;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
-use crate::{Direction, Outcome, Spoken, Waiting};
+use crate::{Direction, Outcome, Protocol, Waiting};
 use message::{Event, Messages, State};
 pub use start_line::starts_like_request;
 use start_line::{may_become_request, may_become_status, request_line, status_line};
+
+pub const ROW: Row = Row {
+    recognises: |bytes, is_first| {
+        let is_http2 = bytes.starts_with(PREFACE) || !is_first && holds_request(bytes);
+        is_http2 || starts_like_request(bytes)
+    },
+    ..Row::new(|| Box::new(Http1::default()))
+};
 
 #[derive(Default)]
 pub struct Http1 {
     requests: Messages,
     replies: Messages,
-    ledger: Ledger<()>,
+    open: OpenRequests<()>,
     /// False while looking for a segment that starts with a request.
     in_step: bool,
     /// Seen from its start, and no request line has come yet.
@@ -54,7 +63,7 @@ impl Http1 {
             }
             self.body_withheld = false;
             let understood = match self.requests.next(&mut bytes, report.poll_mark) {
-                Event::StartLine(line @ b"PRI * HTTP/2.0") if self.ledger.is_empty() => {
+                Event::StartLine(line @ b"PRI * HTTP/2.0") if self.open.is_empty() => {
                     return Handover::to(Http2::new(line.len() + 2), bytes);
                 }
                 Event::StartLine(line) => request_line(line)
@@ -63,7 +72,7 @@ impl Http1 {
                         (self.in_step, self.untouched) = (true, false);
                         let method = line.method.unwrap_or(OTHER);
                         let request = Request::new(method, self.request_started_ns);
-                        self.ledger.open(request, line.path, (), report)
+                        self.open.open(request, line.path, (), report)
                     })
                     .is_some(),
                 Event::HeadEnded => self.request_head_ended(report),
@@ -87,7 +96,7 @@ impl Http1 {
 
     fn request_head_ended(&mut self, report: &mut Report) -> bool {
         let head = self.requests.head;
-        if let Some(entry) = self.ledger.arriving() {
+        if let Some(entry) = self.open.arriving() {
             entry.request.own_poll = head.own_poll;
         }
         self.requests.state = match (head.chunked, head.length) {
@@ -104,7 +113,7 @@ impl Http1 {
     }
 
     fn request_ended(&mut self, report: &Report) {
-        if let Some(entry) = self.ledger.arriving() {
+        if let Some(entry) = self.open.arriving() {
             entry.request.received_ns = Some(report.now_ns);
         }
     }
@@ -126,7 +135,7 @@ impl Http1 {
                     bytes = rest;
                     continue;
                 }
-                let Some(entry) = self.ledger.oldest() else {
+                let Some(entry) = self.open.oldest() else {
                     self.surplus_reply(report);
                     break;
                 };
@@ -165,7 +174,7 @@ impl Http1 {
     fn reply_head_ended(&mut self, report: &mut Report) -> Option<Box<dyn Framer>> {
         let (head, status) = (self.replies.head, self.status);
         self.replies.state = State::StartLine;
-        let request = &mut self.ledger.oldest()?.request;
+        let request = &mut self.open.oldest()?.request;
         if status < 200 && status != 101 {
             request.first_byte_ns = None;
             self.body_withheld &= status != 100;
@@ -176,7 +185,7 @@ impl Http1 {
                 first_byte_ns: None,
                 ..*request
             };
-            let path = self.ledger.oldest_path()?.into();
+            let path = self.open.oldest_path()?.into();
             return Some(Box::new(Http2::upgraded(request, path)));
         }
         (request.status, request.retry_after) = (status, head.retry_after);
@@ -184,7 +193,7 @@ impl Http1 {
         if status == 101 || (request.method == "CONNECT" && status < 300) {
             request.lasting = true;
             self.reply_ended(report);
-            self.ledger.abandon(Spoken::Http, Outcome::Unknown, report);
+            self.open.abandon(Protocol::Http, Outcome::Unknown, report);
             return Some(Box::new(Opaque));
         }
         self.replies.state = match (head.chunked, head.length) {
@@ -209,8 +218,8 @@ impl Http1 {
             return;
         }
         let outcome = outcome_of(self.status);
-        self.ledger.answer(Spoken::Http, outcome, "", report);
-        if self.body_withheld && self.ledger.is_empty() {
+        self.open.answer(Protocol::Http, outcome, "", report);
+        if self.body_withheld && self.open.is_empty() {
             // Refused before its body, a client may send that body or the next request.
             self.requests = Messages::default();
             (self.in_step, self.body_withheld) = (false, false);
@@ -223,11 +232,11 @@ impl Http1 {
             State::StartLine | State::Headers => return None,
             state => matches!(state, State::Body(_)),
         };
-        self.ledger.stalled(self.body.stall(declared, now_ns)?)
+        self.open.stalled(self.body.stall(declared, now_ns)?)
     }
 
     fn surplus_reply(&mut self, report: &mut Report) {
-        self.ledger.surplus_reply(report);
+        self.open.surplus_reply(report);
         if !self.in_step {
             self.requests = Messages::default();
         } else if !self.requests.lines.partial().is_empty() {
@@ -240,18 +249,18 @@ impl Http1 {
             self.requests = Messages::default();
             return;
         }
-        let uncounted = self.ledger.arriving().is_none()
+        let uncounted = self.open.arriving().is_none()
             && matches!(self.requests.state, State::StartLine | State::Headers);
         self.lose(report);
         if uncounted {
-            report.emit_unknown(Spoken::Http);
+            report.emit_unknown(Protocol::Http);
         }
     }
 
     fn lose(&mut self, report: &mut Report) {
         self.untouched = false;
         report.count_loss();
-        self.ledger.abandon(Spoken::Http, Outcome::Unknown, report);
+        self.open.abandon(Protocol::Http, Outcome::Unknown, report);
         self.requests = Messages::default();
         self.replies = Messages::default();
         (self.in_step, self.body_withheld, self.streaming) = (false, false, false);
@@ -261,7 +270,7 @@ impl Http1 {
 impl Framer for Http1 {
     fn opened(&mut self) {
         (self.in_step, self.untouched) = (true, true);
-        self.ledger.trust();
+        self.open.trust();
     }
 
     fn data(
@@ -282,14 +291,14 @@ impl Framer for Http1 {
         if to_server {
             self.body_withheld = false;
             if !self.in_step && new_turn {
-                report.emit_unknown(Spoken::Http);
+                report.emit_unknown(Protocol::Http);
             }
             match self.requests.gap(len) {
                 Event::Ended => self.request_ended(report),
                 Event::Garbage => self.lose_request(report),
                 _ => {}
             }
-        } else if self.ledger.is_empty() && self.replies.is_between_messages() {
+        } else if self.open.is_empty() && self.replies.is_between_messages() {
             self.surplus_reply(report);
         } else {
             self.body.advance(report.now_ns);
@@ -308,13 +317,13 @@ impl Framer for Http1 {
         let stall = stall.filter(|s| end == End::ClientLeft && report.record.blames_server(s));
         if stall.is_some() {
             let outcome = outcome_of(self.status);
-            (self.ledger).answer_stalled(Spoken::Http, outcome, "", stall, report);
+            (self.open).answer_stalled(Protocol::Http, outcome, "", stall, report);
         } else if self.replies.state == State::UntilClose && !matches!(end, End::Forced(_)) {
             self.reply_ended(report);
         }
         // Requests pipelined behind `Connection: close` are for the client to send again.
         let announced = self.replies.head.closes;
-        while let Some(entry) = self.ledger.oldest() {
+        while let Some(entry) = self.open.oldest() {
             let request = entry.request;
             let unfinished = request.received_ns.is_none() && request.status == 0;
             // A server may throw out a client that does not finish its request.
@@ -325,12 +334,12 @@ impl Framer for Http1 {
                 }
                 _ => outcome_when_cut(request.status, end),
             };
-            self.ledger.answer(Spoken::Http, outcome, "", report);
+            self.open.answer(Protocol::Http, outcome, "", report);
         }
     }
 
     fn tick(&mut self, _: &mut Report) {
-        self.ledger.shrink();
+        self.open.shrink();
     }
 
     fn skippable(&self, direction: Direction) -> u64 {
@@ -342,14 +351,14 @@ impl Framer for Http1 {
     }
 
     fn replying(&self) -> bool {
-        self.ledger.replying()
+        self.open.replying()
     }
 
     fn waiting(&self) -> Waiters<'_> {
         if self.streaming {
             return Box::new(std::iter::empty());
         }
-        self.ledger.waiting()
+        self.open.waiting()
     }
 
     fn paused(&self, now_ns: u64) -> Waiters<'_> {

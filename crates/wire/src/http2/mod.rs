@@ -13,7 +13,7 @@ use crate::framer::{End, Framer, Handover, Waiters};
 use crate::frames::{Frames, Step, number_at};
 use crate::report::Report;
 use crate::request::Request;
-use crate::{Direction, Spoken};
+use crate::{Direction, Protocol};
 use fields::Decoder;
 use frame::{
     CONTINUATION, DATA, END_HEADERS, END_STREAM, GOAWAY, HEADER_LEN, HEADERS, Header,
@@ -195,7 +195,7 @@ impl Http2 {
             let unread = side.block.map(|block| block.first);
             let unread = unread.or(Header::parse(side.frames.frame()));
             if unread.is_some_and(|head| head.kind == HEADERS && self.streams.claim(head.stream)) {
-                report.emit_unknown(Spoken::Http);
+                report.emit_unknown(Protocol::Http);
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::http::{outcome_of, outcome_when_cut};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::request::Request;
-use crate::{Exchange, Outcome, SECOND_NS, Spoken, Stall, Waiting};
+use crate::{Exchange, Outcome, Protocol, SECOND_NS, Stall, Waiting};
 
 /// A gRPC reply that goes on for this long after its head is taken for a stream.
 const STREAMING_NS: u64 = SECOND_NS;
@@ -126,9 +126,9 @@ impl Stream {
 
     fn exchange(&self, outcome: Outcome, now_ns: u64) -> Exchange<'_> {
         let spoken = if self.grpc {
-            Spoken::Grpc
+            Protocol::Grpc
         } else {
-            Spoken::Http
+            Protocol::Http
         };
         let mut exchange = self.request.ended(spoken, &self.path, outcome, now_ns);
         exchange.lasting |= self.is_streaming(now_ns);

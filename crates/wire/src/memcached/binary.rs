@@ -3,10 +3,10 @@
 use super::count_quiet;
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::frames::{Frames, Shape, Step, number_at};
-use crate::ledger::Ledger;
+use crate::open_requests::OpenRequests;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
-use crate::{Direction, Outcome, Spoken};
+use crate::{Direction, Outcome, Protocol};
 
 const HEADER_LEN: usize = 24;
 pub const REQUEST: u8 = 0x80;
@@ -71,7 +71,7 @@ pub struct Binary {
     in_step: bool,
     frames: [Frames; 2],
     /// Each with the opcode and the opaque number that its reply repeats.
-    ledger: Ledger<(u8, u32)>,
+    requests: OpenRequests<(u8, u32)>,
 }
 
 impl Binary {
@@ -81,7 +81,7 @@ impl Binary {
             in_step: true,
             ..Self::default()
         };
-        binary.ledger.trust();
+        binary.requests.trust();
         binary
     }
 
@@ -89,7 +89,7 @@ impl Binary {
         if step == Step::Garbage || step == Step::Frame && self.read(way, report).is_none() {
             report.count_loss();
             if way == Direction::ToServer {
-                report.emit_unknown(Spoken::Memcached);
+                report.emit_unknown(Protocol::Memcached);
             }
             self.end(End::Forced(Outcome::Unknown), report);
             self.in_step = false;
@@ -106,16 +106,16 @@ impl Binary {
                 Some((method, true)) => count_quiet(method, started_ns, report),
                 Some((method, false)) => {
                     let request = Request::whole(method, started_ns, report.now_ns);
-                    self.ledger.open(request, "", mark, report)?;
+                    self.requests.open(request, "", mark, report)?;
                 }
             }
-        } else if let Some(entry) = self.ledger.oldest().filter(|entry| entry.note == mark) {
+        } else if let Some(entry) = self.requests.oldest().filter(|entry| entry.note == mark) {
             entry.request.first_byte_ns.get_or_insert(started_ns);
             let has_key = header[2..4] != [0, 0];
             if !(mark.0 == STATS && has_key) {
                 let (outcome, error) = judge(number_at(header, 4)? as u16);
-                self.ledger
-                    .answer(Spoken::Memcached, outcome, error, report);
+                self.requests
+                    .answer(Protocol::Memcached, outcome, error, report);
             }
         }
         Some(())
@@ -143,12 +143,12 @@ impl Framer for Binary {
     }
 
     fn end(&mut self, end: End, report: &mut Report) {
-        self.ledger
-            .abandon(Spoken::Memcached, end.unanswered(), report);
+        self.requests
+            .abandon(Protocol::Memcached, end.unanswered(), report);
     }
 
     fn tick(&mut self, _: &mut Report) {
-        self.ledger.shrink();
+        self.requests.shrink();
     }
 
     fn skippable(&self, direction: Direction) -> u64 {
@@ -163,6 +163,6 @@ impl Framer for Binary {
         if self.replying() {
             return Box::new(std::iter::empty());
         }
-        self.ledger.waiting()
+        self.requests.waiting()
     }
 }

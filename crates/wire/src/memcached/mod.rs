@@ -4,15 +4,22 @@ mod binary;
 mod words;
 
 use crate::framer::{End, Framer, Handover, Waiters, skip};
-use crate::ledger::Ledger;
 use crate::lines::Lines;
 use crate::opaque::Opaque;
+use crate::open_requests::OpenRequests;
+use crate::protocol::Row;
 use crate::report::Report;
 use crate::request::Request;
 use crate::turns::{Turns, starts_like_tls};
-use crate::{Direction, Outcome, Spoken};
+use crate::{Direction, Outcome, Protocol};
 use binary::Binary;
 use words::{Command, Reply};
+
+pub const ROW: Row = Row {
+    recognises,
+    ping: Some(b"version\r\n"),
+    ..Row::new(|| Box::new(Memcached::default()))
+};
 
 /// Lines, each of which may announce a value.
 #[derive(Default)]
@@ -27,7 +34,7 @@ struct Half {
 pub struct Memcached {
     in_step: bool,
     halves: [Half; 2],
-    ledger: Ledger<()>,
+    requests: OpenRequests<()>,
     /// The value in hand ends the oldest request's reply.
     value_is_last: bool,
     /// A quiet command may be answered or not, so a stray reply is no surprise.
@@ -56,7 +63,7 @@ fn count_quiet(method: &'static str, started_ns: u64, report: &mut Report) {
         lasting: true,
         ..Request::new(method, started_ns)
     };
-    report.emit(request.ended(Spoken::Memcached, "", Outcome::Ok, started_ns));
+    report.emit(request.ended(Protocol::Memcached, "", Outcome::Ok, started_ns));
 }
 
 impl Memcached {
@@ -71,7 +78,7 @@ impl Memcached {
                 received_ns: (command.value_len == 0).then_some(report.now_ns),
                 ..Request::new(command.method, half.started_ns)
             };
-            self.ledger.open(request, "", (), report)?;
+            self.requests.open(request, "", (), report)?;
         }
         Some(())
     }
@@ -79,39 +86,40 @@ impl Memcached {
     fn reply(&mut self, reply: Reply, report: &mut Report) {
         let half = &mut self.halves[Direction::ToClient as usize];
         (half.value_left, self.value_is_last) = (reply.value_len, false);
-        let oldest = self.ledger.oldest();
+        let oldest = self.requests.oldest();
         let Some(entry) = oldest.filter(|e| !self.was_quiet || reply.may_answer(e.request.method))
         else {
             if !self.was_quiet {
-                self.ledger.surplus_reply(report);
+                self.requests.surplus_reply(report);
             }
             return;
         };
         entry.request.first_byte_ns.get_or_insert(half.started_ns);
         match reply.verdict {
             Some(_) if reply.value_len > 0 => self.value_is_last = true,
-            Some((outcome, error)) => self
-                .ledger
-                .answer(Spoken::Memcached, outcome, error, report),
+            Some((outcome, error)) => {
+                self.requests
+                    .answer(Protocol::Memcached, outcome, error, report)
+            }
             None => {}
         }
     }
 
     fn value_ended(&mut self, way: Direction, report: &mut Report) {
         if way == Direction::ToServer {
-            if let Some(entry) = self.ledger.arriving() {
+            if let Some(entry) = self.requests.arriving() {
                 entry.request.received_ns = Some(report.now_ns);
             }
         } else if self.value_is_last {
-            self.ledger
-                .answer(Spoken::Memcached, Outcome::Ok, "", report);
+            self.requests
+                .answer(Protocol::Memcached, Outcome::Ok, "", report);
         }
     }
 
     fn lose(&mut self, direction: Direction, report: &mut Report) {
         report.count_loss();
-        if direction == Direction::ToServer && self.ledger.arriving().is_none() {
-            report.emit_unknown(Spoken::Memcached);
+        if direction == Direction::ToServer && self.requests.arriving().is_none() {
+            report.emit_unknown(Protocol::Memcached);
         }
         self.end(End::Forced(Outcome::Unknown), report);
         *self = Self::default();
@@ -121,7 +129,7 @@ impl Memcached {
 impl Framer for Memcached {
     fn opened(&mut self) {
         self.in_step = true;
-        self.ledger.trust();
+        self.requests.trust();
     }
 
     fn data(&mut self, way: Direction, mut bytes: &[u8], report: &mut Report) -> Option<Handover> {
@@ -180,11 +188,11 @@ impl Framer for Memcached {
     }
 
     fn end(&mut self, end: End, report: &mut Report) {
-        self.ledger.end_lines(Spoken::Memcached, end, report);
+        self.requests.end_lines(Protocol::Memcached, end, report);
     }
 
     fn tick(&mut self, _: &mut Report) {
-        self.ledger.shrink();
+        self.requests.shrink();
     }
 
     fn skippable(&self, direction: Direction) -> u64 {
@@ -192,10 +200,10 @@ impl Framer for Memcached {
     }
 
     fn replying(&self) -> bool {
-        self.ledger.replying()
+        self.requests.replying()
     }
 
     fn waiting(&self) -> Waiters<'_> {
-        self.ledger.waiting()
+        self.requests.waiting()
     }
 }

@@ -4,11 +4,23 @@ mod documents;
 
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::frames::{Frames, Shape, Step, little_endian};
+use crate::protocol::{Data, Row};
 use crate::report::Report;
 use crate::request::{OTHER, Request};
 use crate::turns::{Turns, starts_like_tls};
-use crate::{Direction, Exchange, Outcome, Spoken};
+use crate::{Direction, Exchange, Outcome, Protocol};
 use documents::{judge_reply, read_command};
+
+pub const ROW: Row = Row {
+    recognises: |bytes, _| starts_like_request(bytes),
+    data: Data::Tables,
+    // An `OP_MSG` of `{ping: 1, $db: "admin"}`.
+    ping: Some(
+        b"\x33\0\0\0\x01\0\0\0\0\0\0\0\xdd\x07\0\0\0\0\0\0\0\
+    \x1e\0\0\0\x10ping\0\x01\0\0\0\x02$db\0\x06\0\0\0admin\0\0",
+    ),
+    ..Row::new(|| Box::new(MongoDb::default()))
+};
 
 const HEADER_LEN: usize = 16;
 const MAX_MESSAGE: u32 = 48_000_000;
@@ -63,7 +75,7 @@ impl MongoDb {
         if step == Step::Garbage || step == Step::Frame && self.read(way, report).is_none() {
             report.count_loss();
             if way == Direction::ToServer {
-                report.emit_unknown(Spoken::MongoDb);
+                report.emit_unknown(Protocol::Mongodb);
             }
             self.end(End::Forced(Outcome::Unknown), report);
             *self = Self::default();
@@ -88,7 +100,7 @@ impl MongoDb {
                 } else {
                     Outcome::Ok
                 };
-                report.emit(request.ended(Spoken::MongoDb, "", outcome, report.now_ns));
+                report.emit(request.ended(Protocol::Mongodb, "", outcome, report.now_ns));
             } else {
                 self.open.push((little_endian(header, 4, 4)?, request));
             }
@@ -99,7 +111,7 @@ impl MongoDb {
             let (_, mut request) = self.open.remove(index);
             request.first_byte_ns = Some(frames.started_ns);
             let (outcome, error) = document.map_or((Outcome::Unknown, ""), judge_reply);
-            let exchange = request.ended(Spoken::MongoDb, "", outcome, report.now_ns);
+            let exchange = request.ended(Protocol::Mongodb, "", outcome, report.now_ns);
             report.emit(Exchange { error, ..exchange });
         }
         Some(())
@@ -136,7 +148,7 @@ impl Framer for MongoDb {
 
     fn end(&mut self, end: End, report: &mut Report) {
         for (_, request) in self.open.drain(..) {
-            report.emit(request.ended(Spoken::MongoDb, "", end.unanswered(), report.now_ns));
+            report.emit(request.ended(Protocol::Mongodb, "", end.unanswered(), report.now_ns));
         }
     }
 

@@ -3,15 +3,22 @@
 mod errors;
 mod session;
 
-use crate::framer::{End, Framer, Handover, Waiters};
+use crate::framer::End;
 use crate::frames::{Frames, Shape, Step, little_endian};
-use crate::opaque::Opaque;
+use crate::open_requests::OpenRequests;
+use crate::protocol::{Data, Row};
 use crate::report::Report;
 use crate::request::OTHER;
-use crate::sql::verb_of;
-use crate::turns::{Turns, starts_like_tls};
-use crate::{Direction, Outcome, Spoken};
-use session::{EXECUTE, PING, PREPARE, QUERY, Session, Stop, statement_in};
+use crate::sql::{Reader, SqlSession, Stop, verb_of};
+use crate::turns::starts_like_tls;
+use crate::{Direction, Protocol};
+use session::{Due, EXECUTE, PING, PREPARE, QUERY, Session, statement_in};
+
+pub const ROW: Row = Row {
+    recognises: |bytes, is_first| !is_first && starts_like_command(bytes),
+    data: Data::Tables,
+    ..Row::new(|| Box::new(Reader::<Mysql>::default()))
+};
 
 const HEADER_LEN: usize = 4;
 /// A packet of this length goes on in the next.
@@ -41,7 +48,6 @@ impl<'a> Packet<'a> {
 #[derive(Default)]
 pub struct Mysql {
     in_step: bool,
-    frames: [Frames; 2],
     /// By direction: the next packet is the rest of a full one.
     continues: [bool; 2],
     session: Session,
@@ -69,14 +75,50 @@ pub fn starts_like_command(bytes: &[u8]) -> bool {
     })
 }
 
-impl Mysql {
-    fn take(&mut self, step: Step, way: Direction, report: &mut Report) -> Result<(), Stop> {
-        match step {
-            Step::More => return Ok(()),
-            Step::Garbage => return Err(Stop::Lost),
-            Step::Frame => {}
+impl SqlSession for Mysql {
+    const PROTOCOL: Protocol = Protocol::Mysql;
+    type Note = Due;
+
+    fn opened(&mut self) {
+        self.in_step = true;
+        self.session.open();
+    }
+
+    fn established(&mut self, report: &mut Report) {
+        self.session.await_greeting(report);
+    }
+
+    fn begin(&mut self, way: Direction, bytes: &mut &[u8], _: &Frames) -> Result<(), Stop> {
+        if !self.in_step && way == Direction::ToServer {
+            self.in_step = starts_like_command(bytes);
+            if !self.in_step && starts_like_tls(bytes) {
+                return Err(Stop::Tls);
+            }
         }
-        let frames = &self.frames[way as usize];
+        Ok(())
+    }
+
+    fn is_in_step(&self) -> bool {
+        self.in_step
+    }
+
+    fn split(&self, way: Direction, bytes: &mut &[u8], frames: &mut Frames, now_ns: u64) -> Step {
+        frames.next(bytes, now_ns, HEADER_LEN, |header| {
+            let (len, kept) = (little_endian(header, 0, 3)?.into(), KEPT[way as usize]);
+            Some(Shape { len, kept })
+        })
+    }
+
+    fn take(
+        &mut self,
+        way: Direction,
+        frames: &Frames,
+        is_whole: bool,
+        report: &mut Report,
+    ) -> Result<(), Stop> {
+        if !is_whole {
+            return Ok(());
+        }
         let packet = Packet::parse(frames.frame(), frames.started_ns).ok_or(Stop::Lost)?;
         let is_rest = std::mem::replace(&mut self.continues[way as usize], packet.len == FULL);
         match way {
@@ -94,79 +136,15 @@ impl Mysql {
         }
     }
 
-    fn lose(&mut self, direction: Direction, report: &mut Report) {
-        report.count_loss();
-        if direction == Direction::ToServer && self.session.ledger.is_empty() {
-            report.emit_unknown(Spoken::Mysql);
-        }
-        self.session.end(End::Forced(Outcome::Unknown), report);
-        *self = Self::default();
-    }
-}
-
-impl Framer for Mysql {
-    fn opened(&mut self) {
-        self.in_step = true;
-        self.session.open();
-    }
-
-    fn established(&mut self, report: &mut Report) {
-        self.session.await_greeting(report);
-    }
-
-    fn data(&mut self, way: Direction, mut bytes: &[u8], report: &mut Report) -> Option<Handover> {
-        if !self.in_step && way == Direction::ToServer {
-            self.in_step = starts_like_command(bytes);
-            if !self.in_step && starts_like_tls(bytes) {
-                return Handover::to(Turns::tls(), bytes);
-            }
-        }
-        while self.in_step && !bytes.is_empty() {
-            let shape_of = |header: &[u8]| {
-                let len = little_endian(header, 0, 3)?.into();
-                let kept = KEPT[way as usize];
-                Some(Shape { len, kept })
-            };
-            let step =
-                self.frames[way as usize].next(&mut bytes, report.now_ns, HEADER_LEN, shape_of);
-            match self.take(step, way, report) {
-                Ok(()) => {}
-                Err(Stop::Lost) => self.lose(way, report),
-                Err(Stop::Encrypted) => return Handover::to(Turns::tls(), bytes),
-                Err(Stop::Compressed) => return Handover::to(Turns::default(), bytes),
-                Err(Stop::Feed) => return Handover::to(Opaque, &[]),
-            }
-        }
-        None
-    }
-
-    fn gap(&mut self, direction: Direction, len: u64, report: &mut Report) {
-        if self.in_step {
-            let step = self.frames[direction as usize].gap(len);
-            if self.take(step, direction, report).is_err() {
-                self.lose(direction, report);
-            }
-        }
-    }
-
     fn end(&mut self, end: End, report: &mut Report) {
         self.session.end(end, report);
     }
 
-    fn tick(&mut self, _: &mut Report) {
-        self.session.ledger.shrink();
-        self.frames.iter_mut().for_each(Frames::shrink);
+    fn requests(&self) -> &OpenRequests<Self::Note> {
+        &self.session.requests
     }
 
-    fn skippable(&self, direction: Direction) -> u64 {
-        self.frames[direction as usize].skippable()
-    }
-
-    fn replying(&self) -> bool {
-        self.session.ledger.replying()
-    }
-
-    fn waiting(&self) -> Waiters<'_> {
-        self.session.ledger.waiting()
+    fn shrink(&mut self) {
+        self.session.requests.shrink();
     }
 }

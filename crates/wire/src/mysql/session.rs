@@ -6,13 +6,12 @@ use super::errors::judge_error;
 use super::{FULL, Packet};
 use crate::framer::End;
 use crate::frames::little_endian;
-use crate::ledger::Ledger;
+use crate::open_requests::OpenRequests;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
-use crate::statement::{Dialect, Statement};
-use crate::{Outcome, SECOND_NS, Spoken};
+use crate::sql::{Dialect, MAX_STATEMENTS, Statement, Stop};
+use crate::{Outcome, Protocol, SECOND_NS};
 
-const MAX_STATEMENTS: usize = 512;
 /// A client that leaves sooner than this without a greeting was only checking the port.
 const PORT_CHECK_NS: u64 = SECOND_NS;
 const LOGIN: &str = "CONNECT";
@@ -52,14 +51,6 @@ const WANTS_COMPRESSION: u32 = 1 << 5 | 1 << 26;
 const MORE_RESULTS: u32 = 0x08;
 const CURSOR_EXISTS: u32 = 0x40;
 
-/// Why the packets cannot be followed as they were.
-pub enum Stop {
-    Lost,
-    Encrypted,
-    Compressed,
-    Feed,
-}
-
 /// What the server is to send next.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Due {
@@ -87,7 +78,7 @@ enum Phase {
 
 #[derive(Default)]
 pub struct Session {
-    pub ledger: Ledger<Due>,
+    pub requests: OpenRequests<Due>,
     phase: Phase,
     compressed: bool,
     /// Older peers follow a statement's definitions with an EOF, numbered so.
@@ -119,13 +110,13 @@ fn status_of(packet: &Packet<'_>) -> Option<u32> {
 impl Session {
     pub fn open(&mut self) {
         self.phase = Phase::Greeting;
-        self.ledger.trust();
+        self.requests.trust();
     }
 
     pub fn await_greeting(&mut self, report: &mut Report) {
-        if self.phase == Phase::Greeting && self.ledger.is_empty() {
+        if self.phase == Phase::Greeting && self.requests.is_empty() {
             let request = Request::new(LOGIN, report.now_ns);
-            self.ledger.open(request, "", Due::Result, report);
+            self.requests.open(request, "", Due::Result, report);
             self.request_ended(report.now_ns);
         }
     }
@@ -136,12 +127,12 @@ impl Session {
             Phase::Greeted => {
                 let wants = little_endian(packet.start, 0, 4).ok_or(Stop::Lost)?;
                 if wants & WANTS_TLS != 0 {
-                    return Err(Stop::Encrypted);
+                    return Err(Stop::Tls);
                 }
                 self.compressed = wants & WANTS_COMPRESSION != 0;
                 self.phase = Phase::Login;
             }
-            Phase::Login if self.ledger.is_empty() => {}
+            Phase::Login if self.requests.is_empty() => {}
             Phase::Login => return Ok(()),
             Phase::Upload => {
                 if packet.len == 0 {
@@ -165,10 +156,7 @@ impl Session {
                 self.statements.remove(&statement);
                 return Ok(());
             }
-            BINLOG_DUMP | BINLOG_DUMP_GTID => {
-                self.end(End::Forced(Outcome::Unknown), report);
-                return Err(Stop::Feed);
-            }
+            BINLOG_DUMP | BINLOG_DUMP_GTID => return Err(Stop::Feed),
             QUERY => {
                 return self.ask(
                     &Statement::read(statement_in(rest), Dialect::Mysql),
@@ -181,7 +169,7 @@ impl Session {
                 let statement = Statement::read(rest, Dialect::Mysql);
                 self.statements.insert(LATEST_STATEMENT, statement.clone());
                 // What is left belongs to requests that failed or were lost.
-                if self.ledger.is_empty() || self.preparing.len() >= MAX_STATEMENTS {
+                if self.requests.is_empty() || self.preparing.len() >= MAX_STATEMENTS {
                     self.preparing.clear();
                 }
                 self.preparing.push_back(statement);
@@ -220,13 +208,13 @@ impl Session {
         report: &mut Report,
     ) -> Result<(), Stop> {
         let request = Request::new(statement.verb, packet.started_ns);
-        self.ledger
+        self.requests
             .open(request, &statement.template, due, report)
             .ok_or(Stop::Lost)
     }
 
     pub fn request_ended(&mut self, now_ns: u64) {
-        if let Some(entry) = self.ledger.arriving() {
+        if let Some(entry) = self.requests.arriving() {
             entry.request.received_ns = Some(now_ns);
         }
     }
@@ -239,11 +227,11 @@ impl Session {
             return Ok(());
         }
         let error = little_endian(packet.start, 1, 2).filter(|_| kind == Some(ERROR));
-        let Some(entry) = self.ledger.oldest() else {
+        let Some(entry) = self.requests.oldest() else {
             if self.phase == Phase::Login && kind == Some(OK) {
                 return self.logged_in();
             }
-            self.ledger.surplus_reply(report);
+            self.requests.surplus_reply(report);
             return Ok(());
         };
         entry.request.first_byte_ns.get_or_insert(packet.started_ns);
@@ -254,17 +242,18 @@ impl Session {
                     self.preparing.pop_front();
                 }
                 let (outcome, error) = judge_error(number);
-                self.ledger.answer(Spoken::Mysql, outcome, error, report);
+                self.requests
+                    .answer(Protocol::Mysql, outcome, error, report);
                 self.phase = Phase::Commands;
             }
             (None, Phase::Greeting, Some(10)) => {
-                self.ledger.discard();
+                self.requests.discard();
                 self.phase = Phase::Greeted;
             }
             (None, Phase::Greeting, _) => return Err(Stop::Lost),
             // Each round of a login waits for the server, and counts only if it fails.
             (None, Phase::Login, _) => {
-                self.ledger.discard();
+                self.requests.discard();
                 if kind == Some(OK) {
                     return self.logged_in();
                 }
@@ -277,14 +266,14 @@ impl Session {
     fn logged_in(&mut self) -> Result<(), Stop> {
         self.phase = Phase::Commands;
         if self.compressed {
-            Err(Stop::Compressed)
+            Err(Stop::Unreadable)
         } else {
             Ok(())
         }
     }
 
     fn read_reply(&mut self, packet: &Packet<'_>, report: &mut Report) -> Option<()> {
-        let entry = self.ledger.oldest()?;
+        let entry = self.requests.oldest()?;
         let kind = *packet.start.first()?;
         // A row may start with this byte too, but is then longer than a packet.
         let is_end = kind == EOF && packet.len < FULL;
@@ -317,11 +306,13 @@ impl Session {
         };
         match next {
             Some(Due::Definitions(0)) => {
-                self.ledger.discard();
+                self.requests.discard();
                 self.spare_eof = Some(packet.sequence.wrapping_add(1));
             }
             Some(due) => entry.note = due,
-            None => self.ledger.answer(Spoken::Mysql, Outcome::Ok, "", report),
+            None => self
+                .requests
+                .answer(Protocol::Mysql, Outcome::Ok, "", report),
         }
         Some(())
     }
@@ -330,10 +321,11 @@ impl Session {
         let is_brief = |started_ns: u64| report.now_ns.saturating_sub(started_ns) < PORT_CHECK_NS;
         if self.phase == Phase::Greeting
             && end.unanswered() == Outcome::Unanswered
-            && (self.ledger.oldest()).is_some_and(|entry| is_brief(entry.request.started_ns))
+            && (self.requests.oldest()).is_some_and(|entry| is_brief(entry.request.started_ns))
         {
-            self.ledger.discard();
+            self.requests.discard();
         }
-        self.ledger.abandon(Spoken::Mysql, end.unanswered(), report);
+        self.requests
+            .abandon(Protocol::Mysql, end.unanswered(), report);
     }
 }

@@ -3,13 +3,21 @@
 mod session;
 mod words;
 
-use crate::framer::{End, Framer, Handover, Waiters};
+use crate::framer::End;
 use crate::frames::{Frames, Shape, Step, number_at};
-use crate::opaque::Opaque;
+use crate::open_requests::OpenRequests;
+use crate::protocol::{Data, Row};
 use crate::report::Report;
-use crate::turns::{Turns, starts_like_tls};
-use crate::{Direction, Outcome, Spoken};
-use session::Session;
+use crate::sql::{Reader, SqlSession, Stop};
+use crate::turns::starts_like_tls;
+use crate::{Direction, Protocol};
+use session::{Note, Session};
+
+pub const ROW: Row = Row {
+    recognises: |bytes, _| startup_shape(bytes).is_some() || starts_like_request(bytes),
+    data: Data::Tables,
+    ..Row::new(|| Box::new(Reader::<Postgres>::default()))
+};
 
 const HEADER_LEN: usize = 5;
 /// A length and a code, with no type before them.
@@ -37,7 +45,6 @@ enum Phase {
 #[derive(Default)]
 pub struct Postgres {
     phase: Phase,
-    frames: [Frames; 2],
     session: Session,
 }
 
@@ -85,110 +92,91 @@ fn starts_like_request(mut bytes: &[u8]) -> bool {
     whole
 }
 
-/// Whether bytes of an unknown protocol start as a client's do.
-pub fn recognises(bytes: &[u8]) -> bool {
-    startup_shape(bytes).is_some() || starts_like_request(bytes)
-}
+impl SqlSession for Postgres {
+    const PROTOCOL: Protocol = Protocol::Postgres;
+    type Note = Note;
 
-impl Postgres {
-    fn take(&mut self, step: Step, direction: Direction, report: &mut Report) -> Option<()> {
-        let frames = &self.frames[direction as usize];
-        let (frame, started_ns) = (frames.frame(), frames.started_ns);
-        if direction == Direction::ToClient && step != Step::Garbage {
-            self.session.server_began(*frame.first()?, started_ns);
-        }
-        match (step, direction) {
-            (Step::More, _) => {}
-            (Step::Garbage, _) => return None,
-            (Step::Frame, Direction::ToServer) if self.phase == Phase::Startup => {
-                self.phase = match number_at(frame, 4)? {
-                    CANCEL_REQUEST => return Some(()),
-                    TLS_REQUEST | GSS_REQUEST => Phase::Negotiating,
-                    _ => Phase::Messages,
-                };
-                self.session.login(started_ns, report)?;
-            }
-            (Step::Frame, Direction::ToServer) => {
-                self.session
-                    .client_sent(frame[0], &frame[HEADER_LEN..], started_ns, report)?;
-            }
-            (Step::Frame, Direction::ToClient) => {
-                self.session
-                    .server_sent(frame[0], &frame[HEADER_LEN..], report);
-            }
-        }
-        Some(())
-    }
-
-    fn search(&mut self, bytes: &[u8]) {
-        if starts_like_request(bytes) {
-            self.phase = Phase::Messages;
-        } else if startup_shape(bytes).is_some() {
-            self.opened();
-        }
-    }
-
-    fn lose(&mut self, direction: Direction, report: &mut Report) {
-        report.count_loss();
-        if direction == Direction::ToServer && self.session.ledger.is_empty() {
-            report.emit_unknown(Spoken::Postgres);
-        }
-        self.session.end(End::Forced(Outcome::Unknown), report);
-        *self = Self::default();
-    }
-}
-
-impl Framer for Postgres {
     fn opened(&mut self) {
         self.phase = Phase::Startup;
-        self.session.ledger.trust();
+        self.session.requests.trust();
     }
 
-    fn data(&mut self, way: Direction, mut bytes: &[u8], report: &mut Report) -> Option<Handover> {
-        let at_boundary = self.frames[way as usize].is_between_frames();
-        match (self.phase, way, bytes) {
-            (Phase::Searching | Phase::Startup, ..) if at_boundary && starts_like_tls(bytes) => {
-                return Handover::to(Turns::tls(), bytes);
+    fn begin(&mut self, way: Direction, bytes: &mut &[u8], frames: &Frames) -> Result<(), Stop> {
+        let is_tls = frames.is_between_frames() && starts_like_tls(bytes);
+        match (self.phase, way, *bytes) {
+            (Phase::Searching | Phase::Startup, ..) if is_tls => return Err(Stop::Tls),
+            (Phase::Searching, Direction::ToServer, _) if starts_like_request(bytes) => {
+                self.phase = Phase::Messages;
             }
-            (Phase::Searching, Direction::ToServer, _) => self.search(bytes),
-            (Phase::Negotiating, Direction::ToClient, [b'S', rest @ ..]) => {
-                return Handover::to(Turns::tls(), rest);
+            (Phase::Searching, Direction::ToServer, _) if startup_shape(bytes).is_some() => {
+                self.opened()
             }
-            (Phase::Negotiating, Direction::ToClient, [b'G', rest @ ..]) => {
-                return Handover::to(Turns::default(), rest);
+            (Phase::Negotiating, Direction::ToClient, [answer @ (b'S' | b'G'), rest @ ..]) => {
+                *bytes = rest;
+                return Err(if *answer == b'S' {
+                    Stop::Tls
+                } else {
+                    Stop::Unreadable
+                });
             }
             (Phase::Negotiating, Direction::ToClient, [b'N', rest @ ..]) => {
-                self.session.ledger.discard();
-                (self.phase, bytes) = (Phase::Startup, rest);
+                self.session.requests.discard();
+                (self.phase, *bytes) = (Phase::Startup, rest);
             }
             (Phase::Negotiating, Direction::ToClient, _) => self.phase = Phase::Messages,
             _ => {}
         }
-        while !bytes.is_empty() && self.phase != Phase::Searching {
-            let (frames, now_ns) = (&mut self.frames[way as usize], report.now_ns);
-            let step = if self.phase == Phase::Startup && way == Direction::ToServer {
-                frames.next(&mut bytes, now_ns, STARTUP_HEADER_LEN, startup_shape)
-            } else {
-                frames.next(&mut bytes, now_ns, HEADER_LEN, |header| {
-                    message_shape(way, header)
-                })
-            };
-            let replicates = step == Step::Frame && frames.frame().starts_with(b"W");
-            if self.take(step, way, report).is_none() {
-                self.lose(way, report);
-            } else if replicates {
-                self.session.end(End::Forced(Outcome::Unknown), report);
-                return Handover::to(Opaque, &[]);
-            }
-        }
-        None
+        Ok(())
     }
 
-    fn gap(&mut self, direction: Direction, len: u64, report: &mut Report) {
-        if self.phase != Phase::Searching {
-            let step = self.frames[direction as usize].gap(len);
-            if self.take(step, direction, report).is_none() {
-                self.lose(direction, report);
+    fn is_in_step(&self) -> bool {
+        self.phase != Phase::Searching
+    }
+
+    fn split(&self, way: Direction, bytes: &mut &[u8], frames: &mut Frames, now_ns: u64) -> Step {
+        match (self.phase, way) {
+            (Phase::Startup, Direction::ToServer) => {
+                frames.next(bytes, now_ns, STARTUP_HEADER_LEN, startup_shape)
+            }
+            _ => frames.next(bytes, now_ns, HEADER_LEN, |header| {
+                message_shape(way, header)
+            }),
+        }
+    }
+
+    fn take(
+        &mut self,
+        way: Direction,
+        frames: &Frames,
+        is_whole: bool,
+        report: &mut Report,
+    ) -> Result<(), Stop> {
+        let (frame, started_ns, session) = (frames.frame(), frames.started_ns, &mut self.session);
+        let kind = *frame.first().ok_or(Stop::Lost)?;
+        if way == Direction::ToClient {
+            session.server_began(kind, started_ns);
+        }
+        match way {
+            _ if !is_whole => Ok(()),
+            Direction::ToServer if self.phase == Phase::Startup => {
+                self.phase = match number_at(frame, 4).ok_or(Stop::Lost)? {
+                    CANCEL_REQUEST => return Ok(()),
+                    TLS_REQUEST | GSS_REQUEST => Phase::Negotiating,
+                    _ => Phase::Messages,
+                };
+                session.login(started_ns, report).ok_or(Stop::Lost)
+            }
+            Direction::ToServer => {
+                (session.client_sent(kind, &frame[HEADER_LEN..], started_ns, report))
+                    .ok_or(Stop::Lost)
+            }
+            Direction::ToClient => {
+                session.server_sent(kind, &frame[HEADER_LEN..], report);
+                if kind == b'W' {
+                    Err(Stop::Feed)
+                } else {
+                    Ok(())
+                }
             }
         }
     }
@@ -197,20 +185,11 @@ impl Framer for Postgres {
         self.session.end(end, report);
     }
 
-    fn tick(&mut self, _: &mut Report) {
-        self.session.ledger.shrink();
-        self.frames.iter_mut().for_each(Frames::shrink);
+    fn requests(&self) -> &OpenRequests<Self::Note> {
+        &self.session.requests
     }
 
-    fn skippable(&self, direction: Direction) -> u64 {
-        self.frames[direction as usize].skippable()
-    }
-
-    fn replying(&self) -> bool {
-        self.session.ledger.replying()
-    }
-
-    fn waiting(&self) -> Waiters<'_> {
-        self.session.ledger.waiting()
+    fn shrink(&mut self) {
+        self.session.requests.shrink();
     }
 }

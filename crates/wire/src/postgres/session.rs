@@ -5,14 +5,11 @@ use std::hash::BuildHasher;
 
 use super::words::{is_fatal, judge_error};
 use crate::framer::End;
-use crate::ledger::Ledger;
+use crate::open_requests::OpenRequests;
 use crate::report::Report;
 use crate::request::{OTHER, Request};
-use crate::sql::verb_of;
-use crate::statement::{Dialect, Statement};
-use crate::{Outcome, Spoken};
-
-const MAX_STATEMENTS: usize = 512;
+use crate::sql::{Dialect, MAX_STATEMENTS, Statement, verb_of};
+use crate::{Outcome, Protocol};
 
 #[derive(Clone, Copy, Default)]
 pub struct Note {
@@ -27,7 +24,7 @@ pub struct Note {
 
 #[derive(Default)]
 pub struct Session {
-    pub ledger: Ledger<Note>,
+    pub requests: OpenRequests<Note>,
     /// Each prepared statement, by the hash of its name.
     statements: HashMap<u64, Statement>,
     /// The name's hash of the statement that was bound last.
@@ -100,7 +97,7 @@ impl Session {
                 self.open(&bound.unwrap_or(Statement::of_verb(OTHER)), note, report)?;
                 self.pass_over_skipped(report);
             }
-            b'S' => match self.ledger.newest().filter(|entry| !entry.note.synced) {
+            b'S' => match self.requests.newest().filter(|entry| !entry.note.synced) {
                 Some(entry) => (entry.note.synced, self.started_ns) = (true, None),
                 None => self.open(
                     &Statement::of_verb("PREPARE"),
@@ -120,7 +117,7 @@ impl Session {
 
     /// A message has begun to arrive. The server may send a notice or a setting at any time.
     pub fn server_began(&mut self, kind: u8, started_ns: u64) {
-        if let Some(entry) = self.ledger.oldest()
+        if let Some(entry) = self.requests.oldest()
             && !matches!(kind, b'A' | b'N' | b'S')
         {
             entry.request.first_byte_ns.get_or_insert(started_ns);
@@ -129,9 +126,9 @@ impl Session {
 
     pub fn server_sent(&mut self, kind: u8, body: &[u8], report: &mut Report) {
         self.skipping &= kind != b'Z';
-        let Some(entry) = self.ledger.oldest() else {
+        let Some(entry) = self.requests.oldest() else {
             match kind {
-                b'Z' => self.ledger.surplus_reply(report),
+                b'Z' => self.requests.surplus_reply(report),
                 b'E' => self.failed_unasked(body, report),
                 _ => {}
             }
@@ -156,7 +153,7 @@ impl Session {
     }
 
     pub fn end(&mut self, end: End, report: &mut Report) {
-        while !self.ledger.is_empty() {
+        while !self.requests.is_empty() {
             self.finish(Some(end), report);
         }
     }
@@ -169,7 +166,8 @@ impl Session {
                 self.started_ns.take().unwrap_or(report.now_ns),
             )
         };
-        self.ledger.open(request, &statement.template, note, report)
+        self.requests
+            .open(request, &statement.template, note, report)
     }
 
     /// A Parse that was only flushed has failed, unless the server is ending an idle session.
@@ -192,7 +190,7 @@ impl Session {
 
     fn pass_over_skipped(&mut self, report: &mut Report) {
         while self.skipping
-            && let Some(entry) = self.ledger.oldest().filter(|entry| entry.note.extended)
+            && let Some(entry) = self.requests.oldest().filter(|entry| entry.note.extended)
         {
             // The class that the server gives to statements in a failed transaction.
             entry.note.error.get_or_insert((Outcome::Rejected, "25"));
@@ -205,16 +203,17 @@ impl Session {
     }
 
     fn finish(&mut self, cut: Option<End>, report: &mut Report) {
-        let Some(entry) = self.ledger.oldest() else {
+        let Some(entry) = self.requests.oldest() else {
             return;
         };
         let answered = entry.request.first_byte_ns.is_some();
         let (outcome, error) = match (entry.note.error, cut) {
             (Some(error), _) => error,
-            (None, _) if entry.note.silent && answered => return self.ledger.discard(),
+            (None, _) if entry.note.silent && answered => return self.requests.discard(),
             (None, Some(end)) => (end.unanswered(), ""),
             (None, None) => (Outcome::Ok, ""),
         };
-        self.ledger.answer(Spoken::Postgres, outcome, error, report);
+        self.requests
+            .answer(Protocol::Postgres, outcome, error, report);
     }
 }

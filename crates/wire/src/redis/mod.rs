@@ -5,14 +5,22 @@ mod resp;
 
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::http::has_prefix;
-use crate::ledger::Ledger;
 use crate::opaque::Opaque;
+use crate::open_requests::OpenRequests;
+use crate::protocol::{Data, Row};
 use crate::report::Report;
 use crate::request::{OTHER, Request};
 use crate::turns::{Turns, starts_like_tls};
-use crate::{Direction, Outcome, Spoken};
+use crate::{Direction, Outcome, Protocol};
 use commands::{always_blocks, judge_error, known_command, starts_feed, subscribes};
 use resp::{INLINE, Resp, Step, Value};
+
+pub const ROW: Row = Row {
+    recognises: |bytes, _| starts_like_command(bytes),
+    data: Data::Keys,
+    ping: Some(b"*1\r\n$4\r\nPING\r\n"),
+    ..Row::new(|| Box::new(Redis::default()))
+};
 
 /// In `XREADGROUP GROUP g c COUNT n NOACK BLOCK`, the last place for `BLOCK`.
 const LAST_OPTION: u64 = 8;
@@ -35,7 +43,7 @@ pub struct Redis {
 /// What the values mean.
 #[derive(Default)]
 struct Session {
-    ledger: Ledger<()>,
+    requests: OpenRequests<()>,
     command: &'static str,
     request_started_ns: u64,
     reply_started_ns: u64,
@@ -74,7 +82,7 @@ impl Session {
             }
             _ => return Err(Stop::Lost),
         }
-        if let Some(entry) = self.ledger.arriving().filter(|_| value.ends_message) {
+        if let Some(entry) = self.requests.arriving().filter(|_| value.ends_message) {
             entry.request.received_ns = Some(report.now_ns);
         }
         Ok(())
@@ -89,12 +97,12 @@ impl Session {
                     lasting: always_blocks(self.command),
                     ..Request::new(self.command, self.request_started_ns)
                 };
-                self.ledger
+                self.requests
                     .open(request, "", (), report)
                     .ok_or(Stop::Lost)?;
             }
             (_, "XREAD" | "XREADGROUP") if is("BLOCK") => {
-                if let Some(entry) = self.ledger.arriving() {
+                if let Some(entry) = self.requests.arriving() {
                     entry.request.lasting = true;
                 }
             }
@@ -115,9 +123,9 @@ impl Session {
         if !value.ends_message {
             return Ok(());
         }
-        let Some(entry) = self.ledger.oldest() else {
+        let Some(entry) = self.requests.oldest() else {
             if !self.pushed {
-                self.ledger.surplus_reply(report);
+                self.requests.surplus_reply(report);
             }
             return Ok(());
         };
@@ -131,7 +139,8 @@ impl Session {
         request.lasting |= succeeded && (subscribes(command) || starts_feed(command));
         self.subscribed &= self.pushed || !succeeded || command == "PING";
         let (outcome, error) = self.error.unwrap_or((Outcome::Ok, ""));
-        self.ledger.answer(Spoken::Redis, outcome, error, report);
+        self.requests
+            .answer(Protocol::Redis, outcome, error, report);
         if succeeded && starts_feed(command) {
             return Err(Stop::Feed);
         }
@@ -142,7 +151,7 @@ impl Session {
         if value.index == 0 {
             self.error = matches!(value.kind, b'-' | b'!').then(|| judge_error(value.text));
             (self.pushed, self.confirms) = (value.kind == b'>', None);
-            let oldest = self.ledger.oldest();
+            let oldest = self.requests.oldest();
             self.subscribed |= oldest.is_some_and(|e| e.request.method.ends_with("SUBSCRIBE"));
         } else if value.index == 1 && (self.pushed || self.subscribed) {
             self.confirms = known_command(value.text).filter(|name| name.ends_with("SUBSCRIBE"));
@@ -191,11 +200,11 @@ impl Redis {
     }
 
     fn lose(&mut self, direction: Direction, report: &mut Report) {
-        let ledger = &mut self.session.ledger;
-        let uncounted = direction == Direction::ToServer && ledger.arriving().is_none();
-        ledger.abandon(Spoken::Redis, Outcome::Unknown, report);
+        let requests = &mut self.session.requests;
+        let uncounted = direction == Direction::ToServer && requests.arriving().is_none();
+        requests.abandon(Protocol::Redis, Outcome::Unknown, report);
         if uncounted {
-            report.emit_unknown(Spoken::Redis);
+            report.emit_unknown(Protocol::Redis);
         }
         report.count_loss();
         *self = Self::default();
@@ -205,7 +214,7 @@ impl Redis {
 impl Framer for Redis {
     fn opened(&mut self) {
         self.in_step = true;
-        self.session.ledger.trust();
+        self.session.requests.trust();
     }
 
     fn data(&mut self, way: Direction, bytes: &[u8], report: &mut Report) -> Option<Handover> {
@@ -240,22 +249,22 @@ impl Framer for Redis {
     }
 
     fn end(&mut self, end: End, report: &mut Report) {
-        let ledger = &mut self.session.ledger;
-        if let Some(entry) = ledger.oldest()
+        let requests = &mut self.session.requests;
+        if let Some(entry) = requests.oldest()
             && entry.request.method == "SHUTDOWN"
         {
             // Its only reply is the end of the connection.
-            ledger.discard();
+            requests.discard();
         }
         // In an array, an unknown command may be a module's.
         match self.session.was_inline {
-            true => ledger.end_lines(Spoken::Redis, end, report),
-            false => ledger.abandon(Spoken::Redis, end.unanswered(), report),
+            true => requests.end_lines(Protocol::Redis, end, report),
+            false => requests.abandon(Protocol::Redis, end.unanswered(), report),
         }
     }
 
     fn tick(&mut self, _: &mut Report) {
-        self.session.ledger.shrink();
+        self.session.requests.shrink();
     }
 
     fn skippable(&self, direction: Direction) -> u64 {
@@ -273,6 +282,6 @@ impl Framer for Redis {
         if self.replying() {
             return Box::new(std::iter::empty());
         }
-        self.session.ledger.waiting()
+        self.session.requests.waiting()
     }
 }

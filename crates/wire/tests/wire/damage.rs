@@ -19,10 +19,10 @@ pub fn dialogues() -> [(Protocol, Dialogue); 9] {
         (Protocol::Redis, redis::dialogue()),
         (Protocol::Postgres, postgres::dialogue()),
         (Protocol::Mysql, mysql::dialogue()),
-        (Protocol::FastCgi, fastcgi::dialogue()),
+        (Protocol::Fastcgi, fastcgi::dialogue()),
         (Protocol::Memcached, memcached::text()),
         (Protocol::Memcached, memcached::binary()),
-        (Protocol::MongoDb, mongodb::dialogue()),
+        (Protocol::Mongodb, mongodb::dialogue()),
     ]
 }
 

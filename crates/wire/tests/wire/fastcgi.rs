@@ -1,4 +1,4 @@
-use sre_wire::Protocol::FastCgi;
+use sre_wire::Protocol::Fastcgi;
 
 use crate::script::*;
 
@@ -64,12 +64,12 @@ fn the_route_comes_from_the_parameters_and_the_status_from_the_head() {
         "GET /c 302 Ok",
         "GET /d Error OVERLOADED",
     ];
-    check(FastCgi, &dialogue(), &expected);
+    check(Fastcgi, &dialogue(), &expected);
 }
 
 #[test]
 fn a_request_waits_until_its_output_begins_and_a_dead_worker_drops_it() {
-    let mut wire = Wire::midway(FastCgi);
+    let mut wire = Wire::midway(Fastcgi);
     wire.client(request(1, "/a"))
         .server(record(7, 1, b"a warning"));
     assert_eq!(wire.waiting(), ["GET /a"]);

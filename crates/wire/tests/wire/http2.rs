@@ -1,6 +1,6 @@
 use httlib_hpack::Encoder;
+use sre_wire::Protocol;
 use sre_wire::Protocol::Http;
-use sre_wire::Spoken;
 
 use crate::script::*;
 
@@ -197,7 +197,7 @@ fn streams_that_last_are_neither_waiting_nor_failed() {
         wire.seen
             .iter()
             .map(|seen| seen.spoken)
-            .eq([Spoken::Http, Spoken::Grpc])
+            .eq([Protocol::Http, Protocol::Grpc])
     );
 }
 

@@ -1,4 +1,4 @@
-use sre_wire::Protocol::MongoDb;
+use sre_wire::Protocol::Mongodb;
 
 use crate::script::*;
 
@@ -44,12 +44,12 @@ fn replies_name_their_commands() {
         "insert Ok lasting",
         "_OTHER Rejected _OTHER",
     ];
-    check(MongoDb, &dialogue(), &expected);
+    check(Mongodb, &dialogue(), &expected);
 }
 
 #[test]
 fn a_waiting_hello_or_cursor_is_no_latency() {
-    let mut wire = Wire::midway(MongoDb);
+    let mut wire = Wire::midway(Mongodb);
     wire.client(message(1, 0, 0, &[("hello", 1), ("maxAwaitTimeMS", 9)]));
     wire.client(message(2, 0, 0, &[("getMore", 1)]));
     assert_eq!(

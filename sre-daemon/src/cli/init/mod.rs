@@ -10,8 +10,7 @@ use anyhow::{Context, bail};
 use procfs::process::Process;
 
 use crate::config::{Config, Protocol, SYSTEM_DATA_DIR};
-use crate::inventory::{self, Containers, Owner, Sighted, Socket, SocketFinder};
-use sre_model::name_of;
+use crate::inventory::{self, Containers, Discovered, Owner, Socket, SocketFinder};
 use sre_store::output::table;
 
 #[derive(clap::Args)]
@@ -63,7 +62,7 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
             vec![
                 found.name.clone(),
                 found.socket.address.to_string(),
-                name_of(&found.protocol),
+                found.protocol.to_string(),
                 text::origin(&found.socket, &containers),
             ]
         })
@@ -135,14 +134,23 @@ fn sockets(config: &Config) -> anyhow::Result<Vec<Socket>> {
                 .into_iter()
                 .map(|it| it as i32),
         ),
-        None => Vec::from_iter(inventory::residents(|_| true)?.into_iter().map(|it| it.pid)),
+        None => Vec::from_iter(
+            inventory::processes_of(|_| true)?
+                .into_iter()
+                .map(|it| it.pid),
+        ),
     };
     Ok(SocketFinder::default().find(pids).to_vec())
 }
 
 impl Found {
     /// None for what is left to discovery. That also adds a service's further addresses.
-    fn of(name: String, server: Sighted, sockets: &[Socket], ours: Option<&Owner>) -> Option<Self> {
+    fn of(
+        name: String,
+        server: Discovered,
+        sockets: &[Socket],
+        ours: Option<&Owner>,
+    ) -> Option<Self> {
         let is_first = |it: &&Socket| {
             server.addresses.first() == Some(&it.address) && it.netns == server.netns
         };

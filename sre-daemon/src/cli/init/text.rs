@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use sre_model::{Role, name_of};
+use sre_model::Role;
 
 use super::Found;
 use crate::config::Protocol;
@@ -60,7 +60,7 @@ pub fn origin(socket: &Socket, containers: &Containers) -> String {
 
 fn table(found: &Found, containers: &Containers) -> String {
     let (Found { name, socket, .. }, spoken) = (found, found.protocol);
-    let protocol = format!("protocol = {}", quoted(&name_of(&spoken)));
+    let protocol = format!("protocol = {}", quoted(&spoken.to_string()));
     let port = socket.port().map(|port| format!("port = {port}"));
     let mut lines = vec!["[[service]]".into(), format!("name = {}", quoted(name))];
     match (&socket.holder.owner, &socket.netns) {

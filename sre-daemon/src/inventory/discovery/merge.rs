@@ -5,23 +5,24 @@ use std::collections::BTreeMap;
 use sre_capture::Address;
 
 use super::Entry;
-use super::census::{is_same_namespace, overlap};
-use super::names::Meaning;
+use super::names::TableMatch;
+use super::scan::{is_same_namespace, overlap};
 use crate::config::{Protocol, Service};
 use crate::inventory::Containers;
 
 impl Entry {
     fn is_at(&self, service: &Service) -> bool {
-        let sighted = &self.sighted;
-        service.address.as_ref().is_some_and(|given| {
-            sighted.addresses.iter().any(|it| overlap(it, given))
-                && (given.tcp().is_none() || is_same_namespace(&service.netns, &sighted.netns))
+        let discovered = &self.discovered;
+        service.place.address.as_ref().is_some_and(|given| {
+            discovered.addresses.iter().any(|it| overlap(it, given))
+                && (given.tcp().is_none()
+                    || is_same_namespace(&service.place.netns, &discovered.netns))
         })
     }
 
     /// A worker in a server's unit is part of that server.
     fn is_process_of(&self, service: &Service, containers: &Containers) -> bool {
-        let master = &self.sighted.master;
+        let master = &self.discovered.master;
         let is_its = |pid: &u32| [master.pid, master.parent].contains(&(*pid as i32));
         let is_owner = || {
             master
@@ -29,28 +30,28 @@ impl Entry {
                 .as_ref()
                 .is_some_and(|it| it.is_named_by(service, containers))
         };
-        let is_open = service.address.is_none() && service.port.is_none();
+        let is_open = service.place.address.is_none() && service.place.port.is_none();
         is_open && service.found.pids.iter().flatten().any(is_its)
-            || (is_open || self.sighted.addresses.is_empty()) && is_owner()
+            || (is_open || self.discovered.addresses.is_empty()) && is_owner()
     }
 }
 
 pub fn merge(
     entries: &[Entry],
-    meanings: &BTreeMap<String, Meaning>,
+    meanings: &BTreeMap<String, TableMatch>,
     services: &mut Vec<Service>,
     containers: &Containers,
 ) {
     let written = services.len();
     for entry in entries {
-        let is_called = |table: &str| matches!(meanings.get(table), Some(Meaning::One(name, _)) if *name == entry.name);
+        let is_called = |table: &str| matches!(meanings.get(table), Some(TableMatch::One(name, _)) if *name == entry.name);
         let is_it = |it: &Service| {
             entry.is_at(it)
                 || entry.is_process_of(it, containers)
                 || !it.has_place() && is_called(&it.name)
         };
         let taken: Vec<Address> = (services[..written].iter().filter(|it| entry.is_at(it)))
-            .filter_map(|it| it.address.clone())
+            .filter_map(|it| it.place.address.clone())
             .collect();
         let at = services[..written]
             .iter()
@@ -68,11 +69,11 @@ pub fn merge(
 }
 
 fn add(entry: &Entry, taken: &[Address], service: &mut Service) {
-    let sighted = &entry.sighted;
+    let discovered = &entry.discovered;
     let is_free = |it: &&Address| !taken.iter().any(|other| overlap(it, other));
-    let mut free = sighted.addresses.iter().filter(is_free).cloned();
-    if service.address.is_none() {
-        (service.address, service.netns) = (free.next(), sighted.netns.clone());
+    let mut free = discovered.addresses.iter().filter(is_free).cloned();
+    if service.place.address.is_none() {
+        (service.place.address, service.place.netns) = (free.next(), discovered.netns.clone());
         (service.found.moves, service.found.trouble) = (true, None);
     }
     let found = &mut service.found;
@@ -81,10 +82,14 @@ fn add(entry: &Entry, taken: &[Address], service: &mut Service) {
         .discovered_as
         .get_or_insert_with(|| entry.name.clone());
     found.pids.get_or_insert_with(|| match entry.missing_since {
-        None => sighted.pids.clone(),
+        None => discovered.pids.clone(),
         Some(_) => Vec::new(),
     });
-    found
-        .protocol
-        .get_or_insert(sighted.master.program.protocol().unwrap_or(Protocol::Auto));
+    found.protocol.get_or_insert(
+        discovered
+            .master
+            .program
+            .protocol()
+            .unwrap_or(Protocol::Auto),
+    );
 }

@@ -1,15 +1,15 @@
 //! Finds the services inside `probe.cgroup`, and keeps them through their restarts.
 
-mod census;
 mod merge;
 mod names;
+mod scan;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-pub use self::census::{Sighted, overlap};
-use self::names::{Meaning, Names, bare_tables};
-use super::{Containers, Inventory, Owner, Provider, Resident, Socket, SocketFinder};
+use self::names::{Names, TableMatch, bare_tables};
+pub use self::scan::{Discovered, overlap};
+use super::{Containers, HostProcess, Inventory, Owner, Provider, Socket, SocketFinder};
 use crate::config::{Config, MAX_SERVICES, Service};
 
 /// What has listened for less is no service yet.
@@ -22,24 +22,24 @@ const USED_FOR: Duration = Duration::from_hours(24);
 
 struct Entry {
     name: String,
-    sighted: Sighted,
+    discovered: Discovered,
     missing_since: Option<Instant>,
 }
 
 impl Entry {
-    fn shares_an_address(&self, other: &Sighted) -> bool {
-        let own = &self.sighted.addresses;
+    fn shares_an_address(&self, other: &Discovered) -> bool {
+        let own = &self.discovered.addresses;
         own.iter()
             .any(|own| other.addresses.iter().any(|it| overlap(own, it)))
     }
 
     fn summary(&self) -> impl PartialEq + use<> {
-        let Sighted {
+        let Discovered {
             pids,
             addresses,
             netns,
             ..
-        } = self.sighted.clone();
+        } = self.discovered.clone();
         (
             self.name.clone(),
             self.missing_since.is_some(),
@@ -54,7 +54,7 @@ impl Entry {
 pub struct Discovery {
     finder: SocketFinder,
     /// What the finder's sockets last amounted to.
-    servers: Vec<Sighted>,
+    servers: Vec<Discovered>,
     entries: Vec<Entry>,
     /// Masters that have listened since then, and are not services yet.
     newcomers: Vec<(i32, Instant)>,
@@ -62,7 +62,7 @@ pub struct Discovery {
     names: Option<Names>,
     saves_names: bool,
     /// By table.
-    meanings: BTreeMap<String, Meaning>,
+    meanings: BTreeMap<String, TableMatch>,
     workers_sought: Option<Instant>,
     pids: HashSet<i32>,
     containers: Containers,
@@ -78,7 +78,7 @@ impl Provider for Discovery {
         if config.discovers() {
             let is_first = self.names.is_none();
             let mut names = (self.names.take()).unwrap_or_else(|| Names::read(&config.data_dir));
-            let all = self.census(config);
+            let all = self.scan(config);
             let new = self.follow(&all, &mut names);
             self.forget(known, used);
             let unnamed = self.admit(new, &all, (&mut names, is_first), config);
@@ -104,10 +104,10 @@ impl Provider for Discovery {
         let patterns = Vec::from_iter(patterns.filter_map(|it| glob::Pattern::new(it).ok()));
         let ignored = self.entries.iter().filter(|entry| {
             let mut all = entry
-                .sighted
+                .discovered
                 .aliases
                 .iter()
-                .chain([&entry.sighted.label, &entry.name]);
+                .chain([&entry.discovered.label, &entry.name]);
             all.any(|name| patterns.iter().any(|it| it.matches(name)))
         });
         let ignored: HashSet<&String> = ignored.map(|it| &it.name).collect();
@@ -124,13 +124,13 @@ impl Provider for Discovery {
         for service in services.iter_mut().filter(expected) {
             service.found.moves = true;
             let trouble = match self.meanings.get(&service.name) {
-                Some(Meaning::Several(all)) => format!(
+                Some(TableMatch::Several(all)) => format!(
                     "it could mean {}, so it applies to none; add its `address`, `unit` or `container`, or use one of those names",
                     all.join(" or ")
                 ),
                 // Ingested events and a command need no place.
-                _ if config.ingest.is_some() || service.health_command.is_some() => continue,
-                Some(Meaning::One(_, place)) => format!(
+                _ if config.ingest.is_some() || service.polls.health_command.is_some() => continue,
+                Some(TableMatch::One(_, place)) => format!(
                     "what it names was last seen {place}; start that, or add its new `address`, `unit` or `container`"
                 ),
                 None => {
@@ -147,17 +147,17 @@ pub fn named_servers(
     sockets: &[Socket],
     containers: &Containers,
     config: &Config,
-) -> Vec<(String, Sighted)> {
+) -> Vec<(String, Discovered)> {
     let (all, mut names) = (
-        census::servers(sockets, containers),
+        scan::servers(sockets, containers),
         Names::read(&config.data_dir),
     );
-    let mut named: Vec<(String, Sighted)> = Vec::new();
-    for sighted in &all {
-        let name = names.give(sighted, &all, config, |name| {
+    let mut named: Vec<(String, Discovered)> = Vec::new();
+    for discovered in &all {
+        let name = names.give(discovered, &all, config, |name| {
             named.iter().any(|it| it.0 == name)
         });
-        named.push((name, sighted.clone()));
+        named.push((name, discovered.clone()));
     }
     named
 }
@@ -170,7 +170,7 @@ impl Discovery {
         }
     }
 
-    fn census(&mut self, config: &Config) -> Vec<Sighted> {
+    fn scan(&mut self, config: &Config) -> Vec<Discovered> {
         let cgroup = config
             .probe
             .cgroup
@@ -196,25 +196,25 @@ impl Discovery {
                 .any(|it| pids.binary_search(&it.master.pid).is_err())
         };
         if self.finder.has_news || has_lost_master() {
-            self.servers = census::servers(sockets, containers);
+            self.servers = scan::servers(sockets, containers);
         }
-        let mut sighted = self.servers.clone();
+        let mut discovered = self.servers.clone();
 
         // Known workers are followed at each look, and their successors sought among new processes.
         let known = || {
             self.entries
                 .iter()
-                .map(|it| &it.sighted)
+                .map(|it| &it.discovered)
                 .filter(|it| it.addresses.is_empty())
         };
-        let is_known = |it: &Resident| {
+        let is_known = |it: &HostProcess| {
             known().any(|worker| {
                 worker.master.owner == it.owner && worker.aliases[0] == it.program_label()
             })
         };
         let workers = if is_due {
-            let mut is_client = census::is_client_of(sockets);
-            census::workers(&pids, &sighted, containers, |it| {
+            let mut is_client = scan::is_client_of(sockets);
+            scan::workers(&pids, &discovered, containers, |it| {
                 is_known(it) || it.age() >= WORKERS_EVERY && is_client(it)
             })
         } else if known().next().is_some() {
@@ -225,9 +225,9 @@ impl Discovery {
             let few = pids
                 .iter()
                 .filter(|pid| followed.contains(pid) || !self.pids.contains(pid));
-            census::workers(
+            scan::workers(
                 &Vec::from_iter(few.copied()),
-                &sighted,
+                &discovered,
                 containers,
                 is_known,
             )
@@ -239,43 +239,43 @@ impl Discovery {
         }
         // One that was seen before its `exec` is looked at once more.
         let settled = |&pid: &i32| {
-            self.pids.contains(&pid) || Resident::of(pid).is_some_and(|it| it.age() >= SETTLING)
+            self.pids.contains(&pid) || HostProcess::of(pid).is_some_and(|it| it.age() >= SETTLING)
         };
         self.pids = pids.into_iter().filter(settled).collect();
-        sighted.extend(workers);
-        sighted
+        discovered.extend(workers);
+        discovered
     }
 
     /// Gives each entry what now stands for it, and returns the rest. The same process comes first,
     /// and then what has the entry's name.
-    fn follow(&mut self, all: &[Sighted], names: &mut Names) -> Vec<Sighted> {
+    fn follow(&mut self, all: &[Discovered], names: &mut Names) -> Vec<Discovered> {
         let (mut new, mut found) = (Vec::new(), vec![None; self.entries.len()]);
-        for sighted in all {
-            match (self.entries.iter()).position(|it| it.sighted.master.is(&sighted.master)) {
-                Some(at) if found[at].is_none() => found[at] = Some(sighted),
-                _ => new.push(sighted),
+        for discovered in all {
+            match (self.entries.iter()).position(|it| it.discovered.master.is(&discovered.master)) {
+                Some(at) if found[at].is_none() => found[at] = Some(discovered),
+                _ => new.push(discovered),
             }
         }
-        new.retain(|&sighted| {
+        new.retain(|&discovered| {
             let place_of = |name: &str| self.entries.iter().position(|it| it.name == name);
             let is_in_use = |name: &str| place_of(name).is_some_and(|at| found[at].is_some());
             let at = names
-                .recall(sighted, all, is_in_use)
+                .recall(discovered, all, is_in_use)
                 .and_then(|it| place_of(it));
             let at = at.filter(|&at| {
-                sighted.addresses.is_empty()
-                    || self.entries[at].shares_an_address(sighted)
-                    || sighted.master.age() >= SETTLING
+                discovered.addresses.is_empty()
+                    || self.entries[at].shares_an_address(discovered)
+                    || discovered.master.age() >= SETTLING
             });
-            at.map(|at| found[at] = Some(sighted)).is_none()
+            at.map(|at| found[at] = Some(discovered)).is_none()
         });
         for (entry, found) in self.entries.iter_mut().zip(found) {
             match found {
                 // A server that has closed its ports is down, and has not become a worker.
-                Some(it) if it.addresses.is_empty() && !entry.sighted.addresses.is_empty() => {}
+                Some(it) if it.addresses.is_empty() && !entry.discovered.addresses.is_empty() => {}
                 Some(it) => {
                     names.note(&entry.name, it);
-                    (entry.sighted, entry.missing_since) = (it.clone(), None);
+                    (entry.discovered, entry.missing_since) = (it.clone(), None);
                 }
                 None => entry.missing_since = entry.missing_since.or(Some(Instant::now())),
             }
@@ -300,40 +300,40 @@ impl Discovery {
     /// Returns those that are no services yet.
     fn admit(
         &mut self,
-        new: Vec<Sighted>,
-        all: &[Sighted],
+        new: Vec<Discovered>,
+        all: &[Discovered],
         (names, is_first): (&mut Names, bool),
         config: &Config,
-    ) -> Vec<Sighted> {
+    ) -> Vec<Discovered> {
         let (before, mut unnamed) = (std::mem::take(&mut self.newcomers), Vec::new());
-        for sighted in new {
-            let pid = sighted.master.pid;
+        for discovered in new {
+            let pid = discovered.master.pid;
             let since = before
                 .iter()
                 .find(|it| it.0 == pid)
                 .map_or_else(Instant::now, |it| it.1);
-            let has_settled = match is_first || sighted.addresses.is_empty() {
-                true => sighted.master.age() >= SETTLING,
+            let has_settled = match is_first || discovered.addresses.is_empty() {
+                true => discovered.master.age() >= SETTLING,
                 false => since.elapsed() >= SETTLING,
             };
             if !has_settled || self.entries.len() + config.services.len() >= MAX_SERVICES {
                 self.newcomers.push((pid, since));
-                unnamed.push(sighted);
+                unnamed.push(discovered);
                 continue;
             }
             // Another program has taken the place of one that is gone.
             (self.entries).retain(|it| {
                 it.missing_since.is_none()
-                    || !it.shares_an_address(&sighted)
-                    || it.sighted.netns != sighted.netns
+                    || !it.shares_an_address(&discovered)
+                    || it.discovered.netns != discovered.netns
             });
-            let name = names.give(&sighted, all, config, |name| {
+            let name = names.give(&discovered, all, config, |name| {
                 self.entries.iter().any(|it| it.name == name)
             });
             tracing::info!(service = name, "discovered");
             self.entries.push(Entry {
                 name,
-                sighted,
+                discovered,
                 missing_since: None,
             });
         }

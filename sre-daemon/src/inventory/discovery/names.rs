@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sre_capture::Address;
 
-use super::census::{Sighted, overlap};
+use super::scan::{Discovered, overlap};
 use crate::config::Config;
-use crate::inventory::resident::usable_name;
+use crate::inventory::process::usable_name;
 
 const MAX_REMEMBERED: usize = 2000;
 
@@ -55,25 +55,26 @@ impl Record {
         self.label == name || self.aliases.iter().any(|it| it == name)
     }
 
-    fn is_kind_of(&self, sighted: &Sighted) -> bool {
-        self.label == sighted.label && self.addresses.is_empty() == sighted.addresses.is_empty()
+    fn is_kind_of(&self, discovered: &Discovered) -> bool {
+        self.label == discovered.label
+            && self.addresses.is_empty() == discovered.addresses.is_empty()
     }
 
-    fn is_at(&self, sighted: &Sighted) -> bool {
+    fn is_at(&self, discovered: &Discovered) -> bool {
         let mut own = self.addresses.iter().filter_map(|it| it.parse().ok());
         // Namespaces have no lasting names, and each may have the same address.
-        let is_same_network = sighted.netns.is_none()
-            || sighted.has_owners_label
-            || self.launch.is_none_or(|it| Some(it) == sighted.launch);
+        let is_same_network = discovered.netns.is_none()
+            || discovered.has_owners_label
+            || self.launch.is_none_or(|it| Some(it) == discovered.launch);
         self.addresses.is_empty()
             || is_same_network
-                && own.any(|own| sighted.addresses.iter().any(|it| overlap(&own, it)))
+                && own.any(|own| discovered.addresses.iter().any(|it| overlap(&own, it)))
     }
 }
 
 /// What a table that has only a name stands for.
 #[derive(Clone, PartialEq)]
-pub enum Meaning {
+pub enum TableMatch {
     /// The service of this name, and where it was last seen.
     One(String, String),
     /// Each with its name and its place.
@@ -119,12 +120,12 @@ impl Names {
     /// has ever served.
     pub fn recall(
         &self,
-        sighted: &Sighted,
-        all: &[Sighted],
+        discovered: &Discovered,
+        all: &[Discovered],
         is_in_use: impl Fn(&str) -> bool,
     ) -> Option<&String> {
-        let kin = Vec::from_iter(self.given.iter().filter(|it| it.1.is_kind_of(sighted)));
-        let here = (kin.iter()).filter(|it| it.1.is_at(sighted) && !is_in_use(it.0));
+        let kin = Vec::from_iter(self.given.iter().filter(|it| it.1.is_kind_of(discovered)));
+        let here = (kin.iter()).filter(|it| it.1.is_at(discovered) && !is_in_use(it.0));
         let moved = |is_like: &dyn Fn(Option<u64>) -> bool| {
             let &(name, record) = only(kin.iter().filter(|it| is_like(it.1.launch)))?;
             let running = all.iter().filter(|it| record.is_kind_of(it));
@@ -132,39 +133,39 @@ impl Names {
             (!is_in_use(name) && !running.clone().any(|it| record.is_at(it))).then_some(name)
         };
         (here
-            .max_by_key(|it| it.1.launch == sighted.launch)
+            .max_by_key(|it| it.1.launch == discovered.launch)
             .map(|it| it.0))
-        .or_else(|| moved(&|launch| launch.is_some() && launch == sighted.launch))
-        .or_else(|| moved(&|_| sighted.has_owners_label))
+        .or_else(|| moved(&|launch| launch.is_some() && launch == discovered.launch))
+        .or_else(|| moved(&|_| discovered.has_owners_label))
     }
 
     /// Its old name, or else its label, with its port or its file's name if that is another's.
     pub fn give(
         &mut self,
-        sighted: &Sighted,
-        all: &[Sighted],
+        discovered: &Discovered,
+        all: &[Discovered],
         config: &Config,
         is_in_use: impl Fn(&str) -> bool,
     ) -> String {
-        let name = (self.recall(sighted, all, &is_in_use).cloned())
-            .unwrap_or_else(|| self.invent(sighted, all, config));
+        let name = (self.recall(discovered, all, &is_in_use).cloned())
+            .unwrap_or_else(|| self.invent(discovered, all, config));
         if self.given.len() >= MAX_REMEMBERED {
             let is_written = |name: &String| config.services.iter().any(|it| it.name == *name);
             self.given.retain(|name, record| {
                 is_in_use(name) || is_written(name) || record.tables.iter().any(is_written)
             });
         }
-        self.note(&name, sighted);
+        self.note(&name, discovered);
         name
     }
 
-    fn invent(&self, sighted: &Sighted, all: &[Sighted], config: &Config) -> String {
-        let label = &sighted.label;
+    fn invent(&self, discovered: &Discovered, all: &[Discovered], config: &Config) -> String {
+        let label = &discovered.label;
         // The first to be seen must not get a table that may have been written for another.
         let is_contested = bare_tables(config).any(|it| it == label)
             && (self.given.values().any(|it| it.answers_to(label))
                 || all.iter().filter(|it| it.answers_to(label)).count() > 1);
-        let place = sighted.addresses.first().map(|address| match address {
+        let place = discovered.addresses.first().map(|address| match address {
             Address::Tcp(address) => address.port().to_string(),
             Address::Unix(path) => {
                 usable_name(&path.file_stem().unwrap_or_default().to_string_lossy())
@@ -176,13 +177,17 @@ impl Names {
         (wishes.find(|name| self.bound_to(name).is_none())).unwrap_or_default()
     }
 
-    pub fn note(&mut self, name: &str, sighted: &Sighted) {
+    pub fn note(&mut self, name: &str, discovered: &Discovered) {
         let record = self.given.entry(name.into()).or_default();
         *record = Record {
-            label: sighted.label.clone(),
-            aliases: sighted.aliases.clone(),
-            addresses: sighted.addresses.iter().map(Address::to_string).collect(),
-            launch: sighted.launch,
+            label: discovered.label.clone(),
+            aliases: discovered.aliases.clone(),
+            addresses: discovered
+                .addresses
+                .iter()
+                .map(Address::to_string)
+                .collect(),
+            launch: discovered.launch,
             tables: std::mem::take(&mut record.tables),
         };
     }
@@ -194,13 +199,13 @@ impl Names {
 
     /// An alias that only one service has ever had becomes that one's for good. It waits while one
     /// of the `unnamed` has it too.
-    pub fn meaning(&mut self, table: &str, unnamed: &[Sighted]) -> Option<Meaning> {
+    pub fn meaning(&mut self, table: &str, unnamed: &[Discovered]) -> Option<TableMatch> {
         let place = |record: &Record| match record.addresses.first() {
             Some(address) => format!("at {address}"),
             None => "as a worker".into(),
         };
         if let Some((name, record)) = self.bound_to(table) {
-            return Some(Meaning::One(name.clone(), place(record)));
+            return Some(TableMatch::One(name.clone(), place(record)));
         }
         let answering = self.given.iter_mut().filter(|it| it.1.answers_to(table));
         match &mut Vec::from_iter(answering)[..] {
@@ -208,9 +213,9 @@ impl Names {
             [_] if unnamed.iter().any(|it| it.answers_to(table)) => None,
             [(name, record)] => {
                 record.tables.push(table.into());
-                Some(Meaning::One(name.clone(), place(record)))
+                Some(TableMatch::One(name.clone(), place(record)))
             }
-            several => Some(Meaning::Several(Vec::from_iter(
+            several => Some(TableMatch::Several(Vec::from_iter(
                 (several.iter()).map(|(name, record)| format!("`{name}` {}", place(record))),
             ))),
         }
@@ -230,14 +235,14 @@ fn only<T>(mut all: impl Iterator<Item = T>) -> Option<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inventory::Resident;
+    use crate::inventory::HostProcess;
 
-    fn gitea(port: u16, launch: u64) -> Sighted {
-        Sighted {
+    fn gitea(port: u16, launch: u64) -> Discovered {
+        Discovered {
             label: "gitea".into(),
             has_owners_label: false,
             aliases: vec!["forge".into()],
-            master: Resident::of(std::process::id() as i32).unwrap(),
+            master: HostProcess::of(std::process::id() as i32).unwrap(),
             launch: Some(launch),
             pids: Vec::new(),
             addresses: vec![Address::Tcp(([127, 0, 0, 1], port).into())],
@@ -246,11 +251,11 @@ mod tests {
     }
 
     /// One run of the daemon, in which these run.
-    fn run(folder: &Path, all: &[Sighted]) -> (Names, Vec<String>) {
+    fn run(folder: &Path, all: &[Discovered]) -> (Names, Vec<String>) {
         let (mut names, mut given) = (Names::read(folder), Vec::<String>::new());
-        for sighted in all {
+        for discovered in all {
             let is_in_use = |name: &str| given.iter().any(|it| it == name);
-            given.push(names.give(sighted, all, &Config::default(), is_in_use));
+            given.push(names.give(discovered, all, &Config::default(), is_in_use));
         }
         names.save();
         (names, given)
@@ -279,7 +284,7 @@ mod tests {
         assert!(names.meaning("forge", &[gitea(2, 11)]).is_none());
         let first = names.meaning("forge", &[]);
         names.save();
-        assert!(matches!(&first, Some(Meaning::One(name, _)) if name == "gitea"));
+        assert!(matches!(&first, Some(TableMatch::One(name, _)) if name == "gitea"));
         assert!(run(folder.path(), &[gitea(2, 11)]).0.meaning("forge", &[]) == first);
     }
 
@@ -289,7 +294,7 @@ mod tests {
         let stored =
             r#"{"gitea": "gitea 127.0.0.1:2", "gitea-1": "gitea 127.0.0.1:1", "jobs": "jobs "}"#;
         fs::write(folder.path().join("discovered.json"), stored).unwrap();
-        let worker = Sighted {
+        let worker = Discovered {
             label: "jobs".into(),
             addresses: Vec::new(),
             ..gitea(0, 0)

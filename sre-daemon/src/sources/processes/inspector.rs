@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sre_capture::{Address, Witness};
+use sre_capture::{Address, ExitWatch};
 use sre_model::{Limit, Processes, Role, Signal};
 
 use super::cgroup::Cgroup;
@@ -14,8 +14,8 @@ use super::successor::Predecessor;
 use super::usage::Usage;
 use super::version::Version;
 use super::{Around, READ_EVERY};
-use crate::clock::ticks_since_boot;
 use crate::inventory::programs::Program;
+use crate::support::clock::ticks_since_boot;
 
 pub struct Question {
     pub pids: Vec<u32>,
@@ -61,7 +61,7 @@ pub struct Inspector {
     has_settled: bool,
     usage: Usage,
     /// These three are of the first holder.
-    witness: Option<Witness>,
+    exit_watch: Option<ExitWatch>,
     version: Option<Version>,
     predecessor: Option<Predecessor>,
 }
@@ -99,7 +99,7 @@ impl Inspector {
             return None;
         }
         (self.has_settled, self.usage) = (false, Usage::default());
-        self.witness = Witness::of(oldest.stat.pid);
+        self.exit_watch = ExitWatch::of(oldest.stat.pid);
         self.predecessor = Predecessor::of(oldest);
         self.cgroup = Cgroup::of(&oldest.process);
         self.outline.role = Program::of(&oldest.process, &oldest.stat.comm).role();
@@ -143,7 +143,7 @@ impl Inspector {
                 blocked: count('D'),
                 throttled: self.usage.is_throttled,
                 unheard_by: question.around.unheard.peer_of(&members),
-                ending: self.witness.as_ref().and_then(Witness::ending),
+                ending: self.exit_watch.as_ref().and_then(ExitWatch::ending),
                 killed_for_memory: self.usage.killed_for_memory(),
             }
         });

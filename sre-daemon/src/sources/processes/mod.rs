@@ -35,7 +35,7 @@ pub struct Around {
 
 /// What the loop knows of a service's processes. Another thread reads them.
 #[derive(Default)]
-pub struct Family {
+pub struct ServiceProcesses {
     /// As last read.
     pub limits: Vec<Limit>,
     /// Each thread and connection is looked at too.
@@ -50,7 +50,7 @@ pub struct Family {
     last_asked: Option<Instant>,
 }
 
-impl Family {
+impl ServiceProcesses {
     pub fn master(&self) -> Option<i32> {
         Some(self.outline.holders.first()?.0)
     }

@@ -4,11 +4,11 @@ use sre_capture::Address;
 
 use super::cgroup::Cgroup;
 use super::members::{MAX_TASKS, Member};
-use crate::inventory::{Resident, SocketFinder, overlap};
+use crate::inventory::{HostProcess, SocketFinder, overlap};
 
 /// What is kept of a main process while it lives.
 pub struct Predecessor {
-    resident: Resident,
+    resident: HostProcess,
     /// Its program, or an interpreter's script.
     label: String,
     /// None where the program writes its state over it.
@@ -17,7 +17,7 @@ pub struct Predecessor {
 
 impl Predecessor {
     pub fn of(master: &Member) -> Option<Self> {
-        let resident = Resident::of(master.stat.pid)?;
+        let resident = HostProcess::of(master.stat.pid)?;
         let is_retitled = |line: &Vec<String>| line.first().is_none_or(|it| it.contains(' '));
         Some(Self {
             label: resident.program_label(),
@@ -55,7 +55,7 @@ impl Predecessor {
     }
 
     fn has_program_of(&self, new: &Member) -> bool {
-        Resident::of(new.stat.pid).is_some_and(|it| {
+        HostProcess::of(new.stat.pid).is_some_and(|it| {
             it.program.name() == self.resident.program.name()
                 && (self.line.is_none() || it.program_label() == self.label)
         })
@@ -71,13 +71,13 @@ fn listens_elsewhere(new: &Member, addresses: &[Address]) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+mod as_root {
     use std::fs;
     use std::io::{BufRead, BufReader};
     use std::process::{Child, Command, Stdio};
 
     use super::*;
-    use crate::clock::ticks_since_boot;
+    use crate::support::clock::ticks_since_boot;
 
     const SCRIPT: &str = "import os, socket, sys\n\
         held = os.environ['LISTENS'] and socket.create_server(('127.0.0.1', 0))\n\

@@ -88,7 +88,7 @@ fn listens_or_is_unheard(line: &str) -> Option<bool> {
 }
 
 #[cfg(test)]
-mod tests {
+mod as_root {
     use std::io::Write;
     use std::net::{TcpListener, TcpStream};
     use std::process::Command;

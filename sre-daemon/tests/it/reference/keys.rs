@@ -10,10 +10,12 @@ use syn::{Attribute, Expr, Field, GenericArgument, Item, ItemStruct, Lit, LitStr
 use super::{code, codes, keep, table};
 use crate::fixture::checkout;
 
-const SOURCES: [&str; 11] = [
+const SOURCES: [&str; 13] = [
     "sre-daemon/src/config/fleet.rs",
     "sre-daemon/src/config/model.rs",
-    "sre-daemon/src/config/protocol.rs",
+    "sre-daemon/src/config/place.rs",
+    "sre-daemon/src/config/polls.rs",
+    "crates/wire/src/protocol.rs",
     "sre-daemon/src/config/remedies.rs",
     "sre-daemon/src/config/mod.rs",
     "sre-daemon/src/config/detect.rs",
@@ -136,11 +138,26 @@ impl Types {
         comment(&field.attrs) + &choices.unwrap_or_default()
     }
 
+    fn keys_of(&self, shape: &ItemStruct) -> Vec<Field> {
+        let keys = shape.fields.iter().flat_map(|field| {
+            match serde_words(&field.attrs).contains_key("flatten") {
+                true => self.keys_of(&self.tables[&layers(&field.ty)[0]]),
+                false => vec![field.clone()],
+            }
+        });
+        // A group's `default` holds for each of its keys.
+        let of_serde = shape.attrs.iter().filter(|it| it.path().is_ident("serde"));
+        let inherit = |mut field: Field| {
+            field.attrs.splice(..0, of_serde.clone().cloned());
+            field
+        };
+        keys.map(inherit).collect()
+    }
+
     /// A table's keys, and then the tables within it. A type that is used twice is described once.
     fn describe(&mut self, shape: &ItemStruct, path: &str, defaults: &Value) -> String {
-        let all_optional = serde_words(&shape.attrs).contains_key("default");
         let (mut rows, mut within) = (Vec::new(), String::new());
-        for field in &shape.fields {
+        for field in &self.keys_of(shape) {
             let (words, layers) = (serde_words(&field.attrs), layers(&field.ty));
             if words.contains_key("skip") {
                 continue;
@@ -158,7 +175,7 @@ impl Types {
                 within += &format!("\n## `{title}`\n\n{meaning}\n\n{keys}");
                 continue;
             }
-            let optional = all_optional || words.contains_key("default") || layers[0] == "Option";
+            let optional = words.contains_key("default") || layers[0] == "Option";
             let default = match default {
                 _ if !optional => "required".into(),
                 Value::Null | Value::Object(_) | Value::Array(_) => String::new(),

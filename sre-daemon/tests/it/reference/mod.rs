@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::json;
-use sre_model::{Action, CAUSES, Signal, name_of};
+use sre_model::{Action, CAUSES, Signal};
 
 use crate::fixture::checkout;
 
@@ -87,13 +87,13 @@ fn signals_and_actions() {
         ],
         Signal::TABLE.iter().map(|row| {
             [
-                code(row.name),
+                code(row.signal),
                 row.label.into(),
-                name_of(&row.unit),
-                name_of(&row.bad),
+                row.unit.to_string(),
+                row.bad.to_string(),
                 row.unit.show(row.least_effect),
-                name_of(&row.pooling),
-                name_of(&row.purpose),
+                row.pooling.to_string(),
+                row.purpose.to_string(),
             ]
         }),
     );
@@ -107,7 +107,7 @@ fn signals_and_actions() {
         ],
         Action::TABLE.iter().map(|row| {
             [
-                code(row.name),
+                code(row.action),
                 row.order.into(),
                 row.undo.unwrap_or_default().into(),
                 format!("{:?}", row.disruption).to_lowercase(),
@@ -119,7 +119,7 @@ fn signals_and_actions() {
                             .map(|it| it.kind),
                     )
                     .iter()
-                    .map(name_of),
+                    .map(|it| it.to_string()),
                 ),
             ]
         }),

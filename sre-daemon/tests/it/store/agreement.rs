@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sre_control::{Managed, report};
-use sre_model::{Action, ActionOutcome, CauseKind, Incident, Mode, State, Verdict, name_of};
+use sre_model::{Action, ActionOutcome, CauseKind, Incident, Mode, State, Verdict};
 use sre_store::{Record, Storage, Store, Writer};
 
 use super::rows;
@@ -107,7 +107,7 @@ async fn after_any_incidents_and_corrections_report_learning_and_sql_agree() {
 
         let mut seen = BTreeMap::new();
         let real = (report.cases.iter())
-            .filter(|it| !["open", "false_alarm"].contains(&&*name_of(&it.outcome)));
+            .filter(|it| !["open", "false_alarm"].contains(&&*it.outcome.to_string()));
         let repeats = real.map(|it| {
             let count = seen.entry((&it.root_cause, it.cause.kind)).or_insert(0);
             *count += 1;
@@ -144,7 +144,7 @@ fn each_incident_has_the_one_outcome_that_a_person_would_give_it() {
             incident.attempt(incident.opened_at, action, outcome);
         }
         change(&mut incident);
-        name_of(&incident.outcome())
+        incident.outcome().to_string()
     };
     let (drain, cure) = (
         (Action::TrafficShift, Contained),

@@ -134,11 +134,11 @@ async fn the_reserve_is_read_on_a_full_disk_and_written_to_the_database_once() {
     super::close(store, writer).await;
     disk.fill();
     let (writer, store) = open();
-    let letter = Record::Letter {
+    let notice = Record::Notice {
         receiver: "hook".into(),
         body: json!({}),
     };
-    writer.records(vec![Record::State("runs", json!(1)), letter]);
+    writer.records(vec![Record::State("runs", json!(1)), notice]);
     assert!(writer.sync().await && writer.error().is_some());
     super::close(store, writer).await;
 
@@ -153,7 +153,7 @@ async fn the_reserve_is_read_on_a_full_disk_and_written_to_the_database_once() {
         assert!(writer.sync().await);
         let found = (
             store.state("runs").unwrap(),
-            store.letters("hook").unwrap().len(),
+            store.notices("hook").unwrap().len(),
         );
         assert_eq!(found, (Some(1), 1), "{round}");
         if round != "full" {

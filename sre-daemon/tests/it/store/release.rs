@@ -83,8 +83,11 @@ fn every_column_and_row_is_still_there() {
         assert_kept("SQL", &old, &new);
 
         for table in stems(daemon.path("said/rows"), ".json") {
-            // The first grows with each migration, and the second has only the last hour.
-            if matches!(&*table, "schema_version" | "slowest_routes") {
+            // The first has only the last hour. Migrations rewrite the others, and the next test uses them.
+            if matches!(
+                &*table,
+                "slowest_routes" | "schema_version" | "daemon_state"
+            ) {
                 continue;
             }
             let new = rows(&store, &format!("FROM {table}"));

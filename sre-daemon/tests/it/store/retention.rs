@@ -9,7 +9,7 @@ use serde_json::json;
 use sre_capture::{RouteTraffic, Traffic};
 use sre_model::{Figures, Latency, Sample};
 use sre_store::{Point, QUERY_DEADLINE, Record, Second, Storage, Store, TIDY_EVERY, Writer};
-use sre_wire::{Outcome, Spoken};
+use sre_wire::{Outcome, Protocol};
 
 use super::rows;
 
@@ -54,7 +54,7 @@ async fn write_an_hour(writer: &Writer) {
             let (method, route, first_byte) = ("GET", "/".into(), duration.clone());
             RouteTraffic {
                 service: service.into(),
-                spoken: Spoken::Http,
+                spoken: Protocol::Http,
                 method,
                 route,
                 is_declared: false,
@@ -271,7 +271,7 @@ async fn a_routes_errors_are_the_servers_own_failures_before_and_after_rolling_u
         (0..count).for_each(|_| duration.record(Duration::from_millis(5)));
         RouteTraffic {
             service: "db".into(),
-            spoken: Spoken::Postgres,
+            spoken: Protocol::Postgres,
             method: "SELECT",
             route: String::new(),
             is_declared: false,

@@ -136,7 +136,7 @@ async fn a_query_sees_each_write_once_on_either_side_of_a_checkpoint() {
     let old = Store::open(&old.path().join("data"), &Storage::default()).unwrap();
     let mut incident = old.incident(1).unwrap().unwrap();
     let seen = "SELECT (SELECT count(*) FROM host) AS seconds, (SELECT count(*) FROM deploys) AS deploys,
-        (SELECT count(*) FROM outbox) AS letters, (SELECT list(root_cause) FROM incidents) AS causes,
+        (SELECT count(*) FROM outbox) AS notices, (SELECT list(root_cause) FROM incidents) AS causes,
         (SELECT list(value::INT) FROM daemon_state WHERE key = 'round') AS rounds";
     for round in 1..=6 {
         incident.root_cause = round.to_string();
@@ -148,7 +148,7 @@ async fn a_query_sees_each_write_once_on_either_side_of_a_checkpoint() {
             Record::Incident(Box::new(incident.clone())),
             Record::State("round", json!(round)),
             Record::Deploy(Timestamp::now(), "web".into()),
-            Record::Letter {
+            Record::Notice {
                 receiver: "hook".into(),
                 body: json!({}),
             },
@@ -161,7 +161,7 @@ async fn a_query_sees_each_write_once_on_either_side_of_a_checkpoint() {
         }
         assert_eq!(
             rows(&store, seen),
-            json!([{"seconds": round, "deploys": round, "letters": round, "causes": [round.to_string()], "rounds": [round]}])
+            json!([{"seconds": round, "deploys": round, "notices": round, "causes": [round.to_string()], "rounds": [round]}])
         );
     }
 }

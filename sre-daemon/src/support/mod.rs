@@ -1,0 +1,7 @@
+//! Plumbing that knows nothing of services.
+
+pub mod clock;
+pub mod outbound;
+mod tasks;
+
+pub use tasks::{blocking, locked};
