@@ -7,7 +7,7 @@ const chromium = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { e
 export default defineConfig({
   testDir: "tests",
   // The tests mostly wait for a daemon's evaluations. More at once would starve the daemons of CPU.
-  workers: 2,
+  workers: 3,
   timeout: 180_000,
   expect: { timeout: 30_000 },
   reporter: "list",

@@ -90,16 +90,16 @@ enum Outcome {
 }
 
 #[derive(Default)]
-struct Ledger {
+struct OpenRequests {
     counts: Counts,
     surging: bool,
 }
 
 #[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Ledger>>);
+struct Shared(Arc<Mutex<OpenRequests>>);
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Ledger> {
+    fn lock(&self) -> MutexGuard<'_, OpenRequests> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -84,12 +84,7 @@ pub fn dashboard() -> Result<()> {
     if is_current {
         return Ok(());
     }
-    npm_script("build")
-}
-
-pub fn npm_script(name: &str) -> Result<()> {
     command("npm")
-        .args(["run", name])
-        .current_dir(root().join("dashboard"))
+        .args(["--prefix=dashboard", "run", "build"])
         .run()
 }

@@ -1,93 +1,157 @@
-//! `cargo xtask test`. A failed step does not stop the later ones, so one run shows every problem.
+//! `cargo xtask test`. A failed step does not stop the others, so one run shows every problem.
 
-use std::env;
 use std::process::Command;
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use tempfile::TempDir;
 
-use crate::build::{self, Profile, npm_script};
-use crate::shell::{Run, as_root, cargo, command, is_root, root, say, target_dir};
+use crate::build::{self, Profile};
+use crate::rust_tests::{self, TestProgram};
+use crate::shell::{Run, cargo, command, root, say, target_dir};
 use crate::vm_test::VmTest;
 use crate::{layers, model, setup};
 
 #[derive(Args)]
 pub struct Selection {
-    /// Run only these steps
+    /// Run only these steps. The default is all but quick, model and vm
     steps: Vec<Step>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum Step {
+    /// Before a commit: format, layers and the tests that need no root
+    Quick,
     Format,
     Layers,
     Clippy,
-    Rust,
+    /// ESLint, Prettier and TypeScript
+    Lint,
+    /// The tests of each crate
+    Crates,
+    /// The daemon, end to end
+    Daemon,
+    /// The dashboard, in a browser
     Dashboard,
+    /// The notebooks, on what the dashboard's step has recorded
     Notebooks,
+    /// The loop with a real model of 730 MB
+    Model,
+    /// The capture tests on Debian's kernel, under QEMU
     Vm,
 }
 
+/// The lanes run side by side, since the first two mostly wait for daemons.
+const LANES: [&[Step]; 3] = [
+    &[Step::Daemon],
+    &[Step::Dashboard, Step::Notebooks],
+    &[
+        Step::Crates,
+        Step::Format,
+        Step::Layers,
+        Step::Clippy,
+        Step::Lint,
+    ],
+];
 const FUZZERS: &str = "crates/wire/fuzz/Cargo.toml";
 
 pub fn run(selection: &Selection) -> Result<()> {
-    setup::for_testing()?;
+    let (began, chosen) = (Instant::now(), &selection.steps[..]);
+    setup::for_building()?;
     // The daemon embeds the dashboard, and the tests run the daemon.
     build::dashboard()?;
     build::place_duckdb(Profile::Dev)?;
+    let programs = &thread::scope(|scope| {
+        let servers = scope.spawn(|| (chosen != [Step::Quick]).then(setup::for_testing));
+        let programs = rust_tests::build(chosen == [Step::Quick]);
+        servers.join().expect("set-up does not panic").transpose()?;
+        programs
+    })?;
+    let built = began.elapsed().as_secs();
 
-    let steps = if selection.steps.is_empty() {
-        Step::value_variants()
-    } else {
-        &selection.steps
+    let run_all = |steps: &[Step]| {
+        let steps = steps
+            .iter()
+            .filter(|it| chosen.is_empty() || chosen.contains(it));
+        Vec::from_iter(steps.map(|step| {
+            let began = Instant::now();
+            (*step, step.run(programs), began.elapsed().as_secs())
+        }))
     };
-    let mut summary = Vec::new();
-    let mut failures = 0;
-    for step in steps {
-        say(format!("{step:?}"));
-        let began = Instant::now();
-        let outcome = match step.run() {
-            Ok(()) => "ok".to_owned(),
-            Err(error) => {
-                failures += 1;
-                format!("FAILED: {error:#}")
-            }
-        };
-        summary.push(format!(
-            "{step:?} ({} s): {outcome}",
-            began.elapsed().as_secs()
-        ));
+    let mut results = thread::scope(|scope| {
+        let lanes = LANES.map(|lane| scope.spawn(move || run_all(lane)));
+        Vec::from_iter(
+            lanes
+                .into_iter()
+                .flat_map(|it| it.join().expect("no step panics")),
+        )
+    });
+    if !chosen.is_empty() {
+        results.extend(run_all(&[Step::Quick, Step::Model, Step::Vm]));
     }
-    summary.iter().for_each(say);
-    ensure!(failures == 0, "{failures} of {} steps failed", steps.len());
+    for (step, result, seconds) in &results {
+        match result {
+            Ok(()) => say(format!("{step:?} ({seconds} s): ok")),
+            Err(error) => say(format!("{step:?} ({seconds} s): FAILED: {error:#}")),
+        }
+    }
+    say(format!(
+        "{} s in all, {built} s of it to install and build",
+        began.elapsed().as_secs()
+    ));
+    let failures = results.iter().filter(|it| it.1.is_err()).count();
+    ensure!(
+        failures == 0,
+        "{failures} of {} steps failed",
+        results.len()
+    );
     Ok(())
 }
 
 impl Step {
-    fn run(self) -> Result<()> {
+    fn run(self, programs: &[TestProgram]) -> Result<()> {
+        let (daemon, crates): (Vec<_>, Vec<_>) = programs.iter().partition(|it| it.name == "it");
         match self {
-            Self::Format => ["Cargo.toml", FUZZERS]
-                .into_iter()
-                .try_for_each(|manifest| {
-                    cargo()
-                        .args(["fmt", "--all", "--check", "--manifest-path", manifest])
-                        .run()
-                }),
+            Self::Quick => {
+                let unprivileged = crates.iter().filter(|it| !it.needs_root());
+                let tests = unprivileged.map(|it| it.run(false, &["--quiet", "--skip=as_root"]));
+                all(tests.chain([Self::Format, Self::Layers].map(|it| it.run(programs))))
+            }
+            Self::Format => all(["Cargo.toml", FUZZERS].map(|manifest| {
+                cargo()
+                    .args(["fmt", "--all", "--check", "--manifest-path", manifest])
+                    .run_aside()
+            })),
             Self::Layers => layers::check(),
             Self::Clippy => clippy(),
-            Self::Rust => rust_tests(),
-            Self::Dashboard => {
-                build_programs()?;
-                ["lint", "typecheck", "test"]
-                    .into_iter()
-                    .try_for_each(npm_script)
+            Self::Lint => all(["lint", "typecheck"].map(|it| npm_script(it).run_aside())),
+            Self::Crates => all(crates.iter().map(|it| it.run(it.may_need_root(), &[]))),
+            Self::Daemon => all(daemon.iter().map(|it| it.run(true, &["--test-threads=7"]))),
+            Self::Dashboard => npm_script("test").run_aside(),
+            Self::Notebooks => command(root().join("notebooks/check"))
+                .arg(target_dir().join("dashboard-run/snapshot.duckdb"))
+                .run_aside(),
+            Self::Model => {
+                model::install()?;
+                all(daemon
+                    .iter()
+                    .map(|it| it.run(true, &["--ignored", "real_small_model"])))
             }
-            Self::Notebooks => notebooks(),
             Self::Vm => VmTest::default().run(),
         }
     }
+}
+
+/// The first error, once all have run.
+fn all(results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+    Vec::from_iter(results).into_iter().collect()
+}
+
+fn npm_script(name: &str) -> Command {
+    let mut npm = command("npm");
+    npm.args(["--prefix=dashboard", "run", name]);
+    npm
 }
 
 fn clippy() -> Result<()> {
@@ -99,10 +163,10 @@ fn clippy() -> Result<()> {
             .args(["--", "-D", "warnings"]);
         clippy
     };
-    clippy(&["--workspace", "--all-targets"]).run()?;
+    clippy(&["--workspace", "--all-targets"]).run_aside()?;
     clippy(&["--manifest-path", FUZZERS])
         .env("CARGO_TARGET_DIR", target_dir())
-        .run()?;
+        .run_aside()?;
     clippy(&[
         "--package=sre-ebpf",
         "--features=probe",
@@ -111,60 +175,5 @@ fn clippy() -> Result<()> {
     ])
     .env("RUSTC_BOOTSTRAP", "1")
     .env("CARGO_TARGET_DIR", target_dir().join("ebpf"))
-    .run()
-}
-
-fn cargo_test() -> Command {
-    let mut test = cargo();
-    test.args(["test", "--locked", "--workspace"]);
-    test
-}
-
-/// `cargo build` would choose other features than the tests do, and compile much of it again.
-fn build_programs() -> Result<()> {
-    cargo_test().args(["--no-run", "--quiet"]).run()
-}
-
-/// Executes the notebooks on what a real run recorded. The fifth fault is the first to recur.
-fn notebooks() -> Result<()> {
-    build_programs()?;
-    let record = TempDir::new()?;
-    let mut demo = as_root(Profile::Dev.folder().join("shop"));
-    demo.args([
-        "demo",
-        "--free-ports",
-        "--history=5",
-        "--history-only",
-        "--keep",
-    ]);
-    demo.arg(record.path()).run()?;
-    command(root().join("notebooks/check"))
-        .arg(record.path().join("snapshot.duckdb"))
-        .run()
-}
-
-/// Cargo builds as the user, and starts each test program as root, one after another.
-fn rust_tests() -> Result<()> {
-    // Without either of these one test fails, and the others are still worth running.
-    let extras = model::install().and(setup::mongodb());
-    let all = cargo_test_as_root()?.arg("--no-fail-fast").run();
-    let alone = cargo_test_as_root()?
-        .args(["--test=it", "--", "--ignored", "--test-threads=1"])
-        .args(["real_small_model", "the_first_hour"])
-        .run();
-    extras.and(all).and(alone)
-}
-
-fn cargo_test_as_root() -> Result<Command> {
-    let mut test = cargo_test();
-    if !is_root() {
-        say("The tests attach probes, so they run through sudo");
-        // sudo drops both variables, and a user's PATH lacks nginx and nft.
-        let path = format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?);
-        let libraries = format!("LD_LIBRARY_PATH={}", Profile::Dev.folder().display());
-        let runner = ["sudo", "--preserve-env", "env", &path, &libraries];
-        test.arg("--config")
-            .arg(format!("target.'cfg(unix)'.runner = {runner:?}"));
-    }
-    Ok(test)
+    .run_aside()
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::package::{Source, Tree, VERSION, copy};
+use crate::package::{self, Source, VERSION};
 use crate::setup;
 use crate::shell::{Run, as_root, command, say, tools_dir};
 use crate::vm_test::watch_console;
@@ -51,12 +51,14 @@ pub fn run(source: &Source) -> Result<()> {
 
     // What `build.sh` leaves in Vagrant's /vagrant, and a later version of the package.
     let shared = scratch.path().join("vagrant");
-    copy(&programs.join("shop"), &shared.join("target/release/shop"))?;
-    fs::create_dir_all(shared.join("target/dist"))?;
+    for folder in ["target/dist", "target/release"] {
+        fs::create_dir_all(shared.join(folder))?;
+    }
+    fs::copy(programs.join("shop"), shared.join("target/release/shop"))?;
     command("cp").args(["-R", "packaging"]).arg(&shared).run()?;
-    let tree = Tree::fill(&programs)?;
-    tree.deb(VERSION, &shared.join("target/dist"))?;
-    let upgrade = tree.deb(&format!("{VERSION}+next"), &shared)?;
+    package::stage(&programs)?;
+    package::deb(VERSION, &shared.join("target/dist"))?;
+    let upgrade = package::deb(&format!("{VERSION}+next"), &shared)?;
     fs::rename(upgrade, shared.join("upgrade.deb"))?;
     let disk = scratch.path().join("vagrant.ext4");
     make_disk(&shared, &disk)?;

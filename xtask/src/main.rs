@@ -6,9 +6,9 @@ mod build;
 mod checks;
 mod guest;
 mod layers;
-mod licences;
 mod model;
 mod package;
+mod rust_tests;
 mod setup;
 mod shell;
 mod shop;
@@ -48,7 +48,7 @@ enum Task {
     Demo(shop::Demo),
     /// Inject every fault into the shop, and score the daemon
     Gameday(shop::Gameday),
-    /// Run the format, lint and type checks and all tests
+    /// Run the format, lint and type checks and the tests
     Test(checks::Selection),
     /// Run the capture tests on Debian's kernel under QEMU
     VmTest(vm_test::VmTest),
@@ -62,6 +62,7 @@ fn main() -> Result<()> {
             if llm {
                 model::install()?;
             }
+            setup::for_building()?;
             setup::for_testing()
         }
         Task::BuildEbpf => build::probe(),

@@ -1,43 +1,36 @@
 //! `cargo xtask package`: a Debian package and a tarball that need no Rust, Node or checkout.
+//! `[package.metadata.deb]` in the daemon's `Cargo.toml` says which file goes where.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use tempfile::TempDir;
 
 use crate::build::{self, Profile};
-use crate::shell::{Run, command, root, say, target_dir};
-use crate::{licences, setup};
+use crate::setup;
+use crate::shell::{Run, command, place, root, say, target_dir};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Files of the checkout, and their folders under `/usr/share`.
-const SHARED: [(&str, &str); 8] = [
-    ("LICENSE", "doc/sre-daemon"),
-    ("packaging/config.example.toml", "doc/sre-daemon"),
-    ("packaging/sys-admin.conf", "sre-daemon"),
-    ("packaging/monitoring/alerts.yml", "sre-daemon"),
-    ("packaging/monitoring/grafana.json", "sre-daemon"),
-    ("packaging/runbooks/free-disk", "sre-daemon/runbooks"),
-    (
-        "packaging/runbooks/end-postgres-blocker",
-        "sre-daemon/runbooks",
-    ),
-    (
-        "packaging/runbooks/end-mariadb-blocker",
-        "sre-daemon/runbooks",
-    ),
-];
-/// The daemon's arguments, and where under `/usr/share` its output goes.
+/// The daemon's arguments, and the file for its output.
 const GENERATED: [(&str, &str); 4] = [
-    ("man", "man/man1/sre-daemon.1"),
-    ("completions bash", "bash-completion/completions/sre-daemon"),
-    ("completions zsh", "zsh/vendor-completions/_sre-daemon"),
+    ("man", "sre-daemon.1"),
+    ("completions bash", "sre-daemon.bash"),
+    ("completions zsh", "_sre-daemon"),
+    ("completions fish", "sre-daemon.fish"),
+];
+/// The licences of what is in the package beside crates.
+const FURTHER_LICENCES: [(&str, &str); 3] = [
+    ("DuckDB", "target/tools/duckdb/LICENSE"),
     (
-        "completions fish",
-        "fish/vendor_completions.d/sre-daemon.fish",
+        "The dashboard's libraries",
+        "dashboard/dist/assets/licenses.md",
+    ),
+    (
+        "The Inter font",
+        "dashboard/node_modules/@fontsource-variable/inter/LICENSE",
     ),
 ];
 
@@ -58,136 +51,95 @@ impl Source {
 }
 
 pub fn run(source: &Source) -> Result<()> {
-    let tree = Tree::fill(&source.programs()?)?;
+    stage(&source.programs()?)?;
     let dist = target_dir().join("dist");
     // A wildcard must find only this version.
     if dist.exists() {
         fs::remove_dir_all(&dist)?;
     }
     fs::create_dir_all(&dist)?;
-    for file in [tree.deb(VERSION, &dist)?, tree.tarball(&dist)?] {
+    let deb = deb(VERSION, &dist)?;
+    for file in [&deb, &tarball(&deb)?] {
         say(format!("Made {}", file.display()));
     }
     Ok(())
 }
 
-/// The files as they lie once installed.
-pub struct Tree(TempDir);
-
-impl Tree {
-    pub fn fill(programs: &Path) -> Result<Self> {
-        setup::debian_packages(&[("dpkg-dev", "dpkg-shlibdeps")])?;
-        let tree = Self(TempDir::new()?);
-        let (daemon, duckdb) = (tree.path("usr/bin/sre-daemon"), setup::duckdb_library());
-        copy(&programs.join("sre-daemon"), &daemon)?;
-        copy(&duckdb, &tree.path("usr/lib/sre-daemon/libduckdb.so"))?;
-        let unit = tree.path("lib/systemd/system/sre-daemon.service");
-        copy(&root().join("packaging/sre-daemon.service"), &unit)?;
-        fs::create_dir_all(tree.path("etc/sre-daemon"))?;
-
-        let share = tree.path("usr/share");
-        for (file, folder) in SHARED {
-            let name = file.rsplit('/').next().unwrap_or(file);
-            copy(&root().join(file), &share.join(folder).join(name))?;
-        }
-        for (arguments, file) in GENERATED {
-            let file = share.join(file);
-            fs::create_dir_all(file.parent().context("a file has a folder")?)?;
-            let mut generate = command(&daemon);
-            generate
-                .args(arguments.split(' '))
-                .stdout(File::create(file)?)
-                .run()?;
-        }
-        command("gzip")
-            .arg("-9n")
-            .arg(share.join("man/man1/sre-daemon.1"))
+/// Gathers the files that are made for the package.
+pub fn stage(programs: &Path) -> Result<()> {
+    let (folder, daemon) = (root().join("target/package"), programs.join("sre-daemon"));
+    fs::create_dir_all(&folder)?;
+    place(&daemon, &folder.join("sre-daemon"))?;
+    for (arguments, file) in GENERATED {
+        let file = File::create(folder.join(file))?;
+        command(&daemon)
+            .args(arguments.split(' '))
+            .stdout(file)
             .run()?;
-        let doc = share.join("doc/sre-daemon");
-        command("cp").args(["-R", "docs/."]).arg(&doc).run()?;
-        fs::write(doc.join("copyright"), licences::of_all_parts()?)?;
-        Ok(tree)
     }
-
-    fn path(&self, inside: &str) -> PathBuf {
-        self.0.path().join("tree").join(inside)
-    }
-
-    pub fn deb(&self, version: &str, folder: &Path) -> Result<PathBuf> {
-        let architecture = command("dpkg").arg("--print-architecture").read()?;
-        for script in ["postinst", "prerm"] {
-            let from = root().join("packaging/debian").join(script);
-            copy(&from, &self.path("DEBIAN").join(script))?;
-        }
-        let control = format!(
-            "Package: sre-daemon
-Version: {version}
-Architecture: {architecture}
-Maintainer: The sre-daemon project
-Section: admin
-Priority: optional
-Depends: {}
-Recommends: ca-certificates
-Description: Watches services through eBPF, finds the root cause of trouble and heals it
- Measures rate, errors and latency of unmodified services, keeps them in DuckDB,
- and serves a dashboard and Prometheus metrics.
-",
-            self.libraries()?
+    let mut about = setup::cargo_plugin("cargo-about", "0.9.3", "cli")?;
+    about.args([
+        "generate",
+        "--fail",
+        "--locked",
+        "--manifest-path=sre-daemon/Cargo.toml",
+    ]);
+    about.args([
+        "--config=packaging/licences.toml",
+        "packaging/copyright.hbs",
+    ]);
+    let mut notices = about.read()?;
+    for (part, file) in FURTHER_LICENCES {
+        notices += &format!(
+            "\n\n======== {part}\n\n{}",
+            fs::read_to_string(root().join(file))?
         );
-        fs::write(self.path("DEBIAN/control"), control)?;
-        // Whatever the builder's umask.
-        command("chmod")
-            .args(["-R", "u=rwX,go=rX"])
-            .arg(self.path(""))
-            .run()?;
-        let file = folder.join(format!("sre-daemon_{version}_{architecture}.deb"));
-        command("dpkg-deb")
-            .args(["--root-owner-group", "-Zzstd", "--build"])
-            .args([&self.path(""), &file])
-            .read()?;
-        Ok(file)
     }
-
-    /// The system's libraries, at the versions that the two binaries were linked against.
-    fn libraries(&self) -> Result<String> {
-        let debian = self.0.path().join("debian");
-        fs::create_dir_all(&debian)?;
-        fs::write(debian.join("control"), "")?;
-        let line = command("dpkg-shlibdeps")
-            .args(["-O", "--warnings=0", "--ignore-missing-info"])
-            .args([
-                self.path("usr/bin/sre-daemon"),
-                self.path("usr/lib/sre-daemon/libduckdb.so"),
-            ])
-            .current_dir(&self.0)
-            .read()?;
-        Ok(line.trim_start_matches("shlibs:Depends=").to_owned())
-    }
-
-    /// The layout of a prefix, so that it runs where it is unpacked, or under `/usr/local`.
-    fn tarball(&self, folder: &Path) -> Result<PathBuf> {
-        let name = format!("sre-daemon-{VERSION}-{}", std::env::consts::ARCH);
-        let prefix = self.0.path().join(&name);
-        let unit = fs::read_to_string(self.path("lib/systemd/system/sre-daemon.service"))?;
-        fs::rename(self.path("usr"), &prefix)?;
-        fs::create_dir_all(prefix.join("lib/systemd/system"))?;
-        fs::write(
-            prefix.join("lib/systemd/system/sre-daemon.service"),
-            unit.replace("/usr/", "/usr/local/"),
-        )?;
-        let file = folder.join(format!("{name}.tar.gz"));
-        command("tar")
-            .args(["--owner=0", "--group=0", "--mode=u=rwX,go=rX", "-czf"])
-            .arg(&file)
-            .arg(name)
-            .current_dir(&self.0)
-            .run()?;
-        Ok(file)
-    }
+    Ok(fs::write(folder.join("copyright"), notices)?)
 }
 
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir_all(to.parent().context("a file has a folder")?)?;
-    fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
-    Ok(())
+pub fn deb(version: &str, folder: &Path) -> Result<PathBuf> {
+    setup::debian_packages(&[("dpkg-dev", "dpkg-shlibdeps")])?;
+    let mut deb = setup::cargo_plugin("cargo-deb", "3.8.0", "")?;
+    deb.args([
+        "--package=sre-daemon",
+        "--no-build",
+        "--no-strip",
+        "--fast",
+        "--compress-system",
+    ]);
+    Ok(deb
+        .args(["--deb-version", version, "--output"])
+        .arg(folder)
+        .read()?
+        .into())
+}
+
+/// The package's files in the layout of a prefix, so that they run where they are unpacked, or under `/usr/local`.
+fn tarball(deb: &Path) -> Result<PathBuf> {
+    let (tree, name) = (
+        TempDir::new()?,
+        format!("sre-daemon-{VERSION}-{}", std::env::consts::ARCH),
+    );
+    command("dpkg-deb")
+        .arg("-x")
+        .args([deb, tree.path()])
+        .run()?;
+    fs::rename(tree.path().join("usr"), tree.path().join(&name))?;
+    let unit = tree
+        .path()
+        .join(&name)
+        .join("lib/systemd/system/sre-daemon.service");
+    fs::write(
+        &unit,
+        fs::read_to_string(&unit)?.replace("/usr/", "/usr/local/"),
+    )?;
+    let file = deb.with_file_name(format!("{name}.tar.gz"));
+    let mut tar = command("tar");
+    tar.args(["--owner=0", "--group=0", "-czf"])
+        .arg(&file)
+        .arg(name)
+        .current_dir(&tree)
+        .run()?;
+    Ok(file)
 }

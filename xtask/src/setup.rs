@@ -3,6 +3,7 @@
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
@@ -91,7 +92,7 @@ pub fn for_testing() -> Result<()> {
             rustup_add(component)?;
         }
     }
-    for_building()
+    mongodb()
 }
 
 /// The protocols' own clients, for the tests.
@@ -110,7 +111,7 @@ fn python_clients() -> Result<()> {
 }
 
 /// Debian has none.
-pub fn mongodb() -> Result<()> {
+fn mongodb() -> Result<()> {
     let prefix = tools_dir().join("mongodb");
     if prefix.join("bin/mongod").exists() {
         return Ok(());
@@ -266,6 +267,23 @@ fn bpf_linker() -> Result<()> {
         ])
         .env("PATH", format!("{llvm_programs}:{}", env::var("PATH")?))
         .run()
+}
+
+/// One of cargo's plugins, from crates.io. Unoptimised, it builds in a third of the time.
+pub fn cargo_plugin(name: &str, version: &str, features: &str) -> Result<Command> {
+    let folder = tools_dir().join("cargo");
+    cargo()
+        .args([
+            "install",
+            "--quiet",
+            "--locked",
+            "--debug",
+            "--no-default-features",
+        ])
+        .args([name, "--version", version, "--features", features, "--root"])
+        .arg(&folder)
+        .run()?;
+    Ok(command(folder.join("bin").join(name)))
 }
 
 pub fn duckdb_library() -> PathBuf {

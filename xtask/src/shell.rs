@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -84,6 +85,8 @@ pub fn place(from: &Path, to: &Path) -> Result<()> {
 pub trait Run {
     /// Runs with the terminal's input and output, and fails unless the program succeeds.
     fn run(&mut self) -> Result<()>;
+    /// Like [`Run::run`], but prints all its output at its end, so that several can run at once.
+    fn run_aside(&mut self) -> Result<()>;
     /// Like [`Run::run`], but returns the trimmed standard output.
     fn read(&mut self) -> Result<String>;
     /// Runs silently.
@@ -95,6 +98,16 @@ impl Run for Command {
         let status = self.status().with_context(|| cannot_start(self))?;
         ensure!(status.success(), "`{}` failed: {status}", spelled(self));
         Ok(())
+    }
+
+    fn run_aside(&mut self) -> Result<()> {
+        let mut log = tempfile::tempfile()?;
+        let result = (self.stdout(log.try_clone()?).stderr(log.try_clone()?))
+            .stdin(Stdio::null())
+            .run();
+        log.rewind()?;
+        io::copy(&mut log, &mut io::stdout().lock())?;
+        result
     }
 
     fn read(&mut self) -> Result<String> {

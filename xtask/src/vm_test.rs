@@ -12,8 +12,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tempfile::TempDir;
 
+use crate::rust_tests::{self, TestProgram};
 use crate::setup::{self, Package};
-use crate::shell::{Run, cargo, command, find_program, say, tools_dir};
+use crate::shell::{Run, command, find_program, say, tools_dir};
 
 const HOST_PACKAGES: &[Package] = &[
     ("qemu-system-x86", "qemu-system-x86_64"),
@@ -65,7 +66,7 @@ fn word(text: &str) -> Result<String> {
 impl VmTest {
     pub fn run(&self) -> Result<()> {
         ensure!(cfg!(target_arch = "x86_64"), "vm-test needs an x86-64 host");
-        setup::for_probe()?;
+        setup::for_building()?;
         setup::debian_packages(&[HOST_PACKAGES, GUEST_PACKAGES].concat())?;
 
         let scratch = TempDir::new()?;
@@ -112,12 +113,13 @@ impl VmTest {
 
         // They keep their paths, since the tests know the fixture's.
         let mut runs = String::new();
-        for program in build_tests()? {
-            install(&program, &program, guest)?;
-            if program
-                .parent()
-                .is_some_and(|folder| folder.ends_with("deps"))
-            {
+        let of_capture = |it: &TestProgram| {
+            it.package.ends_with("capture") && (!it.is_test || TESTS.contains(&&*it.name))
+        };
+        for test in rust_tests::build(false)?.into_iter().filter(of_capture) {
+            let program = &test.file;
+            install(program, program, guest)?;
+            if test.is_test {
                 let filter = self.filter.as_deref().unwrap_or_default();
                 runs += &format!("'{}' {OPTIONS} {filter} || failed=1\n", program.display());
             }
@@ -178,24 +180,6 @@ fn find(folder: &Path, pattern: &str) -> Result<Option<PathBuf>> {
         .args(["-name", pattern])
         .read()?;
     Ok(found.lines().next().map(PathBuf::from))
-}
-
-/// Returns the test programs and their fixture.
-fn build_tests() -> Result<Vec<PathBuf>> {
-    let messages = cargo()
-        .args(["test", "--locked", "--package", "sre-capture", "--no-run"])
-        .args(TESTS.iter().flat_map(|test| ["--test", test]))
-        .arg("--message-format=json-render-diagnostics")
-        .read()?;
-    let programs: Vec<PathBuf> = (messages.lines())
-        .filter_map(|line| line.split_once(r#""executable":""#)?.1.split('"').next())
-        .map(PathBuf::from)
-        .collect();
-    ensure!(
-        programs.len() > TESTS.len(),
-        "cargo built only {programs:?}"
-    );
-    Ok(programs)
 }
 
 /// Copies a program and its shared libraries into the guest.

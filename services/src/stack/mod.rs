@@ -35,7 +35,9 @@ use crate::service::files::{SPOOL, SPOOL_BYTES};
 const START_DEADLINE: Duration = Duration::from_secs(60);
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+/// The daemon decides once a second, and each look may cost it a query.
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone)]
 pub struct Programs {
@@ -296,7 +298,7 @@ impl Drop for Stack {
     }
 }
 
-/// Tries `check` ten times a second until it gives a value. An error means "not yet".
+/// Tries `check`, ever more rarely, until it gives a value. An error means "not yet".
 pub async fn wait_until<T>(
     what: &str,
     patience: Duration,
@@ -313,7 +315,7 @@ pub async fn wait_until<T>(
             began.elapsed() < patience,
             "waited {patience:?} for {what}{cause}"
         );
-        tokio::time::sleep(POLL_INTERVAL).await;
+        tokio::time::sleep((began.elapsed() / 4).clamp(FIRST_PAUSE, LONGEST_PAUSE)).await;
     }
 }
 
