@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::future::pending;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use clap::Args;
+use anyhow::{Result, bail};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
+use crate::flags::Demo;
 use crate::hosts::{self, Programme};
 use crate::stack::prepare_to_keep;
 use crate::watch::{WARM_UP, calm, incidents_after};
@@ -27,43 +26,9 @@ const HISTORY: [(&str, Mode); 4] = [
 const PATIENCE: Duration = Duration::from_secs(120);
 const TICK: Duration = Duration::from_millis(500);
 
-#[derive(Args)]
-pub struct Settings {
-    /// Seconds of calm between self-inflicted faults; 0 for none
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
-    break_every: u32,
-    /// Begin with this many faults in quick succession
-    #[arg(long, value_name = "FAULTS", default_value_t = 0)]
-    history: usize,
-    /// End once the history is filled
-    #[arg(long, requires = "keep")]
-    history_only: bool,
-    #[arg(long, default_value = "auto")]
-    mode: String,
-    /// Spread the shop over this many hosts, joined by NATS
-    #[arg(long, value_parser = ["3"], conflicts_with_all = ["keep", "ollama"])]
-    hosts: Option<String>,
-    /// Listen on free ports instead of 7070 and 8000 to 8007
-    #[arg(long)]
-    free_ports: bool,
-    /// Settings to lay over the daemon's configuration
-    #[arg(long, value_name = "TOML", default_value = "")]
-    extra_toml: String,
-    /// The folder that `cargo xtask setup --llm` made
-    #[arg(long, value_name = "FOLDER")]
-    ollama: Option<PathBuf>,
-    /// A new folder for the configuration, the logs and the database, filled at the end
-    #[arg(long, value_name = "FOLDER")]
-    keep: Option<PathBuf>,
-}
-
 /// SIGUSR1 restarts the daemon alone.
-pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
+pub async fn run(programs: &Programs, settings: Demo) -> Result<()> {
     if settings.hosts.is_some() {
-        ensure!(
-            settings.history == 0 && settings.extra_toml.is_empty(),
-            "--hosts takes neither --history nor --extra-toml"
-        );
         let calm =
             (settings.break_every > 0).then(|| Duration::from_secs(settings.break_every.into()));
         return hosts::run(
@@ -72,7 +37,12 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
             settings.free_ports,
         );
     }
-    settings.keep.as_deref().map(prepare_to_keep).transpose()?;
+    settings
+        .common
+        .keep
+        .as_deref()
+        .map(prepare_to_keep)
+        .transpose()?;
     let options = Options {
         ports: if settings.free_ports {
             Ports::Free
@@ -81,7 +51,7 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
         },
         mode: settings.mode.clone(),
         extra_toml: settings.extra_toml.clone(),
-        ollama: settings.ollama.clone(),
+        ollama: settings.common.ollama.clone(),
         ..Options::default()
     };
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -121,14 +91,14 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
         stack.start_daemon().await?;
         println!("The daemon is back.");
     };
-    if let Some(folder) = &settings.keep {
+    if let Some(folder) = &settings.common.keep {
         stack.keep(folder).await?;
         println!("Kept the record in {}.", folder.display());
     }
     outcome
 }
 
-async fn keep_breaking(stack: &Stack, settings: &Settings, faults_made: &mut usize) -> Result<()> {
+async fn keep_breaking(stack: &Stack, settings: &Demo, faults_made: &mut usize) -> Result<()> {
     loop {
         let (pause, (service, mode)) = if *faults_made < settings.history {
             (0, HISTORY[*faults_made % HISTORY.len()])

@@ -8,6 +8,7 @@
 
 pub mod demo;
 pub mod fault;
+pub mod flags;
 pub mod gameday;
 mod hosts;
 pub mod http;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use shop::{Programs, demo, gameday, service, stack, traffic};
+use shop::{Programs, demo, flags, gameday, service, stack, traffic};
 
 #[derive(Parser)]
 #[command(about)]
@@ -33,9 +33,9 @@ enum Command {
     /// Keep orders flowing
     Traffic(traffic::Settings),
     /// Run the shop under the daemon, and keep breaking it (as root)
-    Demo(demo::Settings),
+    Demo(flags::Demo),
     /// Inject every fault, and score the daemon (as root)
-    Gameday(gameday::Settings),
+    Gameday(flags::Gameday),
     #[command(hide = true)]
     Reap { folder: PathBuf },
 }

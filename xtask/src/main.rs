@@ -4,6 +4,8 @@ mod audit;
 mod bench;
 mod build;
 mod checks;
+#[path = "../../services/src/flags.rs"]
+mod flags;
 mod guest;
 mod layers;
 mod model;
@@ -45,9 +47,9 @@ enum Task {
     /// Look up the Rust and npm dependencies in their advisory databases
     Audit,
     /// Run the daemon over a shop that keeps breaking
-    Demo(shop::Demo),
+    Demo(flags::Demo),
     /// Inject every fault into the shop, and score the daemon
-    Gameday(shop::Gameday),
+    Gameday(flags::Gameday),
     /// Run the format, lint and type checks and the tests
     Test(checks::Selection),
     /// Run the capture tests on Debian's kernel under QEMU
@@ -70,8 +72,8 @@ fn main() -> Result<()> {
         Task::Package(source) => package::run(&source),
         Task::GuestTest(source) => guest::run(&source),
         Task::Audit => audit::run(),
-        Task::Demo(demo) => demo.run(),
-        Task::Gameday(gameday) => gameday.run(),
+        Task::Demo(flags) => shop::demo(&flags),
+        Task::Gameday(flags) => shop::gameday(&flags),
         Task::Test(selection) => checks::run(&selection),
         Task::VmTest(test) => test.run(),
         Task::Bench(bench) => bench.run(),

@@ -1,6 +1,7 @@
 //! Why a service is in trouble. Each way to tell is one row, and the first row that fits names the cause.
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 use utoipa::ToSchema;
 
 use crate::Action::{self, RateLimit, Reload, Restart, Rollback, TrafficShift};
@@ -25,7 +26,7 @@ pub struct Cause {
     Serialize,
     Deserialize,
     ToSchema,
-    strum::Display,
+    Display,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

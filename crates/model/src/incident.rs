@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::Display;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
@@ -98,9 +99,7 @@ pub struct Next {
     pub what: String,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
@@ -115,9 +114,7 @@ pub enum State {
     Unresolved,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum DiagnosedBy {
@@ -167,6 +164,15 @@ pub struct Preview {
     pub worked: u64,
 }
 
+impl Preview {
+    pub fn in_words(&self) -> String {
+        match self.is_built_in {
+            true => format!("It will {}.", self.command),
+            false => format!("It will run `{}`.", self.command),
+        }
+    }
+}
+
 impl Attempt {
     pub fn is(&self, order: &Order) -> bool {
         (self.action, &self.runbook) == (order.action, &order.runbook)
@@ -180,7 +186,7 @@ impl Attempt {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ActionOutcome {
@@ -245,7 +251,7 @@ pub struct Impact {
     pub shed: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {

@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use clap::Args;
 
 use self::cases::{Case, Round};
 use self::report::{median, median_recovery, seconds};
 use self::trial::Trial;
+use crate::flags::Gameday;
 use crate::hosts::{self, Programme};
 use crate::stack::{REDIS, prepare_to_keep};
 use crate::targets::judge;
@@ -30,42 +30,11 @@ const RIGHT_PERCENT: usize = 95;
 /// A first restart of a live process waits out its patience.
 const MEDIAN_RECOVERY: Duration = Duration::from_secs(15);
 
-#[derive(Args)]
-pub struct Settings {
-    /// Run one sequence of faults with learning off and on, and compare
-    #[arg(long)]
-    learning: bool,
-    /// Use real stacks from Debian's packages in place of the shop, and compare with Monit
-    #[arg(long, conflicts_with_all = ["learning", "rate"])]
-    real: bool,
-    /// Run only the cases whose name contains this
-    #[arg(long, value_name = "TEXT", conflicts_with = "learning")]
-    only: Option<String>,
-    /// Inject nothing for this long, and count the incidents
-    #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
-    calm: Option<u32>,
-    /// The folder that `cargo xtask setup --llm` made. Compares that model's diagnoses with the evidence's
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["learning", "real", "calm"])]
-    ollama: Option<PathBuf>,
-    /// Settings to lay over the daemon's configuration, such as another `[llm]`
-    #[arg(long, value_name = "TOML", default_value = "", requires = "ollama")]
-    extra_toml: String,
-    /// Spread the shop over this many hosts, joined by NATS
-    #[arg(long, value_parser = ["3"], conflicts_with_all = ["learning", "real", "only", "calm", "ollama", "keep"])]
-    hosts: Option<String>,
-    /// Orders a second; capacities follow it
-    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(10..=150))]
-    rate: u32,
-    /// A new folder for each stack's configuration, logs and database
-    #[arg(long, value_name = "FOLDER")]
-    keep: Option<PathBuf>,
-}
-
-pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
+pub async fn run(programs: &Programs, settings: Gameday) -> Result<()> {
     if settings.hosts.is_some() {
         return hosts::run(programs, &Programme::Gameday, true);
     }
-    let keep = settings.keep.as_deref();
+    let keep = settings.common.keep.as_deref();
     keep.map(prepare_to_keep).transpose()?;
     let only = settings.only.as_deref().unwrap_or("");
     if settings.real {
@@ -81,12 +50,12 @@ pub async fn run(programs: &Programs, settings: Settings) -> Result<()> {
     let day = async {
         if let Some(minutes) = settings.calm {
             no_fault(programs, &base, minutes, keep).await
-        } else if settings.ollama.is_some() {
+        } else if settings.common.ollama.is_some() {
             let extra_toml = format!("learning.enabled = false\n{}", settings.extra_toml);
             model::compare(
                 programs,
                 Options {
-                    ollama: settings.ollama.clone(),
+                    ollama: settings.common.ollama.clone(),
                     extra_toml,
                     ..base.clone()
                 },

@@ -176,13 +176,6 @@ impl Stack {
             .map_err(|error| self.with_log(error))
     }
 
-    /// SIGKILL. The shop, the gateway and the traffic go on.
-    pub fn kill_daemon(&mut self) -> Result<()> {
-        let mut daemon = self.daemon.take().context("the daemon is not running")?;
-        daemon.kill()?;
-        Ok(daemon.wait().map(drop)?)
-    }
-
     /// SIGTERM. The shop, the gateway and the traffic go on.
     pub async fn stop_daemon(&mut self) -> Result<ExitStatus> {
         if self.daemon_exit()?.is_none() {

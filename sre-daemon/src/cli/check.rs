@@ -1,11 +1,12 @@
 //! `sre-daemon check`: everything that can be tested before the daemon runs, each with its remedy.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 use sre_model::{Action, Consultation};
 
@@ -25,85 +26,58 @@ type Finding = (String, anyhow::Result<String>);
 
 pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     let inventory = &Providers::default().survey(config.clone().into());
-    let mut findings: Vec<Finding> = vec![
-        (
-            "configuration".into(),
-            Ok(format!("{} is valid", config.path.display())),
-        ),
-        ("data_dir".into(), writable(&config.data_dir)),
-    ];
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut note = |name: &str, result| findings.push((name.into(), result));
+    note(
+        "configuration",
+        Ok(format!("{} is valid", config.path.display())),
+    );
+    note("data_dir", writable(&config.data_dir));
     if config.probe.enabled {
         let mut settings = capture_settings(inventory, "");
         // The daemon starts those itself.
-        settings.targets.retain(|target| {
-            !inventory
-                .service(&target.name)
-                .is_some_and(Service::is_owned)
-        });
-        let checks = sre_capture::checks(&settings).into_iter();
-        findings.extend(checks.map(|check| (check.name, check.result.map_err(anyhow::Error::msg))));
+        let is_owned = |name: &str| inventory.service(name).is_some_and(Service::is_owned);
+        settings.targets.retain(|it| !is_owned(&it.name));
+        for check in sre_capture::checks(&settings) {
+            note(&check.name, check.result.map_err(anyhow::Error::msg));
+        }
     }
-    findings.extend(secrets(config).map(|name| {
-        (
-            name.to_owned(),
-            config::secret(name).map(|_| "is set".into()),
-        )
-    }));
+    let of_chaos = config.services.iter().flat_map(|it| &it.chaos);
+    for name in BTreeSet::from_iter(
+        config
+            .own_secrets()
+            .chain(of_chaos.map(|it| &*it.secret_env)),
+    ) {
+        note(name, config::secret(name).map(|_| "is set".into()));
+    }
     for service in inventory.services() {
+        let mut note = |key, result| note(format!("{} {key}", service.name).trim_end(), result);
         if let Some(trouble) = &service.found.trouble {
-            findings.push((
-                service.name.clone(),
-                Err(anyhow::Error::msg(trouble.clone())),
-            ));
+            note("", Err(anyhow!("{trouble}")));
         }
-        findings.extend(
-            remedy(service, config)
-                .transpose()
-                .map(|result| (format!("{} restart", service.name), result)),
-        );
-        let runbooks = service
-            .remedies
-            .runbooks
-            .iter()
-            .flat_map(|it| it.undo.iter().chain([&it.command]));
-        let commands = service
-            .remedies
-            .reload
-            .iter()
-            .chain(service.remedies.rollback.iter().map(|it| &it.command))
-            .chain(&service.polls.health_command);
-        findings.extend(commands.chain(runbooks).map(|words| {
-            (
-                format!("{} command", service.name),
-                find(&words[0], config.folder()),
-            )
-        }));
-        if let Some(balancer) = &service.balancing.balancer {
-            let layout = balancers::check(balancer, config).await;
-            let fact = layout.map(|it| {
-                format!(
-                    "{} servers, and {} limit",
-                    it.servers.len(),
-                    if it.can_limit { "a" } else { "no" }
-                )
-            });
-            findings.push((format!("{} balancer", service.name), fact));
+        if let Some(result) = remedy(service, config).transpose() {
+            note("restart", result);
         }
-        if let Some(url) = service
-            .polls
-            .health
-            .as_ref()
-            .and_then(|path| service.url_of(path))
-            .filter(|_| !service.is_owned())
+        for (key, words) in service
+            .commands()
+            .filter(|it| !matches!(it.0, "restart" | "run"))
         {
-            findings.push((
-                format!("{} health", service.name),
-                health(&url, service, config).await,
-            ));
+            note(key, find(&words[0], config.folder()));
+        }
+        if let Some(balancer) = &service.balancing.balancer {
+            let fact = balancers::check(balancer, config).await.map(|it| {
+                let limit = if it.can_limit { "a" } else { "no" };
+                format!("{} servers, and {limit} limit", it.servers.len())
+            });
+            note("balancer", fact);
+        }
+        let path = (service.polls.health.as_ref()).filter(|_| !service.is_owned());
+        if let Some(url) = path.and_then(|it| service.url_of(it)) {
+            note("health", health(&url, service, config).await);
         }
     }
     if let Some(llm) = &config.llm {
-        findings.push(("model".into(), model(llm).await));
+        note("model", model(llm).await);
     }
     for (name, result) in &findings {
         match result {
@@ -135,18 +109,6 @@ fn writable(folder: &Path) -> anyhow::Result<String> {
         )
     })?;
     Ok(folder.display().to_string())
-}
-
-fn secrets(config: &Config) -> impl Iterator<Item = &str> {
-    let of_chaos = config
-        .services
-        .iter()
-        .filter_map(|service| Some(&*service.chaos.as_ref()?.secret_env));
-    config
-        .own_secrets()
-        .chain(of_chaos)
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
 }
 
 fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> {

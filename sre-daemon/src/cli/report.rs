@@ -173,10 +173,7 @@ fn account(incident: &Incident) -> String {
         &incident.next,
     ) {
         (Some(proposal), _) => {
-            lines.extend(proposal.preview.iter().map(|it| match it.is_built_in {
-                true => format!("It will {}.", it.command),
-                false => format!("It will run `{}`.", it.command),
-            }));
+            lines.extend(proposal.preview.iter().map(|it| it.in_words()));
             lines.push(format!(
                 "Run `sre-daemon approve {id}`, or `sre-daemon reject {id}`."
             ));

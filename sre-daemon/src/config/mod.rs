@@ -10,6 +10,7 @@ mod polls;
 mod remedies;
 mod service;
 mod validate;
+mod validate_service;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};

@@ -7,7 +7,7 @@ use sre_capture::Address;
 use sre_model::{Action, Role};
 use sre_wire::Data;
 
-use super::{Balancing, Detect, Place, Polls, Protocol, Remedies};
+use super::{Balancing, Detect, Place, Polls, Protocol, Remedies, Restart};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -158,6 +158,31 @@ impl Service {
         }
     }
 
+    /// Every command that it may have run, with its key.
+    pub fn commands(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
+        let (polls, remedies, shift) = (&self.polls, &self.remedies, self.balancing.shift.as_ref());
+        let restart = match &remedies.restart {
+            Some(Restart::Command(words)) => Some(words),
+            _ => None,
+        };
+        let runbooks = remedies.runbooks.iter();
+        let runbooks = runbooks.flat_map(|it| it.undo.iter().chain([&it.command]));
+        let single = [
+            ("health_command", polls.health_command.as_ref()),
+            ("sql_client", polls.sql_client.as_ref()),
+            ("restart", restart),
+            ("reload", remedies.reload.as_ref()),
+            ("rollback", remedies.rollback.as_ref().map(|it| &it.command)),
+            ("run", remedies.run.as_ref().map(|it| &it.command)),
+            ("shift", shift.map(|it| &it.away)),
+            ("shift", shift.map(|it| &it.back)),
+        ];
+        (single
+            .into_iter()
+            .filter_map(|(key, words)| Some((key, words?))))
+        .chain(runbooks.map(|it| ("runbook", it)))
+    }
+
     /// Whether the daemon itself starts its process.
     pub fn is_owned(&self) -> bool {
         self.remedies.run.is_some() || self.balancing.gateway.is_some()
@@ -166,12 +191,12 @@ impl Service {
     /// Whether this is the service that `old` was. A poll that is gone could never prove well again.
     pub fn carries_on(&self, old: &Self) -> bool {
         let naming = |it: &Self| {
-            let address = it.place.address.clone().filter(|_| !it.found.moves);
+            let (it, moves) = (it.place.clone(), it.found.moves);
             (
-                address,
-                it.place.port,
-                it.place.unit.clone(),
-                it.place.container.clone(),
+                it.address.filter(|_| !moves),
+                it.port,
+                it.unit,
+                it.container,
             )
         };
         let keeps = |path| self.polls.paths().any(|kept| kept == path);

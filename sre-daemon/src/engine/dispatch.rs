@@ -178,27 +178,15 @@ impl Dispatch<'_> {
             .groups
             .get(&order.target)
             .filter(|_| order.action.is_disruptive() && !is_gone)?;
-        Some((
-            self.inventory
-                .service(&order.target)?
-                .balancing
-                .replica_group
-                .clone()?,
-            group.is_cut_off,
-        ))
+        let balancing = &self.inventory.service(&order.target)?.balancing;
+        Some((balancing.replica_group.clone()?, group.is_cut_off))
     }
 
     /// Replicas share their cures, whatever their names.
     fn in_fleet(&self, service: &str) -> Option<(Arc<Fleet>, String)> {
-        let service = self.inventory.service(service)?;
-        Some((
-            self.shared.fleet.clone()?,
-            service
-                .balancing
-                .replica_group
-                .clone()
-                .unwrap_or(service.name.clone()),
-        ))
+        let group = &self.inventory.service(service)?.balancing.replica_group;
+        let name = group.as_deref().unwrap_or(service);
+        Some((self.shared.fleet.clone()?, name.into()))
     }
 
     fn share_cure(&self, incident: &Incident) -> Option<()> {
@@ -265,11 +253,8 @@ impl Dispatch<'_> {
         else {
             return None;
         };
-        let (id, config, shared) = (
-            incident.id,
-            self.inventory.config.clone(),
-            self.shared.clone(),
-        );
+        let (config, shared) = (self.inventory.config.clone(), self.shared.clone());
+        let id = incident.id;
         spawn(async move {
             shared.send(Message::Input(Input::Disturbs(
                 id,

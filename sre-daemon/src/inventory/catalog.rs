@@ -1,6 +1,6 @@
 //! The services at one moment. Nothing else looks a service up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -81,34 +81,36 @@ impl Inventory {
         pools.filter(move |pool| pool.members.iter().any(|it| it.0 == name))
     }
 
+    fn replicas_of(&self, service: &Service) -> Vec<String> {
+        let (name, group) = (&service.name, &service.balancing.replica_group);
+        let grouped = group.iter().flat_map(|_| &self.services);
+        let grouped = grouped.filter(|it| it.balancing.replica_group == *group);
+        let gateway = self
+            .gateway_of(name)
+            .into_iter()
+            .flat_map(|it| &it.balancing.gateway);
+        let all = (grouped.map(|it| &it.name))
+            .chain(gateway.flat_map(|it| &it.upstreams))
+            .chain(
+                self.pools_of(name)
+                    .flat_map(|it| &it.members)
+                    .map(|it| &it.0),
+            );
+        Vec::from_iter(BTreeSet::from_iter(all.filter(|&it| it != name).cloned()))
+    }
+
     /// All that policy needs to know. `means` says what an action would run for a service, if it can run.
     pub fn rules(&self, means: impl Fn(Action, &Service, &Self) -> Option<Means>) -> Rules {
-        let mut groups: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
-        for service in &self.services {
-            if let Some(group) = &service.balancing.replica_group {
-                groups.entry(group).or_default().push(&service.name);
-            }
-        }
         let managed = |service: &Service| {
-            let group = (service.balancing.replica_group.iter()).flat_map(|group| &groups[group]);
-            let gateway = self
-                .gateway_of(&service.name)
-                .and_then(|it| it.balancing.gateway.as_ref());
-            let pooled = self
-                .pools_of(&service.name)
-                .flat_map(|pool| pool.members.iter().map(|it| &it.0));
-            let upstreams = gateway
-                .into_iter()
-                .flat_map(|it| &it.upstreams)
-                .chain(pooled);
-            let mut replicas: Vec<String> = group.copied().chain(upstreams).cloned().collect();
-            replicas.sort();
-            replicas.dedup();
-            replicas.retain(|other| *other != service.name);
+            let (polls, remedies, gateway) = (
+                &service.polls,
+                &service.remedies,
+                &service.balancing.gateway,
+            );
             let means: BTreeMap<_, _> = Action::all()
                 .filter_map(|action| Some((action, means(action, service, self)?)))
                 .collect();
-            let runbooks = service.remedies.runbooks.iter().map(|it| RunbookRule {
+            let runbooks = remedies.runbooks.iter().map(|it| RunbookRule {
                 name: it.name.clone(),
                 when: it.when.clone(),
                 command: command::shown(&it.command),
@@ -118,7 +120,7 @@ impl Inventory {
                 mode: self.mode_of(service),
                 grace: self.grace_of(service),
                 k: self.settings_of(service).k,
-                modes: service.remedies.modes.clone(),
+                modes: remedies.modes.clone(),
                 remedies: means
                     .keys()
                     .copied()
@@ -126,18 +128,13 @@ impl Inventory {
                     .collect(),
                 means,
                 runbooks: runbooks.collect(),
-                plans_restarts: service.remedies.planned_restart,
-                replicas,
-                is_gateway: service.balancing.gateway.is_some()
+                plans_restarts: remedies.planned_restart,
+                replicas: self.replicas_of(service),
+                is_gateway: gateway.is_some()
                     || service.found.can_limit && service.allows(Action::RateLimit),
-                shed_to: service
-                    .balancing
-                    .gateway
-                    .as_ref()
-                    .and_then(|gateway| gateway.shed_to),
-                has_health: service.polls.health.is_some()
-                    || service.polls.health_command.is_some(),
-                has_checks: !service.polls.checks.is_empty(),
+                shed_to: gateway.as_ref().and_then(|it| it.shed_to),
+                has_health: polls.health.is_some() || polls.health_command.is_some(),
+                has_checks: !polls.checks.is_empty(),
                 takes_repeats: service.balancing.shift.is_none(),
             }
         };

@@ -128,7 +128,10 @@ fn keep_within_reach(service: &mut Service, config: &Config) {
 }
 
 fn may_enter_namespaces() -> bool {
-    const CAP_SYS_ADMIN: u32 = 21;
-    let status = procfs::process::Process::myself().and_then(|process| process.status());
-    status.is_ok_and(|status| status.capeff >> CAP_SYS_ADMIN & 1 == 1)
+    caps::has_cap(
+        None,
+        caps::CapSet::Effective,
+        caps::Capability::CAP_SYS_ADMIN,
+    )
+    .unwrap_or(false)
 }

@@ -107,12 +107,9 @@ impl Pollers {
             interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
             interval
         };
-        let health = service
-            .polls
-            .health
-            .iter()
-            .map(|path| (path, service.polls.degraded.clone(), PollKind::Health));
-        let checks = service.polls.checks.iter().map(|check| {
+        let polls = &service.polls;
+        let health = (polls.health.iter()).map(|it| (it, polls.degraded.clone(), PollKind::Health));
+        let checks = polls.checks.iter().map(|check| {
             let content = Content {
                 required: check.required.clone(),
                 bad_values: check.bad_values.clone(),
@@ -126,10 +123,7 @@ impl Pollers {
                 PollMeans::Get(client.clone(), service.url_of(path)?, content),
             ))
         });
-        let command = service
-            .polls
-            .health_command
-            .clone()
+        let command = (polls.health_command.clone())
             .map(|it| ("command", PollKind::Sign, PollMeans::Command(it)));
         let ping = Ping::of(service).map(|it| ("ping", PollKind::Sign, PollMeans::Ping(it)));
         let mut tasks = JoinSet::new();
@@ -147,7 +141,7 @@ impl Pollers {
             let (name, inbox) = (service.name.clone(), self.inbox.clone());
             tasks.spawn(locks::watch(name, question, config.clone(), every(), inbox));
         }
-        if let Some(settings) = &service.polls.scrape
+        if let Some(settings) = &polls.scrape
             && let Some(url) = service.url_of(&settings.path)
         {
             tasks.spawn(scrape::watch(

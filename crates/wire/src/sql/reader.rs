@@ -119,8 +119,9 @@ impl<S: SqlSession> Framer for Reader<S> {
     fn gap(&mut self, way: Direction, len: u64, report: &mut Report) {
         if self.session.is_in_step() {
             let step = self.frames[way as usize].gap(len);
-            if self.take(step, way, report).is_err() {
-                self.lose(way, report);
+            match self.take(step, way, report) {
+                Ok(()) | Err(Stop::Feed) => {}
+                Err(_) => self.lose(way, report),
             }
         }
     }

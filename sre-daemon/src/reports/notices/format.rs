@@ -37,16 +37,9 @@ pub fn body(
                 .as_ref()
                 .map(|it| format!(" --runbook {it}"))
                 .unwrap_or_default();
-            let command = proposal
-                .preview
-                .as_ref()
-                .map(|it| match it.is_built_in {
-                    true => format!(". It will {}", it.command),
-                    false => format!(", by `{}`", it.command),
-                })
-                .unwrap_or_default();
+            let command = String::from_iter(proposal.preview.iter().map(|it| it.in_words() + " "));
             format!(
-                "Cause: {}. {status}{command}. Run `sre-daemon approve {id} --action {} --service {}{runbook}`",
+                "Cause: {}. {status}. {command}Run `sre-daemon approve {id} --action {} --service {}{runbook}`",
                 incident.cause.summary, proposal.action, proposal.service
             )
         }

@@ -55,7 +55,8 @@ async fn metrics() {
     })
     .await;
     drop(nginx);
-    let source = std::fs::read_to_string(checkout().join("sre-daemon/src/metrics.rs")).unwrap();
+    let source =
+        std::fs::read_to_string(checkout().join("sre-daemon/src/reports/metrics.rs")).unwrap();
     let registered = Vec::from_iter(source.split('"').filter(|text| text.starts_with("sre_")));
     gather("every metric that the source names", &registered).await;
 
