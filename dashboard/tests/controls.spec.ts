@@ -72,6 +72,7 @@ test("a rejection brings the next remedy, which a silence holds, and which outli
   await button(page, "Silence…").click();
   await page.getByLabel("Reason").fill(reason);
   await doubleClick(button(page, "Start the silence"));
+  await expect(page.getByRole("dialog")).toBeHidden();
   await expect(page.getByText(reason)).toHaveCount(1);
 
   await site.daemon.stop();

@@ -235,6 +235,14 @@ test("a repeat is recognised, its action can be rejected, and its verdict correc
   await expect(page.getByRole("table", { name: "Changes of k" })).toContainText(/2\.9 to 3\.2.*3\.0 to 2\.9/);
   await expect(panel(page, "Which remedies work")).toContainText("No remedy");
   await expect(page.getByRole("table", { name: "Faults" })).toBeHidden();
+
+  // The notebooks' check needs a real fault in the record.
+  await page.goto(`${shop.origin}/#/incidents/1`);
+  await button(page, "Correct…").click();
+  await page.getByLabel("Verdict").selectOption({ value: "true_positive" });
+  await button(page, "Save the correction").click();
+  await page.getByRole("link", { name: "Learning" }).click();
+  await expect(page.getByRole("table", { name: "Faults" })).toContainText("inventory, errors");
 });
 
 for (const [colorScheme, width] of [

@@ -1,36 +1,6 @@
 #!/bin/bash
 # Runs inside the guest of `cargo xtask guest-test`: the package under a real systemd.
-set -Eeuo pipefail
-CONFIG=/etc/sre-daemon/config.toml
-trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"
-    journalctl --no-pager -o cat -n 60 -u sre-daemon
-    api /services | jq -cM ".[] | {name, state, warning, figures}"
-    api /incidents | jq -cM ".[] | {id, root_cause, state, status, actions}"' ERR
-
-api() {
-    curl -fsS -H "Authorization: Bearer $(cat /var/lib/sre-daemon/token)" \
-        "http://127.0.0.1:7070$1" "${@:2}"
-}
-holds() { api "$1" | jq -e "$2"; }
-property() { systemctl show --value --property "$2" "$1"; }
-passed() { echo "ok ($SECONDS s): $1"; }
-eventually() {
-    local deadline=$((SECONDS + 240))
-    until "$@" &>/dev/null; do
-        ((SECONDS < deadline)) || { echo "never came true: $*"; return 1; }
-        sleep 3
-    done
-}
-calm() {
-    eventually holds /overview '.open_incidents == [] and all(.services[]; .state != "failing")'
-    latest=$(api /incidents | jq '.[0].id // 0')
-}
-# answered SERVICE ACTION FILTER: an incident since the last calm has this action.
-answered() {
-    eventually holds /incidents "any(.[]; .id > $latest and .root_cause == \"$1\"
-        and (.state as \$state | any(.actions[]; .action == \"$2\" and $3)))"
-}
-healed() { answered "$1" "$2" '.outcome == "succeeded" and $state == "resolved"'; }
+source /vagrant/packaging/vagrant/common.sh
 break_it() { api /break-it --json "{\"service\": \"$1\", \"mode\": \"$2\"}" >/dev/null; }
 gateway_pid() { jq .pid /var/lib/sre-daemon/run/gateway.json; }
 
@@ -39,11 +9,9 @@ mkdir /etc/sre-daemon
 sed '/^\[policy\]/a verify = "60s"' /vagrant/packaging/vagrant/config.toml >$CONFIG
 SHOP_RATE=1 /vagrant/packaging/vagrant/install.sh
 passed "the install script ran, and the daemon told systemd that it is ready"
-capabilities=$(awk '/^CapEff/ { print "0x" $2 }' "/proc/$(property sre-daemon MainPID)/status")
-(((capabilities >> 21 & 1) == 0))
 eventually holds /services 'any(.[]; .name == "orders-1" and .figures.requests > 0
     and (.calls | index("inventory")))'
-passed "without CAP_SYS_ADMIN, it counts requests and finds calls"
+passed "it counts requests and finds calls"
 
 [[ $(api /) = *'<script'* ]]
 passed "the dashboard is served"
@@ -57,7 +25,7 @@ passed "a hung unit was healed by systemctl restart"
 
 calm
 systemctl stop shop-notification
-answered notification restart '.outcome == "skipped" and (.detail | test("on purpose"))'
+eventually holds /services 'any(.[]; .name == "notification" and .state == "stopped")'
 sleep 10 # time for a second thought
 [ "$(property shop-notification ActiveState)" = inactive ]
 systemctl start shop-notification
@@ -104,13 +72,9 @@ tar -cC /tmp/image . | docker import - site
 docker run --detach --name site --publish 127.0.0.1:8080:80 --stop-timeout 0 site /busybox httpd -f
 eventually curl -fsS http://127.0.0.1:8080/
 sre-daemon init --force
-grep -qx 'container = "site"' $CONFIG
+grep -qx 'restart = { container = "site" }' $CONFIG
 grep -qx 'restart = { systemd = "shop-inventory.service" }' $CONFIG
 systemctl start sre-daemon
-eventually holds /services 'any(.[]; .name == "site" and (.warning | test("CAP_SYS_ADMIN")))'
-install -Dm644 -t /etc/systemd/system/sre-daemon.service.d /usr/share/sre-daemon/sys-admin.conf
-systemctl daemon-reload
-systemctl restart sre-daemon
 is_counted() {
     curl -sS "http://127.0.0.1:8080/$1"
     holds /services/site/routes "any(.[]; .route == \"/$1\")"
@@ -145,6 +109,9 @@ holds /services 'map({(.name): .}) | add | .nginx.calls == ["php8.2-fpm"] and .[
 api /services | jq -cM 'map(.name)'
 mv $CONFIG.aside $CONFIG
 passed "with no configuration, it mapped a PHP site and counted the requests on its Unix sockets"
+
+systemctl disable --now mariadb php8.2-fpm shop-{inventory,notification,orders-1,orders-2}
+/vagrant/packaging/vagrant/check-runtimes.sh
 
 dpkg --purge sre-daemon
 [ "$(property sre-daemon ActiveState)" = inactive ]

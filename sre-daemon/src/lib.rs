@@ -1,8 +1,8 @@
 //! Watches services, finds the root cause of trouble, heals it and learns from it.
 //!
 //! ```text
-//! config ─► inventory ─► sources ─► engine ─► remedies, llm, reports, fleet
-//!                                      └─► api, cli
+//! config ─► runtimes ─► inventory ─► sources ─► engine ─► remedies, llm, reports, fleet
+//!                                                  └─► api, cli
 //! ```
 //!
 //! `docs/architecture.md` follows a request and an incident through these folders.
@@ -17,5 +17,6 @@ pub mod inventory;
 pub mod llm;
 mod remedies;
 pub mod reports;
+pub mod runtimes;
 pub mod sources;
 mod support;

@@ -42,10 +42,9 @@ enum Step {
     Vm,
 }
 
-/// The lanes run side by side, since the first two mostly wait for daemons.
-const LANES: [&[Step]; 3] = [
-    &[Step::Daemon],
-    &[Step::Dashboard, Step::Notebooks],
+/// The lanes run side by side. The first mostly waits for daemons, which would take each other's load for trouble.
+const LANES: [&[Step]; 2] = [
+    &[Step::Daemon, Step::Dashboard, Step::Notebooks],
     &[
         Step::Crates,
         Step::Format,

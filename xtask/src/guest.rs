@@ -13,10 +13,10 @@ use crate::setup;
 use crate::shell::{Run, as_root, command, say, tools_dir};
 use crate::vm_test::watch_console;
 
-const PACKAGES: &str = "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,docker.io,apparmor,busybox-static,\
-    nginx-light,php-fpm,php-mysql,mariadb-server";
+const PACKAGES: &str = "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,busybox-static,apparmor,\
+    docker.io,docker-compose,podman,crun,netavark,aardvark-dns,nginx-light,php-fpm,php-mysql,mariadb-server";
 const PASSED: &str = "every check passed in the guest";
-const TIME_LIMIT_SECONDS: &str = "1800";
+const TIME_LIMIT_SECONDS: &str = "2700";
 
 /// Run in the guest's root before it becomes a disk.
 const PREPARE: &str = r#"
@@ -26,7 +26,8 @@ printf '%s\n' '[Service]' 'ExecStart=/vagrant/packaging/vagrant/check.sh' \
 echo guest > /etc/hostname
 rm -f /var/cache/apt/archives/*.deb
 systemctl add-wants multi-user.target check.service
-systemctl disable docker.service docker.socket containerd.service nginx php8.2-fpm mariadb
+systemctl disable docker.service docker.socket containerd.service nginx php8.2-fpm mariadb \
+    podman.service podman.socket podman-restart.service podman-auto-update.service podman-auto-update.timer
 systemctl mask serial-getty@.service getty@.service
 "#;
 

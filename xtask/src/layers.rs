@@ -24,9 +24,10 @@ const CRATES: [&str; 11] = [
     "sre-daemon",
 ];
 /// The same for the daemon's folders. In the other crates no folder may lie on a cycle.
-const DAEMON: [&str; 12] = [
+const DAEMON: [&str; 13] = [
     "support",
     "config",
+    "runtimes",
     "balancers",
     "inventory",
     "sources",

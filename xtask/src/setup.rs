@@ -18,6 +18,7 @@ const TEST_PACKAGES: &[Package] = &[
     ("caddy", "caddy"),
     ("chromium", "chromium"),
     ("curl", "curl"),
+    ("dbus-daemon", "dbus-daemon"),
     ("dnsmasq-base", "dnsmasq"),
     ("haproxy", "haproxy"),
     ("iproute2", "ip"),
@@ -42,6 +43,7 @@ const TEST_PACKAGES: &[Package] = &[
         "/usr/lib/python3/dist-packages/grpc/__init__.py",
     ),
     ("redis-server", "redis-server"),
+    ("supervisor", "supervisord"),
     ("systemd", "/lib/systemd/systemd"),
     ("wrk", "wrk"),
 ];
@@ -279,6 +281,8 @@ pub fn cargo_plugin(name: &str, version: &str, features: &str) -> Result<Command
             "--locked",
             "--debug",
             "--no-default-features",
+            // It compares each file with each licence.
+            "--config=profile.dev.package.spdx.opt-level=3",
         ])
         .args([name, "--version", version, "--features", features, "--root"])
         .arg(&folder)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use sre_model::constants::{RETUNE_EVERY_TICKS, SAVE_EVERY_TICKS};
 use sre_model::{
-    Case, CauseKind, Findings, Incident, KChange, Now, Offer, Order, Silence, Stage, Trigger,
-    Verdict,
+    Case, CauseKind, Change, Findings, Incident, KChange, Now, Offer, Order, Silence, Stage,
+    Trigger, Verdict,
 };
 
 use crate::coordinator::Coordinator;
@@ -325,19 +325,8 @@ fn take(state: &mut Coordinator, input: Input, facts: &Facts) -> Result<(), Refu
         Input::Narrated(id, prose) => {
             (state.incidents).amend(id, |it| it.narrative = (!it.corrected).then_some(prose));
         }
-        Input::Started(service) => drop(state.started(&service, facts)),
-        Input::Reloaded(service) => state.reloaded(service, facts),
-        Input::Changed(service, what) => state.changed(service, what, facts),
+        Input::Changed(change) => state.changed(change, facts),
         Input::Inspected(snapshot) => state.inspected(*snapshot),
-        Input::Disturbs(id, units) => state.incidents.amend(id, |incident| {
-            let preview = incident
-                .actions
-                .last_mut()
-                .and_then(|it| it.preview.as_mut());
-            preview
-                .into_iter()
-                .for_each(|it| it.disturbs.extend(units.clone()));
-        }),
         Input::Cited(id, cure) => {
             let text = format!(
                 "On {}, a {} cured the same cause in incident {}",
@@ -384,7 +373,9 @@ fn obey(state: &mut Coordinator, command: Command, facts: &Facts) -> Result<(), 
             reason,
         } => holds.silence(service, length, reason, now)?,
         Command::EndSilence(id) => holds.end_silence(id)?,
-        Command::Deployed(service) => state.changed(service, "it was deployed".into(), facts),
+        Command::Deployed(service) => {
+            state.changed(Change::version(&service, "it was deployed"), facts)
+        }
         Command::Undrain(service) => state.undrain(&service, facts)?,
         Command::Correct { .. } => {}
     }

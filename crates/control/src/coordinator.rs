@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sre_model::{
-    Case, Change, Disruption, Fact, Failure, Now, Occasion, Order, Outage, ServiceSnapshot, Stage,
-};
+use sre_model::{Case, Disruption, Fact, Failure, Occasion, Order, Outage, ServiceSnapshot, Stage};
 
 use crate::facts::Facts;
 use crate::guards::Turns;
@@ -52,54 +50,6 @@ impl Coordinator {
         self.decide(facts);
     }
 
-    /// True if that was a deploy: neither the daemon's doing, nor one more turn of a crash loop.
-    pub fn started(&mut self, service: &str, facts: &Facts) -> bool {
-        let is_deploy = !self.saved.limits.starts.is_own_start(service, facts)
-            && !self.is_changing(service, facts)
-            && !(facts.outage_of(service)).is_some_and(|it| it.evidence.has(Fact::CrashLoop));
-        if is_deploy {
-            self.saved.limits.versions.took_effect(service, facts);
-            self.deployed(service, facts.now);
-        }
-        self.saved.limits.versions.count_start(service);
-        is_deploy
-    }
-
-    pub fn reloaded(&mut self, service: String, facts: &Facts) {
-        if self.started(&service, facts) {
-            let what = "its workers were replaced".to_owned();
-            self.saved.limits.versions.reloaded(&service, &what, facts);
-            self.effects.push(Effect::Changed(Change {
-                time: facts.now.wall,
-                service,
-                what,
-            }));
-        }
-    }
-
-    fn deployed(&mut self, service: &str, now: Now) {
-        self.saved.limits.starts.deployed(service, now);
-        (self.incidents.open.values_mut()).for_each(|it| it.deployed(service, now));
-        self.effects.push(Effect::Deployed(service.into()));
-    }
-
-    /// What changes while the daemon acts on a service is the daemon's own doing, and no deploy.
-    pub fn changed(&mut self, service: String, what: String, facts: &Facts) {
-        let is_own = self.is_changing(&service, facts);
-        if !is_own && self.saved.limits.versions.changed(&service, &what, facts) {
-            self.deployed(&service, facts.now);
-            let given_up = self.saved.unresolved.iter_mut();
-            given_up
-                .filter(|it| it.root_cause == service)
-                .for_each(|it| it.changed(facts));
-        }
-        self.effects.push(Effect::Changed(Change {
-            time: facts.now.wall,
-            service,
-            what,
-        }));
-    }
-
     pub fn inspected(&mut self, snapshot: ServiceSnapshot) {
         if let Some(&Some(id)) = self.running.get(&snapshot.service) {
             self.incidents.amend(id, |incident| {
@@ -128,7 +78,9 @@ impl Coordinator {
             .filter_map(|(&id, it)| Some((it.outage?, id)))
             .collect();
         for outage in &facts.findings.outages {
-            if !attended.insert(outage.culprit().into()) {
+            // What someone has stopped is no incident, unless others suffer from that.
+            let is_planned = |name: &String| facts.is(name, |it| it.is_planned);
+            if outage.members.iter().all(is_planned) || !attended.insert(outage.culprit().into()) {
                 continue;
             }
             match free
@@ -216,7 +168,7 @@ impl Coordinator {
     }
 
     /// A drain or a limit changes only the balancer, so a deploy meanwhile is someone else's.
-    fn is_changing(&self, service: &str, facts: &Facts) -> bool {
+    pub fn is_changing(&self, service: &str, facts: &Facts) -> bool {
         let is_gateway = (facts.rules.services.get(service)).is_some_and(|it| it.is_gateway);
         is_gateway && self.running.contains_key(service)
             || self

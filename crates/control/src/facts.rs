@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sre_model::{Condition, Findings, Health, Incident, Now, Outage};
+use sre_model::{Condition, Fact, Findings, Health, Incident, Now, Outage};
 
 use crate::rules::Rules;
 
@@ -62,6 +62,23 @@ impl<'a> Facts<'a> {
 
     pub fn is(&self, service: &str, test: impl FnOnce(&Condition) -> bool) -> bool {
         self.condition(service).is_some_and(test)
+    }
+
+    /// The service whose deliberate stop or start explains this one's trouble. It may be itself.
+    pub fn planned_cause_of(&self, service: &str) -> Option<&'a str> {
+        let (name, condition) = self.findings.services.get_key_value(service)?;
+        let by_callee = [
+            Fact::BlamedOn,
+            Fact::CalleeSettling,
+            Fact::CalleeFails,
+            Fact::CalleeDown,
+        ];
+        let is_by_callee =
+            (self.outage_of(service)).is_some_and(|it| it.evidence.has_any(&by_callee));
+        let mut candidates = [name]
+            .into_iter()
+            .chain(condition.calls.iter().filter(|_| is_by_callee));
+        (candidates.find(|it| self.is(it, |it| it.is_planned))).map(String::as_str)
     }
 
     pub fn is_healthy(&self, service: &str) -> bool {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sre_model::constants::SETTLE;
 use sre_model::{
-    Action, ActionOutcome, Announcement, Disruption, Evidence, Fact, Hold, Incident, Order, Pattern,
+    Action, ActionOutcome, Announcement, Disruption, Evidence, Fact, Hold, Incident, Intent, Order,
+    Pattern,
 };
 
 use crate::hold_reason::{AlertWhen, HoldReason};
@@ -64,8 +65,9 @@ impl Planner<'_> {
     pub fn deploy_under_way(&self, order: &Order, evidence: &Evidence) -> Option<HoldReason> {
         let (name, starts) = (&self.incident.root_cause, &self.limits.starts);
         let answers = !evidence.has_any(&[Fact::Gone, Fact::Refusing, Fact::Stalled]);
-        let has_shown =
-            evidence.has(Fact::CrashLoop) || answers && self.limits.versions.starts(name) > 0;
+        let has_shown = evidence.has(Fact::CrashLoop)
+            || self.facts.is(name, |it| it.intent == Intent::Failed)
+            || answers && self.limits.versions.starts(name) > 0;
         let left = match order.action.row().disruption {
             Disruption::Reverts | Disruption::Reversible if has_shown => None,
             Disruption::Reverts => starts.grace_left(name, true, self.facts),
@@ -159,7 +161,10 @@ impl Planner<'_> {
         if let Some(other) = replicas.iter().find(|&it| self.turns.busy.contains(it)) {
             return Some(HoldReason::turn(other));
         }
-        let others = replicas.iter().map(|it| mitigations.serves(it, facts));
+        let wanted = replicas
+            .iter()
+            .filter(|it| !facts.is(it, |it| it.intent == Intent::Stopped));
+        let others = wanted.map(|it| mitigations.serves(it, facts));
         let others = Vec::from_iter(others.chain(self.peers().iter().map(|it| it.serving)));
         let is_last = !others.is_empty()
             && facts.answers(name)

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use sre_model::{ActionOutcome, Evidence, Fact, Hold, Implication, Incident};
+use sre_model::{ActionOutcome, Evidence, Fact, Hold, Implication, Incident, Intent};
+
+use crate::facts::Facts;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HoldReason {
@@ -15,7 +17,7 @@ pub struct HoldReason {
     pub tell: AlertWhen,
 }
 
-/// When a person is told of an reason.
+/// When a person is told of a reason.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum AlertWhen {
     Now,
@@ -49,6 +51,17 @@ impl HoldReason {
         Self {
             is_against,
             ..Self::new(row.hold, tell, evidence.sentence(fact, name))
+        }
+    }
+
+    pub fn planned(name: &str, facts: &Facts) -> Self {
+        let fact = match facts.is(name, |it| it.intent == Intent::Stopped) {
+            true => Fact::StoppedOnPurpose,
+            false => Fact::StartedOnPurpose,
+        };
+        Self {
+            tell: AlertWhen::Never,
+            ..Self::of(fact, &Evidence::default(), name)
         }
     }
 

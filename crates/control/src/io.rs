@@ -23,16 +23,9 @@ pub enum Input {
     Answered(u64, Consultation),
     /// The model's prose for a postmortem.
     Narrated(u64, String),
-    /// A new process took over the service's listener.
-    Started(String),
-    /// All its workers are new.
-    Reloaded(String),
-    /// The service is another than it was, in this way.
-    Changed(String, String),
+    Changed(Change),
     /// Of the target of an order that is about to run.
     Inspected(Box<ServiceSnapshot>),
-    /// The units that restart together with the target of an incident's proposal.
-    Disturbs(u64, Vec<String>),
     /// What another host did about the cause of this incident.
     Cited(u64, sre_model::Cure),
     /// The daemon started it as part of its own start-up.
@@ -75,7 +68,6 @@ pub enum Command {
 pub enum Effect {
     Save(Box<Incident>),
     SaveState(Box<Saved>),
-    Deployed(String),
     Changed(Change),
     Retuned(KChange),
     /// A new line of an incident's timeline.

@@ -6,6 +6,7 @@
 //! `saved`, or in the `memory` of earlier ones.
 
 mod announce;
+mod changes;
 mod control;
 mod coordinator;
 mod facts;

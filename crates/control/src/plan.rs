@@ -68,6 +68,9 @@ impl Planner<'_> {
         if let Some(silence) = self.silence_of(name) {
             return Plan::Hold(silence);
         }
+        if let Some(planned) = self.facts.planned_cause_of(name) {
+            return Plan::Hold(HoldReason::planned(planned, self.facts));
+        }
         let Some(evidence) = evidence else {
             let why = format!("another service now explains the trouble of {name}");
             return Plan::Hold(HoldReason {
@@ -226,6 +229,16 @@ impl Planner<'_> {
             }
             Disruption::Reversible if !mitigations.has_healthy_replica(name, self.facts) => {
                 Err("no other replica is healthy")
+            }
+            Disruption::Reverts
+                if self
+                    .managed()
+                    .and_then(|it| it.means.get(&action))
+                    .is_some_and(|it| it.takes_image) =>
+            {
+                let image = self.limits.versions.good_image(name).cloned();
+                (image.is_some().then_some(Order { image, ..order }))
+                    .ok_or("no earlier image of it was seen working")
             }
             Disruption::Reverts if !self.limits.versions.can_roll_back(name) => {
                 Err("there is no recent change to undo, from a version that was seen working")

@@ -44,6 +44,8 @@ pub struct Managed {
     pub is_gateway: bool,
     /// Requests a second to let through in an overload.
     pub shed_to: Option<u32>,
+    /// systemd, Docker or the like runs it, so one line would allow its restart.
+    pub has_runtime: bool,
     pub has_health: bool,
     /// Polls stand in for its traffic while it is drained.
     pub has_checks: bool,
@@ -57,6 +59,10 @@ pub struct Means {
     /// The command, or words that read on from "it will".
     pub text: String,
     pub is_built_in: bool,
+    /// What restarts together with the service.
+    pub disturbs: Vec<String>,
+    /// It has to be told which image to go back to.
+    pub takes_image: bool,
 }
 
 impl Means {
@@ -64,6 +70,8 @@ impl Means {
         Self {
             text: text.to_string(),
             is_built_in: false,
+            disturbs: Vec::new(),
+            takes_image: false,
         }
     }
 
@@ -99,6 +107,7 @@ impl Managed {
             replicas: Vec::new(),
             is_gateway: false,
             shed_to: None,
+            has_runtime: false,
             has_health: false,
             has_checks: false,
             takes_repeats: false,
@@ -179,7 +188,7 @@ pub struct Policy {
     /// How long an action has to show its effect.
     #[serde(with = "humantime_serde")]
     pub verify: Duration,
-    /// For a command or a call. A unit's restart has systemd's own timeouts.
+    /// For a command or a call. A runtime's own time for a stop comes on top.
     #[serde(with = "humantime_serde")]
     pub action_timeout: Duration,
     /// Trouble this soon after a deploy is put down to it.

@@ -1,7 +1,7 @@
 //! Gathers the facts about a culprit. What they mean for a remedy is in their table.
 
 use sre_model::constants::MOSTLY;
-use sre_model::{Evidence, Fact, Resource, Role, Signal, Symptom, Trigger};
+use sre_model::{Evidence, Fact, Intent, Resource, Role, Signal, Symptom, Trigger};
 
 use crate::clock::TickTime;
 use crate::rank::Comparison;
@@ -21,6 +21,7 @@ pub fn gather(system: &System, name: &str, cleared: Option<TickTime>) -> Evidenc
         watch,
         compared,
     };
+    let cleared = cleared.max(watch.last_planned);
     let shown = (it
         .unwell()
         .filter(|it| it.is_fresh(watch.vitals.drained, system.now)))
@@ -110,7 +111,13 @@ impl Culprit<'_> {
             },
         ) = (self.system, self.watch);
         let (processes, refuses) = (vitals.processes, self.compared.down && polls.refuses());
-        facts.add(Fact::CrashLoop, polls.is_looping(system.now));
+        let is_looping = polls.is_looping(system.now) || vitals.intent == Intent::Looping;
+        facts.add(Fact::CrashLoop, is_looping);
+        match vitals.intent {
+            Intent::Stopped => facts.add(Fact::StoppedOnPurpose, true),
+            Intent::Restarting => facts.add(Fact::RuntimeStarts, !is_looping),
+            _ => facts.add(Fact::StartedOnPurpose, self.watch.is_planned(system.now)),
+        }
         if refuses && !processes.map_or(polls.refuted, |it| it.alive) {
             let (ending, killed) =
                 processes.map_or((None, None), |it| (it.ending, it.killed_for_memory));

@@ -241,6 +241,8 @@ impl Monitor {
             let condition = Condition {
                 health: watch.health(now),
                 up: sample.up,
+                intent: sample.intent,
+                is_planned: watch.is_planned(now),
                 harmed: watch.was_harmed_at(now),
                 hurt_for: first_sign.map(|onset| now.since(onset)),
                 lost: watch.goodput.lost(),

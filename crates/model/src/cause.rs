@@ -85,6 +85,9 @@ causes! {
     Network: [LostOnTheWay], [], [];
     Dns: [NameServer, Outside], [], [];
     Dependency: [Outside], [], [];
+    // Someone means it.
+    Maintenance: [StoppedOnPurpose], [], [];
+    Maintenance: [StartedOnPurpose], [], [];
     // What its process is doing is beyond doubt, unless a change explains it.
     Frozen: [Paused], [], [TrafficShift];
     Frozen: [Stopped], [], [TrafficShift, Restart];
@@ -169,6 +172,7 @@ impl CauseKind {
                 | BadChange
                 | Network
                 | Certificate
+                | Maintenance
         )
     }
 }

@@ -84,6 +84,9 @@ facts! {
         UsualServed: Broad, "{name} still serves as many requests well as it usually does";
     }
     Passing {
+        StoppedOnPurpose: Unintended, "someone has stopped or paused {name}";
+        StartedOnPurpose: Grace, "someone has just started {name} anew";
+        RuntimeStarts: Grace, "whatever runs {name} is starting it";
         Paused: Unintended, "someone has paused {name}, or is debugging it";
         Starting: Grace, "a new process of {name} is still starting, and makes progress";
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use crate::{Evidence, Shortage, Signal};
+use crate::{Evidence, Intent, Shortage, Signal};
 
 /// The route of the [`Signal::Errors`] trigger that a poll's 5xx reply raises.
 pub const POLL_ROUTE: &str = "(poll)";
@@ -104,6 +104,8 @@ pub enum Health {
     Suspected,
     /// Two or more in a row, and not yet proven well again.
     Failing,
+    /// Someone has stopped or paused it.
+    Stopped,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -158,6 +160,9 @@ pub struct Condition {
     pub health: Health,
     /// As [`crate::Sample::up`].
     pub up: bool,
+    pub intent: Intent,
+    /// Someone has stopped or started it, and it has shown no trouble since that was over.
+    pub is_planned: bool,
     /// It had a bad evaluation.
     pub harmed: bool,
     /// Since the first bad evaluation of its present trouble.

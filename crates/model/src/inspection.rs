@@ -55,13 +55,3 @@ pub enum LogLevel {
     Warning,
     Info,
 }
-
-/// Something that makes a service another than it was. A restart of the same thing is none.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Change {
-    #[schema(value_type = String)]
-    pub time: Timestamp,
-    pub service: String,
-    /// Such as `/etc/app.conf changed`.
-    pub what: String,
-}

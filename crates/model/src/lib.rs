@@ -2,6 +2,7 @@
 
 mod case;
 mod cause;
+mod change;
 pub mod constants;
 mod consultation;
 mod event;
@@ -25,6 +26,7 @@ mod time;
 
 pub use case::{Case, KChange, Pattern, RemedyRecord, Symptom, Symptoms, Tried};
 pub use cause::{CAUSES, Cause, CauseKind, CauseRow};
+pub use change::{Change, ChangeKind};
 pub use consultation::*;
 pub use event::Event;
 pub use evidence::*;
@@ -42,5 +44,5 @@ pub use report::*;
 pub use series::*;
 pub use signal::{Bad, Pooling, Purpose, Signal, SignalRow, Unit};
 pub use silence::{Recurring, Silence};
-pub use text::{clipped, is_pooled_route, route_label};
+pub use text::{clipped, is_pooled_route, route_label, short_id};
 pub use time::{Now, between};

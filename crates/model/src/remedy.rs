@@ -114,7 +114,7 @@ impl Action {
     }
 }
 
-/// It holds only a service's name: every command, argument and URL comes from the configuration.
+/// It holds only names: every command, argument and URL comes from the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub action: Action,
@@ -123,6 +123,9 @@ pub struct Order {
     pub rate: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runbook: Option<String>,
+    /// For a container's rollback, the image that last worked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     pub undo: bool,
 }
 
@@ -133,6 +136,7 @@ impl Order {
             target: target.into(),
             rate: None,
             runbook: None,
+            image: None,
             undo: false,
         }
     }

@@ -53,6 +53,7 @@ pub struct Sample {
     /// The daemon keeps traffic from it.
     pub drained: bool,
     pub role: Role,
+    pub intent: Intent,
     pub processes: Option<Processes>,
     /// What a database says, while it is in doubt.
     pub lock: Option<LockHolder>,
@@ -118,6 +119,31 @@ pub enum Role {
 impl Role {
     pub fn holds_data(self) -> bool {
         matches!(self, Self::Store | Self::Database)
+    }
+}
+
+/// What a service's runtime, such as systemd or Docker, means to do with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Intent {
+    /// Also where no runtime says.
+    #[default]
+    Runs,
+    /// Someone has stopped, paused or removed it.
+    Stopped,
+    /// Someone has started it after that, and it has yet to settle.
+    Starting,
+    /// The runtime is bringing it up after it ended unasked.
+    Restarting,
+    /// The runtime has done that again and again.
+    Looping,
+    /// It ended unasked, and the runtime leaves it so.
+    Failed,
+}
+
+impl Intent {
+    /// Whoever brought this about expects it to be away.
+    pub fn is_planned(self) -> bool {
+        matches!(self, Self::Stopped | Self::Starting)
     }
 }
 

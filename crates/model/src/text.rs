@@ -15,3 +15,8 @@ pub fn route_label(method: &str, route: &str) -> String {
         false => format!("{method} {route}").trim_end().into(),
     }
 }
+
+/// An image's or a container's id, as the engines show it.
+pub fn short_id(id: &str) -> &str {
+    clipped(id.trim_start_matches("sha256:"), 12)
+}

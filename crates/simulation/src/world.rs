@@ -1,7 +1,7 @@
 //! A host's processes, second by second. Events and remedies change them, and take time.
 
 use sre_control::Input;
-use sre_model::{Action, Order, Poll, Processes, Role};
+use sre_model::{Action, Change, Order, Poll, Processes, Role};
 
 use crate::scenario::{Cure, Event, Scenario, Trouble};
 
@@ -100,7 +100,7 @@ impl<'a> World<'a> {
                 }
                 Life::Starting(until) if now >= until => {
                     self.processes[at].life = Life::Up(now);
-                    self.news.push(Input::Started(service.name.clone()));
+                    self.news.push(Input::Changed(Change::start(&service.name)));
                 }
                 Life::Up(since)
                     if lacks
@@ -147,8 +147,10 @@ impl<'a> World<'a> {
 
     fn deploy(&mut self, service: usize, longer: u32) {
         let name = self.scenario.services[service].name.clone();
-        self.news
-            .push(Input::Changed(name, "its release changed".into()));
+        self.news.push(Input::Changed(Change::version(
+            &name,
+            "its release changed",
+        )));
         self.start(service, longer);
     }
 

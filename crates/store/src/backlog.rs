@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use duckdb::{Connection, params};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sre_model::{Case, Change, Incident, KChange};
 
@@ -14,7 +13,6 @@ pub enum Record {
     Incident(Box<Incident>),
     State(&'static str, serde_json::Value),
     KChange(KChange),
-    Deploy(Timestamp, String),
     Change(Change),
     Notice {
         receiver: String,
@@ -34,7 +32,6 @@ pub struct Backlog {
     /// Notices that are still in DuckDB's outbox.
     pub delivered: Vec<String>,
     k_changes: Vec<KChange>,
-    deploys: Vec<(Timestamp, String)>,
     changes: Vec<Change>,
 }
 
@@ -44,7 +41,6 @@ impl Backlog {
             Record::Incident(incident) => drop(self.incidents.insert(incident.id, *incident)),
             Record::State(key, value) => drop(self.states.insert(key.into(), value)),
             Record::KChange(change) => self.k_changes.push(change),
-            Record::Deploy(time, service) => self.deploys.push((time, service)),
             Record::Change(change) => self.changes.push(change),
             Record::Notice { receiver, body } => {
                 let (id, body) = (new_uuid(), body.to_string());
@@ -63,7 +59,6 @@ impl Backlog {
             && self.notices.is_empty()
             && self.delivered.is_empty()
             && self.k_changes.is_empty()
-            && self.deploys.is_empty()
             && self.changes.is_empty()
     }
 
@@ -108,16 +103,16 @@ impl Backlog {
                 ],
             )?;
         }
-        for (time, service) in &self.deploys {
-            connection.execute(
-                "INSERT INTO deploys VALUES (?, ?)",
-                params![time.to_string(), service],
-            )?;
-        }
         for change in &self.changes {
             connection.execute(
-                "INSERT INTO change_records VALUES (?, ?, ?)",
-                params![change.time.to_string(), change.service, change.what],
+                "INSERT INTO change_records VALUES (?, ?, ?, ?, ?)",
+                params![
+                    change.time.to_string(),
+                    change.service,
+                    change.what,
+                    change.kind.to_string(),
+                    change.is_deploy
+                ],
             )?;
         }
         Ok(())

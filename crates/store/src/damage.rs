@@ -14,12 +14,11 @@ use crate::{DataFolder, Storage, path_literal, root, schema};
 /// What the daemon remembers of its own actions.
 const MEMORY: [&str; 2] = ["incident_records", "daemon_state"];
 /// The small tables. All others are series.
-const RECORDS: [&str; 7] = [
+const RECORDS: [&str; 6] = [
     MEMORY[0],
     MEMORY[1],
     "outbox",
     "k_history",
-    "deploys",
     "change_records",
     "schema_version",
 ];

@@ -20,7 +20,7 @@ enum Growth {
 }
 
 /// Every table that the writer writes.
-const TABLES: [(&str, Growth); 14] = [
+const TABLES: [(&str, Growth); 13] = [
     ("request_seconds", Growth::Appended),
     ("service_seconds", Growth::Appended),
     ("signal_seconds", Growth::Appended),
@@ -30,7 +30,6 @@ const TABLES: [(&str, Growth); 14] = [
     ("evaluations", Growth::Appended),
     ("host", Growth::Appended),
     ("k_history", Growth::Appended),
-    ("deploys", Growth::Appended),
     ("change_records", Growth::Appended),
     ("incident_records", Growth::Incidents),
     ("outbox", Growth::Any),

@@ -121,7 +121,9 @@ JOIN service_series AS series ON series.service = incidents.service
 CREATE OR REPLACE VIEW slowest_requests AS FROM slow_records
 QUALIFY row_number() OVER (PARTITION BY service, epoch_ms(time) // 60000 ORDER BY wait_ms DESC) <= 5;
 
-CREATE OR REPLACE VIEW changes AS SELECT time, service, what FROM change_records;
+CREATE OR REPLACE VIEW lifecycle AS SELECT time, service, kind, what, is_deploy FROM change_records;
+CREATE OR REPLACE VIEW changes AS SELECT time, service, what FROM lifecycle WHERE kind IN ('version', 'reload');
+CREATE OR REPLACE VIEW deploys AS SELECT time, service FROM lifecycle WHERE is_deploy;
 
 -- Up to five minutes on either side of each change. Each side ends at whatever else altered the
 -- service: another change or a remedy and, before the change, an incident's opening or close.

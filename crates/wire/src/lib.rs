@@ -27,6 +27,7 @@ mod request;
 mod routes;
 mod segment;
 mod sql;
+mod table;
 mod turns;
 
 pub use connection::Connection;

@@ -72,6 +72,14 @@ function calmSummary(services: ServiceStatus[]): Label & { detail: string } {
       detail: "One bad evaluation. A second in a row opens an incident.",
     };
   }
+  const stopped = inState("stopped");
+  if (stopped.length > 0) {
+    return {
+      tone: "quiet",
+      text: `Stopped on purpose: ${names(stopped)}`,
+      detail: "The daemon leaves alone what someone has stopped or paused.",
+    };
+  }
   if (unknown.length > 0) {
     const healthy = services.length - unknown.length;
     return {

@@ -15,6 +15,7 @@ export const ROLES: Record<Role, Label> = {
   suffering: { text: "Suffering", tone: "warn" },
   suspected: { text: "Suspected", tone: "warn" },
   healthy: { text: "Healthy", tone: "good" },
+  stopped: { text: "Stopped", tone: "quiet" },
   unknown: { text: "No data", tone: "quiet" },
   external: { text: "Not watched here", tone: "quiet" },
 };

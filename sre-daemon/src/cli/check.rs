@@ -11,11 +11,12 @@ use nix::unistd::{AccessFlags, access};
 use sre_model::{Action, Consultation};
 
 use crate::balancers;
-use crate::config::{self, Config, Llm, Restart, Service};
-use crate::inventory::Providers;
+use crate::config::{self, Config, Handle, Llm, Service};
+use crate::inventory::{Inventory, Providers};
 use crate::llm::prompt::Prompt;
 use crate::llm::{Choices, Model};
-use crate::remedies::owned::user_named;
+use crate::runtimes::Answer;
+use crate::runtimes::owned::user_named;
 use crate::sources::capture_settings;
 use crate::support::outbound;
 
@@ -58,6 +59,11 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
         if let Some(result) = remedy(service, config).transpose() {
             note("restart", result);
         }
+        for action in Action::all().filter(|_| !service.found.only_discovered) {
+            if let Some(handle) = service.remedies.handle(action).filter(|it| it.is_watched()) {
+                note(action.name(), runtime(handle, inventory));
+            }
+        }
         for (key, words) in service
             .commands()
             .filter(|it| !matches!(it.0, "restart" | "run"))
@@ -75,6 +81,11 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
         if let Some(url) = path.and_then(|it| service.url_of(it)) {
             note("health", health(&url, service, config).await);
         }
+    }
+    let patterns = config.discover.iter().flat_map(|it| &it.heal);
+    let grants = inventory.services().iter().flat_map(|it| &it.found.grant);
+    for by in BTreeSet::from_iter(patterns.chain(grants.map(|it| &it.by))) {
+        note(&format!("heal {by}"), granted(by, inventory));
     }
     if let Some(llm) = &config.llm {
         note("model", model(llm).await);
@@ -123,8 +134,7 @@ fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> 
         .flatten()
         .try_for_each(|name| user_named(name).map(drop))?;
     let (program, folder) = match (&service.remedies.restart, &service.remedies.run) {
-        (Some(Restart::Command(words)), _) => (words[0].as_str(), None),
-        (Some(Restart::Systemd(_)), _) => ("systemctl", None),
+        (Some(Handle::Command(words)), _) => (words[0].as_str(), None),
         (None, Some(run)) => (run.command[0].as_str(), run.dir.as_deref()),
         _ => return Ok(None),
     };
@@ -136,6 +146,53 @@ fn remedy(service: &Service, config: &Config) -> anyhow::Result<Option<String>> 
         ", unused until `actions` lists \"restart\""
     };
     Ok(Some(format!("by {found}{caveat}")))
+}
+
+fn runtime(handle: &Handle, inventory: &Inventory) -> anyhow::Result<String> {
+    let Answer { workload, trouble } = inventory.runtimes.look_up(handle);
+    let workload = workload.with_context(|| trouble.unwrap_or_else(|| Answer::missing(handle)))?;
+    Ok(format!(
+        "by {}, as {}",
+        workload.api.name(),
+        workload.own_name
+    ))
+}
+
+/// A line for each service that the pattern or label speaks of.
+fn granted(by: &str, inventory: &Inventory) -> anyhow::Result<String> {
+    let lines = inventory.services().iter().filter_map(|service| {
+        let (name, grant) = (
+            &service.name,
+            service.found.grant.as_ref().filter(|it| it.by == by)?,
+        );
+        if let Some(why) = grant.refusal {
+            return Some(format!("{name}: nothing, since {why}"));
+        }
+        let actions =
+            Action::all().filter(|&it| service.remedies.handle(it).is_some() && service.allows(it));
+        let actions =
+            actions.filter_map(|it| Some(format!("{it} ({})", inventory.mode_for(name, it)?)));
+        let runtime = inventory
+            .runtimes
+            .latest(service.found.runtime.as_ref()?)
+            .workload?
+            .api
+            .name();
+        Some(format!(
+            "{name}: {}, by {runtime}",
+            Vec::from_iter(actions).join(", ")
+        ))
+    });
+    let lines = Vec::from_iter(lines);
+    ensure!(
+        !lines.is_empty(),
+        "it matches no further service that runs now; `sre-daemon init --print` shows their names"
+    );
+    Ok(format!(
+        "it matches {}\n        {}",
+        lines.len(),
+        lines.join("\n        ")
+    ))
 }
 
 fn find(program: &str, folder: &Path) -> anyhow::Result<String> {

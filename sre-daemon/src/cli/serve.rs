@@ -6,8 +6,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::Config;
-use crate::inventory::Providers;
-use crate::remedies::owned::Owned;
+use crate::runtimes::owned::Owned;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -49,13 +48,8 @@ pub async fn stop_owned(config: &Config) -> anyhow::Result<()> {
         stopped.is_some(),
         "the daemon is running, and would start them again; stop it first"
     );
-    let inventory = &Providers::default().survey(config.clone().into());
-    for service in inventory
-        .services()
-        .iter()
-        .filter(|service| service.is_owned())
-    {
-        Owned { inventory, service }.stop().await?;
+    for service in config.services.iter().filter(|it| it.is_owned()) {
+        Owned { config, service }.stop().await?;
     }
     Ok(())
 }

@@ -12,13 +12,14 @@ mod service;
 mod validate;
 mod validate_service;
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sre_control::Policy;
-use sre_model::{Mode, Recurring};
+use sre_model::{Action, Mode, Recurring};
 use sre_store::Storage;
 
 pub use detect::Detect;
@@ -27,10 +28,8 @@ pub use load::default_data_dir;
 pub use model::{Llm, Mcp, Output};
 pub use place::{Place, reachable};
 pub use polls::{Check, Content, Polls, Scrape};
-pub use remedies::{
-    Balancer, Balancing, Gateway, Nginx, Remedies, Restart, Rollback, Run, Runbook, Shift,
-};
-pub use service::{Chaos, Pool, Service};
+pub use remedies::{Balancer, Balancing, Gateway, Handle, Nginx, Remedies, Run, Runbook, Shift};
+pub use service::{Chaos, Grant, Pool, Service};
 pub use sre_wire::Protocol;
 pub use validate::MAX_SERVICES;
 
@@ -161,7 +160,7 @@ impl Config {
         let uses_render = self
             .services
             .iter()
-            .any(|service| matches!(service.remedies.restart, Some(Restart::Render(_))));
+            .any(|service| matches!(service.remedies.restart, Some(Handle::Render(_))));
         (uses_render.then_some(&self.render.api_key_env).into_iter())
             .chain(self.llm.iter().filter_map(|llm| llm.api_key_env.as_ref()))
             .chain(
@@ -222,6 +221,12 @@ impl Default for ProbeSettings {
 pub struct Discover {
     /// Names of services, units or programs to leave out. `*` stands for any text.
     pub ignore: Vec<String>,
+    /// Names of services that their unit, container or supervisord may restart, reload and roll back.
+    /// `*` stands for any text, but a store or a name server needs its exact name.
+    pub heal: Vec<String>,
+    /// For single remedies of those services, in place of `mode`. Without `{ rollback = "auto" }`, a
+    /// container's rollback waits for approval.
+    pub modes: BTreeMap<Action, Mode>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

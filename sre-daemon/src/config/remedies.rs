@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use sre_model::{Action, CauseKind, Mode};
 
 /// What may be done to a service, and how.
@@ -18,13 +18,14 @@ pub struct Remedies {
     /// The remedies allowed. The default is all. Where `protocol` is `redis`, `postgres`, `mysql` or
     /// `mongodb`, it is only `restart`, `reload`, `rollback` and `runbook`. `alert` and `monitor` are always allowed.
     pub actions: Option<Vec<Action>>,
-    /// How to restart it: by a command, a unit's name, or a service's id on Render.
-    pub restart: Option<Restart>,
+    /// How to restart it: `{ command = [...] }`, `{ systemd = "UNIT" }`, `{ container = "NAME" }`,
+    /// `{ supervisord = { socket = "PATH", program = "NAME" } }` or `{ render = "ID" }`.
+    pub restart: Option<Handle>,
     /// `{ command = [...] }` or `{ systemd = "UNIT" }`: replaces its workers, and is tried before a restart.
-    #[serde(default, deserialize_with = "reload")]
-    pub reload: Option<Vec<String>>,
-    /// Takes back a change that has broken it.
-    pub rollback: Option<Rollback>,
+    pub reload: Option<Handle>,
+    /// Takes back a change that has broken it. `{ command = [...] }` puts the previous version back and
+    /// makes it run. `{ container = "NAME" }` goes back to the image that last worked.
+    pub rollback: Option<Handle>,
     /// Your own remedy.
     #[serde(default, rename = "runbook")]
     pub runbooks: Vec<Runbook>,
@@ -52,12 +53,40 @@ pub struct Balancing {
     pub shift: Option<Shift>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Restart {
+impl Remedies {
+    pub fn handle(&self, action: Action) -> Option<&Handle> {
+        match action {
+            Action::Restart => self.restart.as_ref(),
+            Action::Reload => self.reload.as_ref(),
+            Action::Rollback => self.rollback.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+/// A runtime, and what that calls a service.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Handle {
     Command(Vec<String>),
     Systemd(String),
+    Container(String),
+    Supervisord { socket: PathBuf, program: String },
     Render(String),
+}
+
+impl Handle {
+    pub fn command(&self) -> Option<&Vec<String>> {
+        match self {
+            Self::Command(words) => Some(words),
+            _ => None,
+        }
+    }
+
+    /// Whether its runtime can be asked how the service is.
+    pub fn is_watched(&self) -> bool {
+        !matches!(self, Self::Command(_) | Self::Render(_))
+    }
 }
 
 /// A process that the daemon starts, and respawns to restart it.
@@ -113,13 +142,6 @@ pub struct Runbook {
     pub undo: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rollback {
-    /// Puts the previous version back, and makes it run.
-    pub command: Vec<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Balancer {
@@ -136,21 +158,4 @@ pub struct Nginx {
     pub test: Option<Vec<String>>,
     /// The default is `nginx -s reload`.
     pub reload: Option<Vec<String>>,
-}
-
-/// Either way it is a command.
-fn reload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
-    match Restart::deserialize(input)? {
-        Restart::Command(words) if words.first().is_some_and(|it| !it.is_empty()) => {
-            Ok(Some(words))
-        }
-        Restart::Systemd(unit) if !unit.is_empty() && !unit.contains(['*', '?', '[']) => Ok(Some(
-            ["systemctl", "reload", "--", &unit]
-                .map(String::from)
-                .into(),
-        )),
-        _ => Err(serde::de::Error::custom(
-            "`reload` takes a command, or one systemd unit",
-        )),
-    }
 }

@@ -7,7 +7,7 @@ use sre_capture::Address;
 use sre_model::{Action, Role};
 use sre_wire::Data;
 
-use super::{Balancing, Detect, Place, Polls, Protocol, Remedies, Restart};
+use super::{Balancing, Detect, Handle, Place, Polls, Protocol, Remedies};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -85,12 +85,28 @@ pub struct Found {
     pub protocol: Option<Protocol>,
     /// Its main processes, oldest first. None if no provider follows them.
     pub pids: Option<Vec<u32>>,
+    /// By its program.
+    pub role: Option<Role>,
+    /// What runs it.
+    pub runtime: Option<Handle>,
+    /// Services of one runtime with the same one are replicas.
+    pub group: Option<String>,
+    /// What `discover.heal` or its label says of it.
+    pub grant: Option<Grant>,
     /// As its `balancer` has them.
     pub pools: Vec<Pool>,
     pub upstreams: Vec<String>,
     pub can_limit: bool,
     /// Why it can't be found or polled at present.
     pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    /// The pattern, or the label.
+    pub by: String,
+    /// Why it gets no remedy all the same.
+    pub refusal: Option<&'static str>,
 }
 
 /// Replicas in a balancer.
@@ -161,18 +177,15 @@ impl Service {
     /// Every command that it may have run, with its key.
     pub fn commands(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
         let (polls, remedies, shift) = (&self.polls, &self.remedies, self.balancing.shift.as_ref());
-        let restart = match &remedies.restart {
-            Some(Restart::Command(words)) => Some(words),
-            _ => None,
-        };
+        let of = |action| remedies.handle(action).and_then(Handle::command);
         let runbooks = remedies.runbooks.iter();
         let runbooks = runbooks.flat_map(|it| it.undo.iter().chain([&it.command]));
         let single = [
             ("health_command", polls.health_command.as_ref()),
             ("sql_client", polls.sql_client.as_ref()),
-            ("restart", restart),
-            ("reload", remedies.reload.as_ref()),
-            ("rollback", remedies.rollback.as_ref().map(|it| &it.command)),
+            ("restart", of(Action::Restart)),
+            ("reload", of(Action::Reload)),
+            ("rollback", of(Action::Rollback)),
             ("run", remedies.run.as_ref().map(|it| &it.command)),
             ("shift", shift.map(|it| &it.away)),
             ("shift", shift.map(|it| &it.back)),
@@ -181,6 +194,10 @@ impl Service {
             .into_iter()
             .filter_map(|(key, words)| Some((key, words?))))
         .chain(runbooks.map(|it| ("runbook", it)))
+    }
+
+    pub fn is_granted(&self) -> bool {
+        (self.found.grant.as_ref()).is_some_and(|it| it.refusal.is_none())
     }
 
     /// Whether the daemon itself starts its process.

@@ -57,6 +57,13 @@ pub fn check(config: &Config) -> Checked {
     ] {
         duration(key, value, least_ms)?;
     }
+    let mut patterns = config.discover.iter().flat_map(|it| &it.heal);
+    if let Some(it) = patterns.find(|it| glob::Pattern::new(it).is_err()) {
+        return refuse(
+            "discover.heal",
+            format!("{it:?} is no pattern; use `*` for any text"),
+        );
+    }
     cores("probe.max_cpu", config.probe.max_cpu)?;
     within("detect", detect(&config.detect))?;
     url("render.base_url", &config.render.base_url)?;

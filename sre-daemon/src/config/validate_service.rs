@@ -1,8 +1,10 @@
 //! The demands on one `[[service]]` table, group by group.
 
+use sre_model::Action;
+
 use super::service::Traffic;
 use super::validate::{Checked, cores, detect, known, name, refuse, url, within};
-use super::{Config, Gateway, Place, Protocol, Remedies, Restart, Runbook, Service};
+use super::{Config, Gateway, Handle, Place, Protocol, Remedies, Runbook, Service};
 
 pub fn check(config: &Config, at: usize) -> Checked {
     let service = &config.services[at];
@@ -122,11 +124,37 @@ fn remedies(it: &Remedies) -> Checked {
     for (at, one) in it.runbooks.iter().enumerate() {
         within(format!("runbook.{at}"), runbook(one, &it.runbooks[..at]))?;
     }
-    match &it.restart {
-        Some(_) if it.run.is_some() => refuse("restart", "give only one of `restart` and `run`"),
-        Some(Restart::Render(id)) => name("restart", id),
-        Some(Restart::Systemd(unit)) if unit.is_empty() || unit.contains(['*', '?', '[']) => {
-            refuse("restart", "name one unit, with no wildcard")
+    if !matches!(
+        it.reload,
+        None | Some(Handle::Command(_) | Handle::Systemd(_))
+    ) {
+        return refuse("reload", "`reload` takes a command, or one systemd unit");
+    }
+    if !matches!(
+        it.rollback,
+        None | Some(Handle::Command(_) | Handle::Container(_))
+    ) {
+        return refuse("rollback", "`rollback` takes a command, or a container");
+    }
+    if it.restart.is_some() && it.run.is_some() {
+        return refuse("restart", "give only one of `restart` and `run`");
+    }
+    Action::all().try_for_each(|action| {
+        it.handle(action)
+            .map_or(Ok(()), |it| handle(action.name(), it))
+    })
+}
+
+fn handle(key: &str, it: &Handle) -> Checked {
+    let is_vague = |name: &String| name.is_empty() || name.contains(['*', '?', '[']);
+    match it {
+        Handle::Render(id) => name(key, id),
+        Handle::Systemd(unit) if is_vague(unit) => refuse(key, "name one unit, with no wildcard"),
+        Handle::Container(name) | Handle::Supervisord { program: name, .. } if is_vague(name) => {
+            refuse(key, "name one container or program, with no wildcard")
+        }
+        Handle::Supervisord { socket, .. } if !socket.is_absolute() => {
+            refuse(key, "give the socket's full path")
         }
         _ => Ok(()),
     }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sre_control::{Control, Effect, Input, ModelQuestion};
-use sre_model::{
-    Action, ActionOutcome, CauseKind, Cure, Failure, Incident, Occasion, Order, ServiceSnapshot,
-};
+use sre_model::{ActionOutcome, CauseKind, Cure, Failure, Incident, Order, ServiceSnapshot};
 use sre_store::Record;
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span, info_span};
@@ -15,11 +13,10 @@ use super::decider::STATE_KEY;
 use super::ending;
 use super::handle::{Message, Shared};
 use super::tasks::Tasks;
-use crate::config::Restart;
 use crate::fleet::Fleet;
 use crate::inventory::Inventory;
 use crate::llm::{figures, prompt};
-use crate::remedies::{Executor, Slot, Target, dependents};
+use crate::remedies::{Executor, Slot, Target};
 use crate::reports::status::ModelTask;
 use crate::reports::status::Overview;
 use crate::sources::{Sampler, snapshot};
@@ -57,14 +54,18 @@ impl Dispatch<'_> {
                     records
                         .extend(serde_json::to_value(saved).map(|it| Record::State(STATE_KEY, it)));
                 }
-                Effect::Deployed(service) => {
-                    tracing::info!(service, "deployed");
-                    records.push(Record::Deploy(self.shared.clock.now().wall, service));
-                }
                 Effect::Diagnosed(id, service, cause) => {
                     incident_span(id).in_scope(|| self.seek_cure(id, &service, cause));
                 }
-                Effect::Changed(change) => records.push(Record::Change(change)),
+                Effect::Changed(change) => {
+                    tracing::info!(
+                        service = change.service,
+                        is_deploy = change.is_deploy,
+                        "{}",
+                        change.what
+                    );
+                    records.push(Record::Change(change));
+                }
                 Effect::Retuned(change) => records.push(Record::KChange(change)),
                 Effect::Noted {
                     incident,
@@ -72,9 +73,6 @@ impl Dispatch<'_> {
                     text,
                 } => tracing::info!(incident, root_cause, "{text}"),
                 Effect::Tell(incident, occasion) => {
-                    if occasion == Occasion::Approval {
-                        self.name_dependents(&incident);
-                    }
                     records.extend(self.tasks.notifier.notices(&incident, occasion));
                     told = true;
                 }
@@ -110,11 +108,6 @@ impl Dispatch<'_> {
             self.executor.clone(),
             self.inventory.clone(),
         );
-        let last_up = self
-            .sampler
-            .services
-            .get(&order.target)
-            .and_then(|it| it.last_up);
         let inspection =
             (is_attempt && order.action.is_disruptive()).then(|| self.inspect(&order.target));
         let turn = self.turn_to_take(&order).filter(|_| is_attempt);
@@ -144,7 +137,6 @@ impl Dispatch<'_> {
             let target = Target {
                 service: inventory.service(&copy.target).ok_or_else(gone)?,
                 inventory: &inventory,
-                last_up,
                 incident: &incident,
                 slot: &slot,
             };
@@ -238,30 +230,6 @@ impl Dispatch<'_> {
                 shared.send(Message::Input(Input::Inspected(Box::new(inspected))));
             }
         })
-    }
-
-    fn name_dependents(&self, incident: &Incident) -> Option<()> {
-        let proposal = incident
-            .proposal()
-            .filter(|it| it.action == Action::Restart)?;
-        let Restart::Systemd(unit) = self
-            .inventory
-            .service(&proposal.service)?
-            .remedies
-            .restart
-            .clone()?
-        else {
-            return None;
-        };
-        let (config, shared) = (self.inventory.config.clone(), self.shared.clone());
-        let id = incident.id;
-        spawn(async move {
-            shared.send(Message::Input(Input::Disturbs(
-                id,
-                dependents(&unit, &config).await,
-            )))
-        });
-        Some(())
     }
 
     fn consult(&self, question: &ModelQuestion, overview: &Arc<Overview>) -> Option<()> {

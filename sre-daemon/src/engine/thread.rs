@@ -19,12 +19,12 @@ use super::{ending, view};
 use crate::config::Config;
 use crate::fleet::{Fleet, FleetMember};
 use crate::inventory::{Inventory, Surveyed, Surveyor};
-use crate::remedies::owned::Owned;
 use crate::remedies::{Executor, means};
 use crate::reports::metrics::Metrics;
 use crate::reports::status::Overview;
+use crate::runtimes::owned::Owned;
 use crate::sources::logs::{LogInterest, Logs};
-use crate::sources::{Handling, Inbox, News, REMEMBERED_IDS, Sampler};
+use crate::sources::{Handling, Inbox, REMEMBERED_IDS, Sampler};
 use crate::support::clock::{Clock, until_millisecond};
 
 struct Engine {
@@ -221,7 +221,7 @@ impl Engine {
         }
         traffic.merge_edges();
         metrics.count(&traffic, &self.inventory);
-        let news = self.sampler.sample(
+        let changes = self.sampler.sample(
             &self.inventory,
             (now, at),
             (&traffic, &received),
@@ -251,12 +251,11 @@ impl Engine {
             evaluations: observation.evaluations,
             ks: (tick.services.keys().filter_map(|name| control.k(name))).collect(),
         });
-        let inputs = news.into_iter().map(|(service, news)| match news {
-            News::Started => Input::Started(service),
-            News::Reloaded => Input::Reloaded(service),
-            News::Changed(what) => Input::Changed(service, what),
-        });
-        for input in inputs.chain([Input::Tick(findings)]) {
+        for input in changes
+            .into_iter()
+            .map(Input::Changed)
+            .chain([Input::Tick(findings)])
+        {
             self.step(input).ok();
         }
         let control = &self.decider.control;
@@ -346,7 +345,10 @@ impl Engine {
     fn launch_owned(&mut self) {
         let inventory = &self.inventory.clone();
         for service in inventory.services().iter().filter(|it| it.is_owned()) {
-            let process = Owned { inventory, service };
+            let process = Owned {
+                config: &inventory.config,
+                service,
+            };
             if process.is_running()
                 || (self.decider.control.open_incidents()).any(|it| it.root_cause == service.name)
             {

@@ -1,7 +1,7 @@
 //! The daemon's state as readers see it.
 
 use sre_control::Control;
-use sre_model::{Action, Now};
+use sre_model::{Action, Health, Intent, Now};
 
 use super::handle::Shared;
 use crate::inventory::Inventory;
@@ -38,7 +38,10 @@ pub fn services(
         };
         ServiceStatus {
             name: name.clone(),
-            state: condition.map(|it| it.health).unwrap_or_default(),
+            state: match condition {
+                Some(it) if it.intent == Intent::Stopped => Health::Stopped,
+                it => it.map(|it| it.health).unwrap_or_default(),
+            },
             k: control.k(name).unwrap_or(settings.k),
             calls: condition.map_or_else(declared, |it| it.calls.clone()),
             remote_callers: callers.remove(name).unwrap_or_default(),

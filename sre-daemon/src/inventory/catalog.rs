@@ -10,9 +10,11 @@ use sre_model::{Action, Mode};
 
 use crate::config::command;
 use crate::config::{Config, Pool, Service};
+use crate::runtimes::Runtimes;
 
 pub struct Inventory {
     pub config: Arc<Config>,
+    pub runtimes: Arc<Runtimes>,
     services: Vec<Service>,
     places: HashMap<String, usize>,
     /// By upstream, the place of its gateway or balancer.
@@ -20,13 +22,18 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub(super) fn new(config: Arc<Config>, services: Vec<Service>) -> Self {
+    pub(super) fn new(
+        config: Arc<Config>,
+        services: Vec<Service>,
+        runtimes: Arc<Runtimes>,
+    ) -> Self {
         let placed = || services.iter().enumerate();
         let upstreams = placed().rev().flat_map(|(place, gateway)| {
             (gateway.upstreams().iter()).map(move |upstream| (upstream.clone(), place))
         });
         Self {
             config,
+            runtimes,
             gateways: upstreams.collect(),
             places: placed()
                 .map(|(place, it)| (it.name.clone(), place))
@@ -89,7 +96,10 @@ impl Inventory {
             .gateway_of(name)
             .into_iter()
             .flat_map(|it| &it.balancing.gateway);
-        let all = (grouped.map(|it| &it.name))
+        let found = &service.found;
+        let scaled = (found.group.iter().flat_map(|_| &self.services))
+            .filter(|it| it.found.group == found.group && it.found.runtime != found.runtime);
+        let all = (grouped.chain(scaled).map(|it| &it.name))
             .chain(gateway.flat_map(|it| &it.upstreams))
             .chain(
                 self.pools_of(name)
@@ -133,6 +143,7 @@ impl Inventory {
                 is_gateway: gateway.is_some()
                     || service.found.can_limit && service.allows(Action::RateLimit),
                 shed_to: gateway.as_ref().and_then(|it| it.shed_to),
+                has_runtime: service.found.runtime.is_some(),
                 has_health: polls.health.is_some() || polls.health_command.is_some(),
                 has_checks: !polls.checks.is_empty(),
                 takes_repeats: service.balancing.shift.is_none(),

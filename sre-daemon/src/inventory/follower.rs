@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::{Containers, HostProcess, Inventory, Owner, Provider, Socket, SocketFinder};
+use super::{HostProcess, Inventory, Owner, Provider, Socket, SocketFinder};
 use crate::config::{Config, Service};
 
 #[derive(Default)]
@@ -48,9 +48,8 @@ impl Provider for Follower {
         if sought.is_empty() {
             return false;
         }
-        let containers = Containers::default();
         let owns = |service: &Service, owner: Option<&Owner>| {
-            owner.is_some_and(|owner| owner.is_named_by(service, &containers))
+            owner.is_some_and(|owner| owner.is_named_by(service, &known.runtimes))
         };
         let processes_of =
             super::processes_of(|owner| sought.iter().any(|service| owns(service, owner)));

@@ -1,10 +1,9 @@
 //! Which services there are, and where. Each provider adds to what those before it have found.
 
 mod catalog;
-mod containers;
 mod discovery;
 mod follower;
-mod identity;
+mod grants;
 mod listeners;
 mod owner;
 mod pools;
@@ -19,15 +18,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use catalog::Inventory;
-pub use containers::Containers;
 pub use discovery::{Discovered, named_servers, overlap};
-pub use identity::Identity;
 pub use owner::Owner;
 pub use process::HostProcess;
-pub use sockets::{SYS_ADMIN_REMEDY, Socket, SocketFinder, processes_of};
+pub use sockets::{Socket, SocketFinder, processes_of};
 pub use surveyor::{Surveyed, Surveyor};
 
 use crate::config::{Config, Service};
+use crate::runtimes::Runtimes;
 
 /// A source of services.
 pub trait Provider: Send {
@@ -52,34 +50,43 @@ impl Provider for Written {
     }
 }
 
-pub struct Providers(Vec<Box<dyn Provider>>);
+pub struct Providers {
+    all: Vec<Box<dyn Provider>>,
+    runtimes: Arc<Runtimes>,
+}
 
 impl Default for Providers {
     /// They only look, and leave `data_dir` to the daemon.
     fn default() -> Self {
-        Self::with(discovery::Discovery::default())
+        Self::with(false)
     }
 }
 
 impl Providers {
     /// They keep the names that discovery gives.
     fn recording() -> Self {
-        Self::with(discovery::Discovery::recording())
+        Self::with(true)
     }
 
-    fn with(discovery: discovery::Discovery) -> Self {
-        Self(vec![
+    fn with(saves_names: bool) -> Self {
+        let runtimes = Arc::<Runtimes>::default();
+        let all: Vec<Box<dyn Provider>> = vec![
             Box::new(Written),
             Box::new(follower::Follower::default()),
             Box::new(workers::Workers::default()),
-            Box::new(discovery),
+            Box::new(discovery::Discovery::new(runtimes.clone(), saves_names)),
             Box::new(pools::Pools::default()),
-        ])
+            Box::new(grants::Grants::new(runtimes.clone())),
+        ];
+        Self { all, runtimes }
     }
 
     /// It doesn't look at the host.
     pub fn written() -> Self {
-        Self(vec![Box::new(Written)])
+        Self {
+            all: vec![Box::new(Written)],
+            runtimes: Arc::default(),
+        }
     }
 
     /// The inventory under this configuration, after a fresh look.
@@ -91,26 +98,28 @@ impl Providers {
 
     /// A new inventory, if anything has changed.
     pub fn look(&mut self, known: &Inventory, used: &BTreeSet<String>) -> Option<Inventory> {
-        let changed = self.0.iter_mut().map(|provider| provider.look(known, used));
+        let changed = self
+            .all
+            .iter_mut()
+            .map(|provider| provider.look(known, used));
         (changed.filter(|&changed| changed).count() > 0).then(|| self.gather(known.config.clone()))
     }
 
     fn gather(&self, config: Arc<Config>) -> Inventory {
         let mut services = Vec::new();
-        (self.0.iter()).for_each(|provider| provider.provide(&config, &mut services));
+        (self.all.iter()).for_each(|provider| provider.provide(&config, &mut services));
         for service in services.iter_mut().filter(|it| it.found.moves) {
             keep_within_reach(service, &config);
         }
-        Inventory::new(config, services)
+        Inventory::new(config, services, self.runtimes.clone())
     }
 }
 
 /// For a service whose place the configuration could not be checked against.
 fn keep_within_reach(service: &mut Service, config: &Config) {
     if service.place.netns.is_some() && config.probe.enabled && !may_enter_namespaces() {
-        service.found.trouble = Some(format!(
-            "its network namespace is out of reach. {SYS_ADMIN_REMEDY}"
-        ));
+        service.found.trouble =
+            Some("its network namespace is out of reach; run the daemon with CAP_SYS_ADMIN".into());
     }
     let is_polled = service.polls.scrape.is_some() || service.polls.paths().next().is_some();
     if is_polled && service.url_of("/").is_none() {

@@ -2,8 +2,8 @@
 
 use procfs::process::Process;
 
-use super::Containers;
-use crate::config::Service;
+use crate::config::{Handle, Service};
+use crate::runtimes::Runtimes;
 
 /// What runtimes put before a container's id. Podman's `libpod-conmon-` is only its monitor.
 const ID_PREFIXES: [&str; 6] = [
@@ -35,6 +35,11 @@ impl Owner {
         Self::of_cgroup(&unified.pathname)
     }
 
+    /// This process's own, which says nothing of a service that is in it as well.
+    pub fn is_ours(&self) -> bool {
+        Process::myself().is_ok_and(|it| Self::of(&it).as_ref() == Some(self))
+    }
+
     pub fn unit(&self) -> Option<&str> {
         match self {
             Self::Unit(unit) | Self::ContainerInUnit { unit, .. } => Some(unit),
@@ -49,12 +54,16 @@ impl Owner {
         }
     }
 
-    pub fn is_named_by(&self, service: &Service, containers: &Containers) -> bool {
+    pub fn is_named_by(&self, service: &Service, runtimes: &Runtimes) -> bool {
         let unit = self.unit().zip(service.place.unit.as_deref());
         let container = self.container().zip(service.place.container.as_deref());
         unit.is_some_and(|(unit, given)| {
             given == unit || unit.strip_suffix(".service") == Some(given)
-        }) || container.is_some_and(|(id, given)| containers.is_called(id, given))
+        }) || container.is_some_and(|(id, given)| {
+            let named = || runtimes.look_up(&Handle::Container(given.into())).workload;
+            id.starts_with(given) && given.starts_with(sre_model::short_id(id))
+                || named().is_some_and(|it| it.id.as_deref() == Some(id))
+        })
     }
 
     fn of_cgroup(path: &str) -> Option<Self> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use procfs::process::Process;
 use sre_model::clipped;
 
+use super::Owner;
 use super::programs::Program;
-use super::{Containers, Owner};
 use crate::support::clock::ticks_since_boot;
 
 /// Scripts whose name says less than their folder's.
@@ -79,17 +79,14 @@ impl HostProcess {
 
     /// Its container or its unit. A unit that runs a supervisor, or that this daemon
     /// is in as well, says nothing of it.
-    pub fn owner_label(&self, containers: &Containers) -> Option<String> {
+    pub fn owner_label(&self) -> Option<String> {
         let is_supervised = || {
             let parent = Self::of(self.parent).filter(|it| it.owner == self.owner);
             parent.is_some_and(|it| it.pid > 1 && it.program.is_infrastructure())
         };
-        let is_ours = |owner: &Owner| {
-            Process::myself().is_ok_and(|it| Owner::of(&it).as_ref() == Some(owner))
-        };
         Some(usable_name(
-            match self.owner.as_ref().filter(|it| !is_ours(it))? {
-                Owner::Container(id) => containers.label(id),
+            match self.owner.as_ref().filter(|it| !it.is_ours())? {
+                Owner::Container(id) => sre_model::short_id(id),
                 _ if is_supervised() => return None,
                 Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. } => {
                     unit.trim_end_matches(".service")

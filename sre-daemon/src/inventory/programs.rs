@@ -12,19 +12,32 @@ const INFRASTRUCTURE: &str = "sre-daemon sshd sshd-session dropbear systemd rpcb
     rpc.mountd cupsd exim master smbd chronyd tailscaled dockerd docker-proxy containerd conmon \
     containerd-shim rootlessport podman kubelet kube-proxy dbus-daemon dbus-broker polkitd acpid \
     nscd sssd snapd supervisord fail2ban-server avahi-daemon irqbalance multipathd iscsid uuidd \
-    ssh-agent gpg-agent tmux screen cron monit";
+    ssh-agent gpg-agent tmux screen cron monit crond atd NetworkManager dhclient dhcpcd wpa_supplicant \
+    firewalld rsyslogd syslog-ng auditd agetty ntpd qemu-ga VBoxService libvirtd virtqemud crio k3s \
+    k3s-server k3s-agent buildkitd aardvark-dns pasta slirp4netns";
 const INTERPRETERS: &str =
     "python pypy node nodejs bun deno ruby perl php java dotnet sh bash dash";
 
-/// Erlang's machine runs any Erlang or Elixir program. These keep data, and show in its arguments.
-const ERLANG: &str = "beam.smp";
-const ERLANG_STORES: &str = "rabbit rabbitmq couchdb riak emqx vernemq ejabberd";
+/// Machines that run any program, each with those that keep data and show in its arguments.
+const MACHINES: [(&str, Protocol, &str); 2] = [
+    (
+        "beam.smp",
+        Tcp,
+        "rabbit rabbitmq couchdb riak emqx vernemq ejabberd",
+    ),
+    (
+        "java",
+        Protocol::Auto,
+        "org.elasticsearch.bootstrap.Elasticsearch org.opensearch.bootstrap.OpenSearch kafka.Kafka \
+        org.apache.cassandra.service.CassandraDaemon org.apache.zookeeper.server.quorum.QuorumPeerMain",
+    ),
+];
 
 /// Programs, what people call them, what they speak, and what they are.
 type Known = (&'static str, Option<&'static str>, Protocol, Role);
 
 #[rustfmt::skip]
-const KNOWN: [Known; 15] = [
+const KNOWN: [Known; 16] = [
     ("redis-server", Some("redis"), Redis, Store),
     ("valkey-server", Some("valkey"), Redis, Store),
     ("redis-sentinel keydb-server dragonfly", None, Redis, Store),
@@ -35,6 +48,7 @@ const KNOWN: [Known; 15] = [
     ("mongod mongos", Some("mongodb"), Mongodb, Database),
     ("memcached", None, Memcached, Store),
     ("etcd nats-server mosquitto clickhouse-serv", None, Tcp, Store),
+    ("minio influxd cockroach prometheus meilisearch qdrant sqlservr", None, Protocol::Auto, Store),
     ("php-fpm", Some("php-fpm"), Fastcgi, Application),
     ("php-cgi fcgiwrap", None, Fastcgi, Application),
     ("dnsmasq named unbound coredns", None, Dns, NameServer),
@@ -67,11 +81,12 @@ impl Program {
             .flatten()
             .and_then(|it| Some(it.file_name()?.to_str()?.to_owned()));
         let mut program = Self::named(file.as_deref().unwrap_or(title));
-        if program.name == ERLANG {
+        if let Some((name, protocol, stores)) = MACHINES.into_iter().find(|it| it.0 == program.name)
+        {
             let line = process.cmdline().unwrap_or_default();
             let mut words = line.iter().flat_map(|it| it.split('/'));
-            let is_store = words.any(|it| is_among(it, ERLANG_STORES));
-            program.row = is_store.then_some((ERLANG, None, Tcp, Store));
+            let is_store = words.any(|it| is_among(it, stores));
+            program.row = is_store.then_some((name, None, protocol, Store));
         }
         program
     }

@@ -11,9 +11,6 @@ use sre_capture::Address;
 use super::listeners::{Listeners, netns_of};
 use super::{HostProcess, Owner};
 
-pub const SYS_ADMIN_REMEDY: &str = "Watching another network namespace takes CAP_SYS_ADMIN. \
-    For the packaged unit, follow /usr/share/sre-daemon/sys-admin.conf";
-
 /// A listening socket, and the oldest process that holds it.
 #[derive(Clone, Debug)]
 pub struct Socket {

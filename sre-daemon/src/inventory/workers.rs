@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::readers::{DEADLINE, Readers, Source};
-use super::{HostProcess, Identity, Inventory, Provider};
+use super::{HostProcess, Inventory, Provider};
 use crate::config::{Config, Service};
+use crate::runtimes::Identity;
 
 /// Between the clock that dates files and the one that dates processes.
 const SLACK: Duration = Duration::from_secs(2);

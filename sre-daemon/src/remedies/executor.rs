@@ -1,25 +1,20 @@
 //! Carries out orders, with the commands, arguments and URLs of the configuration.
 
-use std::time::{Duration, Instant};
-
 use anyhow::Context;
 use sre_control::Means;
 use sre_gateway::Routing;
 use sre_model::{Action, Failure, Order};
 
-use super::owned::Owned;
-use super::{Slot, failed, render, runner, systemd};
+use super::{Slot, failed, replace};
 use crate::balancers::{self, Steering};
+use crate::config::Service;
 use crate::config::command;
-use crate::config::{Restart, Service};
 use crate::inventory::Inventory;
 
 /// What an order is carried out on.
 pub struct Target<'a> {
     pub service: &'a Service,
     pub inventory: &'a Inventory,
-    /// When it was last seen to answer well.
-    pub last_up: Option<Instant>,
     /// As JSON, for a runbook.
     pub incident: &'a [u8],
     pub slot: &'a Slot,
@@ -30,17 +25,9 @@ pub fn means(action: Action, service: &Service, inventory: &Inventory) -> Option
     let name = &service.name;
     let of = |words: &[String]| Means::command(command::shown(words));
     match action {
-        Action::Restart => match &service.remedies.restart {
-            Some(Restart::Command(words)) => Some(of(words)),
-            Some(Restart::Systemd(unit)) => {
-                Some(Means::command(format!("systemctl restart {unit}")))
-            }
-            Some(Restart::Render(id)) => {
-                Some(Means::built_in(format!("ask Render to restart {id}")))
-            }
-            None => (service.is_owned())
-                .then(|| Means::built_in(format!("stop {name} with SIGTERM, and start it again"))),
-        },
+        Action::Restart | Action::Reload | Action::Rollback => {
+            replace::means(action, service, inventory)
+        }
         Action::TrafficShift => service
             .balancing
             .shift
@@ -53,8 +40,6 @@ pub fn means(action: Action, service: &Service, inventory: &Inventory) -> Option
                 let gateway = inventory.gateway_of(name).filter(|_| has_cover)?;
                 Some(Means::built_in(format!("drain {name} in {}", gateway.name)))
             }),
-        Action::Reload => service.remedies.reload.as_deref().map(of),
-        Action::Rollback => service.remedies.rollback.as_ref().map(|it| of(&it.command)),
         Action::Runbook => service.remedies.runbooks.first().map(|it| of(&it.command)),
         // Its target is whichever gateway leads to the service.
         Action::RateLimit => Some(Means::built_in(format!("limit the requests to {name}"))),
@@ -86,20 +71,20 @@ impl Executor {
             .iter()
             .find(|it| Some(&it.name) == order.runbook.as_ref());
         let words = match order.action {
-            Action::Restart => return restart(target).await,
+            Action::Restart | Action::Reload | Action::Rollback => {
+                return replace::run(order, target).await;
+            }
             Action::TrafficShift => match &service.balancing.shift {
                 Some(shift) => Some(if order.undo { &shift.back } else { &shift.away }),
                 None => return self.drain(!order.undo, target).await,
             },
             Action::RateLimit => return self.limit(order.rate, target).await.map_err(failed),
-            Action::Reload => service.remedies.reload.as_ref(),
-            Action::Rollback => service.remedies.rollback.as_ref().map(|it| &it.command),
             Action::Runbook if order.undo => runbook.and_then(|it| it.undo.as_ref()),
             Action::Runbook => runbook.map(|it| &it.command),
             Action::Alert | Action::Monitor => return Ok(()),
         };
         let words = words.ok_or_else(|| Failure::Declined("it is no longer configured".into()))?;
-        runner::run(words, target.incident, target).await
+        replace::by_command(words, order, target).await
     }
 
     async fn drain(&self, away: bool, target: &Target<'_>) -> Result<(), Failure> {
@@ -160,31 +145,4 @@ async fn steer(
     tokio::time::timeout(config.policy.action_timeout, apply)
         .await
         .context("the gateway does not answer")?
-}
-
-async fn restart(target: &Target<'_>) -> Result<(), Failure> {
-    let Target {
-        service,
-        inventory,
-        last_up,
-        ..
-    } = *target;
-    let config = &inventory.config;
-    match &service.remedies.restart {
-        Some(Restart::Command(words)) => runner::run(words, &[], target).await,
-        Some(Restart::Systemd(unit)) => {
-            // A start since the service last answered may still be under way.
-            let silent_for = last_up.map_or(Duration::MAX, |at| at.elapsed());
-            systemd::restart(unit, inventory.grace_of(service).min(silent_for), config).await
-        }
-        Some(Restart::Render(id)) => render::restart(id, config).await.map_err(failed),
-        None => {
-            let process = Owned { inventory, service };
-            process
-                .stop()
-                .await
-                .and_then(|()| process.start())
-                .map_err(failed)
-        }
-    }
 }

@@ -1,8 +1,8 @@
 //! A small file for each order that is running, by which the next daemon finds its command.
 //!
-//! It holds a line for the order, a line for the result, and then zeros. It is only ever overwritten,
-//! so a full disk has room for it. The command's runner shares its lock, which thus tells whether that
-//! still lives.
+//! It holds a line each for the order, for what a runtime was asked and for the result, and then zeros.
+//! It is only ever overwritten, so a full disk has room for it. The command's runner shares its lock,
+//! which thus tells whether that still lives.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
@@ -16,7 +16,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sre_model::{Failure, Order};
 
+use super::failed;
 use crate::config::command;
+use crate::runtimes::{Api, Job};
 
 /// Room for the start of a command's output, however it must be escaped.
 const BYTES: usize = 16 << 10;
@@ -68,8 +70,9 @@ impl Slot {
         used.sort_by_key(|((began, _), _)| std::cmp::Reverse(*began));
         let mut targets = BTreeSet::new();
         used.retain(|((_, order), slot)| {
-            // With neither a runner nor a result, it never began, or the machine went down.
-            let is_known = slot.0.try_lock().is_err() || slot.written_result().is_some();
+            // With none of these, it never began, or the machine went down.
+            let is_known =
+                slot.0.try_lock().is_err() || slot.result().is_some() || slot.request().is_some();
             let is_awaited = targets.insert(order.target.clone()) && is_known;
             if !is_awaited {
                 slot.clear().ok();
@@ -79,12 +82,24 @@ impl Slot {
         Vec::from_iter(used.into_iter().map(|((_, order), slot)| (order, slot)))
     }
 
-    /// For one that was left behind.
+    /// If its runner was killed between two steps, this takes the rest of them.
     pub async fn wait(&self) -> Result<(), Failure> {
         while matches!(self.0.try_lock(), Err(fs::TryLockError::WouldBlock)) {
             tokio::time::sleep(LOOK_EVERY).await;
         }
-        self.result()
+        match (self.result(), self.request()) {
+            (Some(result), _) => result.map_err(Failure::Failed),
+            (None, Some((api, job))) => api.runtime().finish(&job).await.map_err(failed),
+            (None, None) => Err(Failure::Failed(
+                "the command's runner ended without a result".into(),
+            )),
+        }
+    }
+
+    /// It is on the disk before the first step, since the machine may go down after that.
+    pub(super) fn note(&self, api: &Api, job: &Job) -> io::Result<()> {
+        (&self.0).write_all(&Self::line(&(api, job))?)?;
+        self.0.sync_data()
     }
 
     /// Once the result is in the record.
@@ -101,22 +116,22 @@ impl Slot {
         Ok([serde_json::to_vec(value)?, vec![b'\n']].concat())
     }
 
-    pub(super) fn result(&self) -> Result<(), Failure> {
-        let lost = || Err("the command's runner ended without a result".into());
-        (self.written_result().unwrap_or_else(lost)).map_err(Failure::Failed)
-    }
-
     fn order(&self) -> Option<(Timestamp, Order)> {
-        self.read(0)
+        self.read()
     }
 
-    fn written_result(&self) -> Option<Result<(), String>> {
-        self.read(1)
+    fn request(&self) -> Option<(Api, Job)> {
+        self.read()
     }
 
-    fn read<T: DeserializeOwned>(&self, line: usize) -> Option<T> {
+    fn result(&self) -> Option<Result<(), String>> {
+        self.read()
+    }
+
+    /// No line has another's shape.
+    fn read<T: DeserializeOwned>(&self) -> Option<T> {
         let mut bytes = vec![0; BYTES];
         self.0.read_at(&mut bytes, 0).ok()?;
-        serde_json::from_slice(bytes.split(|&byte| byte == b'\n').nth(line)?).ok()
+        (bytes.split(|&byte| byte == b'\n')).find_map(|line| serde_json::from_slice(line).ok())
     }
 }

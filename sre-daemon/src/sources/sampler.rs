@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sre_capture::{ServiceLoad, Traffic};
-use sre_model::{CauseKind, Now, Poll, Resource, Sample, Signal, Tick};
+use sre_model::{CauseKind, Change, Now, Poll, Resource, Sample, Signal, Tick};
 
 use super::certificate::Validity;
 use super::files::WatchedFiles;
@@ -18,8 +18,9 @@ use super::ping::Ping;
 use super::presence::Presence;
 use super::probe::Probe;
 use super::processes::{Around, ServiceProcesses, Unheard, unheard_around};
+use super::runtime::RuntimeWatch;
 use super::visibility::Visibility;
-use crate::config::{Balancer, Service};
+use crate::config::{Balancer, Handle, Service};
 use crate::inventory::Inventory;
 use crate::inventory::readers::{DEADLINE, Readers, Source};
 use crate::sources::logs::{LogSource, Logs};
@@ -37,24 +38,16 @@ pub struct Handling {
     pub in_doubt: bool,
 }
 
-/// What has happened to a service.
-pub enum News {
-    Started,
-    Reloaded,
-    Changed(String),
-}
-
 /// What is kept of a service from tick to tick.
 #[derive(Default)]
 pub struct Sampled {
     /// The latest value of each signal that is one number.
     pub readings: BTreeMap<Signal, f64>,
     pub warning: Option<String>,
-    /// When it last answered well.
-    pub last_up: Option<Instant>,
     pub processes: ServiceProcesses,
     pub visibility: Visibility,
     presence: Presence,
+    runtime: RuntimeWatch,
     network: Network,
     was_in_doubt: bool,
     certificate: Option<Validity>,
@@ -97,7 +90,7 @@ impl Sampler {
         (traffic, received): (&Traffic, &Received),
         (inbox, logs): (&Inbox, &Logs),
         handling: impl Fn(&str) -> Handling,
-    ) -> Vec<(String, News)> {
+    ) -> Vec<Change> {
         let interval = at.saturating_sub(self.tick.at);
         let mut samples =
             self.merger
@@ -115,9 +108,10 @@ impl Sampler {
             .iter()
             .map(|((name, _), it)| (name, it))
             .collect();
+        let mut changes = self.hear_runtimes(inventory);
         self.read_host(inventory, &loads, &samples, |name| handling(name).in_doubt);
         let changed = self.files.changed(inventory).into_iter();
-        let mut news = Vec::from_iter(changed.map(|(name, what)| (name, News::Changed(what))));
+        changes.extend(changed.map(|(name, what)| Change::version(&name, &what)));
         let (mut logged, mut is_doubt_new) = (logs.take_readings(), false);
         for service in inventory.services() {
             let (name, handling) = (&service.name, handling(&service.name));
@@ -134,6 +128,9 @@ impl Sampler {
                 .cloned();
             let sampled = self.services.entry(name.clone()).or_default();
             let own = sampled.observe(service, loads.get(name).copied(), handling, sample);
+            let is_present = sampled.presence.present.unwrap_or(sample.up);
+            (sampled.runtime).add_to(sample, service, is_present, inventory.grace_of(service));
+            (sampled.runtime).ask_again(handling.in_doubt, &inventory.runtimes);
             sampled.certificate = received
                 .certificates
                 .get(name)
@@ -154,12 +151,12 @@ impl Sampler {
             sampled.warn(
                 service,
                 warning.or_else(|| self.files.warning(service)),
-                handling,
+                handling.launching || sample.intent.is_planned(),
             );
             is_doubt_new |= !std::mem::replace(&mut sampled.was_in_doubt, handling.in_doubt)
                 && handling.in_doubt
                 || !own.is_empty();
-            news.extend(own.into_iter().map(|it| (name.clone(), it)));
+            changes.extend(own);
         }
         let doubted = self.services.iter().filter(|(_, it)| it.was_in_doubt);
         *locked(&inbox.doubted) = doubted.map(|(name, _)| name.clone()).collect();
@@ -173,7 +170,7 @@ impl Sampler {
                 self.services
                     .get(&service.name)
                     .and_then(|it| it.processes.master()),
-                &inventory.config,
+                inventory,
             )
         }));
         self.tick = Tick {
@@ -181,7 +178,22 @@ impl Sampler {
             services: samples,
             host: self.host.read(interval),
         };
-        news
+        changes
+    }
+
+    /// It only reads what the runtimes' threads have last written.
+    fn hear_runtimes(&mut self, inventory: &Inventory) -> Vec<Change> {
+        let changes = inventory.services().iter().flat_map(|service| {
+            let sampled = self.services.entry(service.name.clone()).or_default();
+            let answer = service
+                .found
+                .runtime
+                .as_ref()
+                .map(|it| inventory.runtimes.latest(it));
+            sampled.presence.is_used |= service.is_granted();
+            (sampled.runtime).hear(&service.name, answer.unwrap_or_default())
+        });
+        changes.collect()
     }
 
     /// Asks for all that takes a look at files or processes, and waits for it until the deadline.
@@ -204,6 +216,7 @@ impl Sampler {
             let Sampled {
                 presence,
                 processes,
+                runtime,
                 ..
             } = self.services.entry(name.clone()).or_default();
             let found = service.found.pids.as_ref();
@@ -215,6 +228,7 @@ impl Sampler {
                 || samples.get(name).and_then(|it| it.poll) > Some(Poll::Healthy)
                 || presence.present == Some(false)
                 || processes.is_stopped();
+            processes.main_pid = runtime.workload.as_ref().and_then(|it| it.main_pid);
             processes.ask(service, &presence.pids, &around, &self.readers);
             doubted.extend(processes.master().filter(|_| processes.is_read_closely));
         }
@@ -318,7 +332,7 @@ impl Sampled {
         load: Option<&ServiceLoad>,
         handling: Handling,
         sample: &mut Sample,
-    ) -> Vec<News> {
+    ) -> Vec<Change> {
         let started = self.presence.has_started;
         let (changed, has_new_workers) = self.processes.take(&self.presence.pids, sample);
         // The daemon reloads this one itself, to steer it.
@@ -352,28 +366,37 @@ impl Sampled {
         if handling.launching {
             sample.poll = sample.poll.filter(|&poll| poll <= Poll::Healthy);
         }
-        self.last_up = sample.up.then(Instant::now).or(self.last_up);
-        let news = [
-            changed.map(News::Changed),
-            started.then_some(News::Started),
-            reloaded.then_some(News::Reloaded),
+        let (name, is_told) = (&service.name, self.runtime.has_told_of_change);
+        let changes = [
+            changed
+                .filter(|_| !is_told)
+                .map(|what| Change::version(name, &what)),
+            started.then(|| Change {
+                is_deploy: !self.runtime.has_restarted(),
+                ..Change::start(name)
+            }),
+            reloaded.then(|| Change::reload(name)),
         ];
-        news.into_iter().flatten().collect()
+        changes.into_iter().flatten().collect()
     }
 
-    fn warn(&mut self, service: &Service, of_sources: Option<String>, handling: Handling) {
-        let is_missed =
-            !handling.launching && (self.presence.is_used || !service.found.only_discovered);
+    fn warn(&mut self, service: &Service, of_sources: Option<String>, may_be_away: bool) {
+        let is_missed = !may_be_away && (self.presence.is_used || !service.found.only_discovered);
         let absence = (self.presence.present == Some(false) && is_missed).then(|| {
             match service.place.address {
                 Some(_) => "nothing listens on its address".to_owned(),
                 None => "its process is not running".to_owned(),
             }
         });
-        let warning = service
-            .found
-            .trouble
-            .clone()
+        // Otherwise nothing is lost without its runtime.
+        let needs_runtime = service.place.container.is_some()
+            || service
+                .remedies
+                .restart
+                .as_ref()
+                .is_some_and(Handle::is_watched);
+        let warning = (self.runtime.trouble.clone().filter(|_| needs_runtime))
+            .or(service.found.trouble.clone().filter(|_| !may_be_away))
             .or(absence)
             .or(of_sources)
             .or_else(|| {

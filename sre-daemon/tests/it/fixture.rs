@@ -23,6 +23,12 @@ use tempfile::TempDir;
 pub const TOKEN: &str = "token-of-the-tests";
 pub const READ_TOKEN: &str = "read-token-of-the-tests";
 pub const SECRET: &str = "secret-of-the-tests";
+/// The machine's own runtimes are none of a test's business.
+pub const NO_RUNTIMES: [(&str, &str); 3] = [
+    ("DOCKER_HOST", ""),
+    ("CONTAINER_HOST", ""),
+    ("DBUS_SYSTEM_BUS_ADDRESS", "unix:path=/nonexistent"),
+];
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
@@ -115,9 +121,8 @@ impl Daemon {
             .arg("--config")
             .arg(self.path("sre.toml"))
             .args(arguments)
-            // The machine's own container runtimes are none of a test's business.
-            .envs([("DOCKER_HOST", ""), ("CONTAINER_HOST", "")])
-            // Nor is its load. The folder is empty unless a test fills it.
+            .envs(NO_RUNTIMES)
+            // The machine's load would change decisions. The folder is empty unless a test fills it.
             .env("SRE_PRESSURE_DIR", self.path("pressure"))
             .envs(self.environment.iter().cloned())
             .current_dir(self.folder.path());

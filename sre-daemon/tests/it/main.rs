@@ -20,6 +20,7 @@ mod nginx;
 mod operating;
 mod reference;
 mod routes;
+mod runtimes;
 mod scores;
 mod site;
 mod steering;

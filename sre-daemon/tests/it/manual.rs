@@ -137,11 +137,8 @@ impl Host {
             .env_clear()
             .env("PATH", format!("{root}/usr/local/bin:/usr/sbin:/usr/bin"))
             .envs([("ROOT", root), ("DAEMON", env!("CARGO_BIN_EXE_sre-daemon"))])
-            .envs([
-                ("DOCKER_HOST", ""),
-                ("CONTAINER_HOST", ""),
-                ("SRE_PRESSURE_DIR", root),
-            ])
+            .envs(crate::fixture::NO_RUNTIMES)
+            .env("SRE_PRESSURE_DIR", root)
             .env("CGROUP", &self.cgroup.0)
             .stdin(Stdio::null())
             .stdout(printed.reopen().unwrap())

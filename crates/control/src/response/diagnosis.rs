@@ -37,7 +37,10 @@ impl Diagnosis {
         if let Some(action) = diagnosis.recalled.worked.filter(|_| supported) {
             let why = format!("a {} cured the same fault before", action.in_words());
             record::diagnosed(incident, DiagnosedBy::Memory, &why, facts);
-        } else if facts.rules.has_model && !follows {
+        } else if facts.rules.has_model
+            && !follows
+            && facts.planned_cause_of(outage.culprit()).is_none()
+        {
             diagnosis.asking = true;
         } else {
             let why = incident.cause.summary.clone();

@@ -116,6 +116,7 @@ fn suggestion(incident: &Incident, facts: &Facts) -> Option<String> {
                 .map(|it| it.name());
             Some(format!("actions = {:?}", Vec::from_iter(all)))
         }
+        _ if service.has_runtime => return Some(format!("[discover]\nheal = [\"{name}\"]")),
         _ => Some(r#"restart = { systemd = "UNIT" }  # or { command = ["PROGRAM"] }"#.into()),
     };
     Some(format!(

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sre_model::{
-    Action, ActionOutcome, Consultation, Disruption, Fact, Hold, Incident, Next, Now, Occasion,
-    Order, Outage, OutageId, Stage, State,
+    Action, ActionOutcome, CauseKind, Consultation, Disruption, Fact, Hold, Incident, Next, Now,
+    Occasion, Order, Outage, OutageId, Stage, State,
 };
 
 use self::diagnosis::Diagnosis;
@@ -59,12 +59,14 @@ pub struct Response {
     load: LoadHistory,
     losses: Losses,
     was_silenced: bool,
+    is_planned: bool,
 }
 
 impl Response {
     fn new(incident: Incident, phase: Phase) -> Self {
         Self {
             was_silenced: incident.hold == Some(Hold::Silence),
+            is_planned: incident.cause.kind == CauseKind::Maintenance,
             incident,
             outage: None,
             news: Vec::new(),
@@ -219,7 +221,10 @@ impl Response {
             .is_some_and(|it| it.evidence.has(Fact::OthersFail));
         let is_silenced = self.follow_silence(limits, facts);
         let is_told = self.incident.announced || in_crowd && crowd_is_told;
-        if !is_told && facts.is_ours_to_tell(&self.incident) && !is_silenced {
+        // A planned stop is no news, and neither is what it leaves behind as it ends.
+        self.is_planned = facts.planned_cause_of(&name).is_some()
+            || self.is_planned && !facts.is(&name, |it| it.harmed);
+        if !is_told && facts.is_ours_to_tell(&self.incident) && !is_silenced && !self.is_planned {
             self.incident.announced = true;
             self.news.push(Occasion::Opened);
         }

@@ -15,8 +15,12 @@ pub fn means(order: &Order, facts: &Facts) -> Means {
         .runbook(order)
         .map(|it| Means::command(&it.command));
     // A limit's rate is the order's own.
-    (of_runbook.or_else(|| of_service().filter(|_| order.rate.is_none()).cloned()))
-        .unwrap_or_else(|| Means::built_in(order))
+    let mut means = (of_runbook.or_else(|| of_service().filter(|_| order.rate.is_none()).cloned()))
+        .unwrap_or_else(|| Means::built_in(order));
+    if let Some(image) = &order.image {
+        means.text += &format!(" ({})", sre_model::short_id(image));
+    }
+    means
 }
 
 pub fn preview(
@@ -40,6 +44,7 @@ pub fn preview(
         disturbs: callers
             .filter(|_| order.action.is_disruptive())
             .map(|(name, _)| name.clone())
+            .chain(means.disturbs)
             .collect(),
         tried: record.map_or(0, |it| it.tried),
         worked: record.map_or(0, |it| it.worked),

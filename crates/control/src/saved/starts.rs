@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sre_model::Now;
 use sre_model::constants::{AMPLE_REQUESTS, BUDGET_PERIOD, PROVING, USUAL_START_UP};
+use sre_model::{Change, ChangeKind, Now};
 
 use crate::facts::Facts;
 
@@ -19,6 +19,8 @@ struct History {
     restarts: Vec<Timestamp>,
     failed_restart: Option<Timestamp>,
     deploy: Option<Timestamp>,
+    /// The latest deploy that was more than a start of the same thing.
+    new_version: Option<Timestamp>,
     /// When the daemon started it as part of its own start-up.
     launch: Option<Timestamp>,
     /// It has not been seen healthy since its deploy or launch.
@@ -80,8 +82,11 @@ impl Starts {
         self.of(service).failed_restart = Some(now.steady);
     }
 
-    pub fn deployed(&mut self, service: &str, now: Now) {
-        let history = self.of(service);
+    pub fn deployed(&mut self, change: &Change, now: Now) {
+        let history = self.of(&change.service);
+        if change.kind == ChangeKind::Version {
+            history.new_version = Some(now.steady);
+        }
         (history.deploy, history.starting, history.unproven) = (Some(now.steady), true, true);
         history.served = 0.0;
     }
@@ -156,9 +161,11 @@ impl Starts {
         .is_some()
     }
 
-    /// How long ago, if within the window in which trouble is put down to it.
+    /// How long ago, if within the window in which trouble is put down to it. A plain restart
+    /// counts only until it has proved to work.
     pub fn recent_deploy(&self, service: &str, facts: &Facts) -> Option<Duration> {
-        let age = facts.now.since(self.0.get(service)?.deploy?);
+        let it = self.0.get(service)?;
+        let age = (facts.now).since(it.deploy.filter(|_| it.unproven).or(it.new_version)?);
         (age < facts.rules.policy.deploy_window).then_some(age)
     }
 }

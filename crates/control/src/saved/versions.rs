@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sre_model::constants::{CHANGE_KEPT_FOR, NOTICED_WITHIN, PROVING};
-use sre_model::{Fact, Findings, Now};
+use sre_model::{Change, Fact, Findings, Now};
 
 use super::starts::Starts;
 use crate::facts::Facts;
@@ -25,6 +25,8 @@ struct Version {
     seen_working: bool,
     /// The one before it was seen working, and no rollback has been tried since.
     can_go_back: bool,
+    /// The latest image that was seen working, if another has taken its place.
+    good_image: Option<String>,
     rolled_back: Option<Timestamp>,
     /// Nothing is known to have changed but its workers.
     only_reloaded: bool,
@@ -34,7 +36,8 @@ struct Version {
 
 impl Versions {
     /// False for what the daemon's own rollback brings about.
-    pub fn changed(&mut self, service: &str, what: &str, facts: &Facts) -> bool {
+    pub fn changed(&mut self, change: &Change, facts: &Facts) -> bool {
+        let Change { service, what, .. } = change;
         let (now, version) = (facts.now, self.0.entry(service.into()).or_default());
         let is_recent = |at: Timestamp| now.since(at) < facts.rules.grace_of(service);
         if version.rolled_back.is_some_and(is_recent) && !version.seen_working {
@@ -43,7 +46,15 @@ impl Versions {
         // One deploy often comes in steps, such as a file and then a restart.
         let goes_on =
             !version.seen_working && version.change.as_ref().is_some_and(|it| is_recent(it.0));
+        let good_image = match version.seen_working {
+            true => change.replaced.clone(),
+            false => (version.good_image.take()).or(change
+                .replaced
+                .clone()
+                .filter(|_| goes_on && version.can_go_back)),
+        };
         *version = Version {
+            good_image,
             change: Some((now.steady, what.into())),
             began: version.began.filter(|_| goes_on).or(Some(now.steady)),
             can_go_back: version.seen_working || goes_on && version.can_go_back,
@@ -75,7 +86,7 @@ impl Versions {
     }
 
     /// Logs are rotated and workers crash, so by itself it is no reason to go back to an older release.
-    pub fn reloaded(&mut self, service: &str, what: &str, facts: &Facts) {
+    pub fn reloaded(&mut self, Change { service, what, .. }: &Change, facts: &Facts) {
         let version = self.0.entry(service.into()).or_default();
         if version
             .change
@@ -95,6 +106,10 @@ impl Versions {
         self.0
             .get(service)
             .is_some_and(|it| it.can_go_back && !it.only_reloaded)
+    }
+
+    pub fn good_image(&self, service: &str) -> Option<&String> {
+        self.0.get(service)?.good_image.as_ref()
     }
 
     pub fn rolled_back(&mut self, service: &str, now: Now) {

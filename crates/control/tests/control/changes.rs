@@ -1,7 +1,7 @@
 //! Trouble that follows a change.
 
 use sre_control::Input;
-use sre_model::{Action, Call, CauseKind, Hold, State};
+use sre_model::{Action, Call, CauseKind, Change, Hold, State};
 
 use crate::simulation::{Fault, World, figures, rules, serving, with};
 
@@ -10,9 +10,9 @@ fn orders_with(served: u64, failed: u64) -> Vec<(Action, String)> {
     let mut world = World::new(with(rules(&["web"]), |it| {
         it.remedies.extend([Action::Rollback])
     }));
-    let change = Input::Changed("web".into(), "its configuration changed".into());
+    let change = Input::Changed(Change::version("web", "its configuration changed"));
     world.input(change).unwrap();
-    world.input(Input::Reloaded("web".into())).unwrap();
+    world.input(Input::Changed(Change::reload("web"))).unwrap();
     let mut sample = serving(&[(served, false, 10), (failed, true, 10)]);
     let call = Call {
         figures: figures(&[(failed, true, 0)]),
@@ -41,7 +41,7 @@ fn a_wrong_upstream_is_rolled_back_unless_the_usual_requests_are_still_served() 
 
 fn changed(remedies: &[Action]) -> World {
     let mut world = World::new(with(rules(&["web"]), |it| it.remedies.extend(remedies)));
-    let change = Input::Changed("web".into(), "app.py changed".into());
+    let change = Input::Changed(Change::version("web", "app.py changed"));
     world.input(change).unwrap();
     world
 }
@@ -54,7 +54,7 @@ fn a_deploy_that_is_still_under_way_is_not_rolled_back() {
         (world.orders.len(), world.incident().hold),
         (0, Some(Hold::Grace))
     );
-    world.input(Input::Started("web".into())).unwrap();
+    world.input(Input::Changed(Change::start("web"))).unwrap();
     world.pass(8);
     assert!(world.orders.is_empty());
     world.pass(5);
@@ -81,7 +81,7 @@ fn a_new_version_gets_the_restart_that_did_not_help_the_old_one() {
     world.suffer("web", Fault::Persistent, 100);
     world.faults.insert("web", Fault::Errors);
     world
-        .input(Input::Changed("web".into(), "a fix".into()))
+        .input(Input::Changed(Change::version("web", "a fix")))
         .unwrap();
     world.pass(400);
     assert_eq!(

@@ -210,7 +210,7 @@ impl Trial {
             }
             40..43 => self.step(Input::Command(Command::Reject(id, Seen::default()))),
             43..53 => self.step(Input::Command(Command::Retry(id))),
-            53..55 => {
+            53..59 => {
                 let action = self
                     .random
                     .choice([Action::Restart, Action::Rollback])

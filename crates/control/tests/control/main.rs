@@ -8,6 +8,7 @@ mod policy;
 mod proof;
 mod replicas;
 mod requests;
+mod runtimes;
 mod samples;
 mod simulation;
 mod supply;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sre_control::{Command, Input, Refused, Rules};
-use sre_model::{Action, Failure, Hold, Mode, Occasion, Seen, State};
+use sre_model::{Action, Change, Failure, Hold, Mode, Occasion, Seen, State};
 
 use crate::simulation::{Fault, World, replicas, rules, serving, with};
 
@@ -287,7 +287,7 @@ fn a_declined_restart_costs_no_attempt_and_no_budget() {
 #[test]
 fn trouble_after_a_deploy_gets_its_grace_then_one_restart_and_an_alert() {
     let mut world = db();
-    world.input(Input::Started("db".into())).unwrap();
+    world.input(Input::Changed(Change::start("db"))).unwrap();
     world.suffer("db", Fault::CrashLoop, 25);
     assert!(world.orders.is_empty());
     world.pass(60);
@@ -299,11 +299,14 @@ fn trouble_after_a_deploy_gets_its_grace_then_one_restart_and_an_alert() {
 fn what_has_not_been_well_since_its_deploy_is_not_restarted_within_the_deploy_window() {
     for (well_for, restarts) in [(2, 0), (10, 1)] {
         let mut world = db();
-        world.input(Input::Started("db".into())).unwrap();
+        world.input(Input::Changed(Change::start("db"))).unwrap();
         world.pass(well_for);
         world.suffer("db", Fault::Persistent, 280);
         assert_eq!(world.orders.len(), restarts);
-        assert!(world.incident().status.contains("consider rolling back"));
+        assert_eq!(
+            world.incident().status.contains("consider rolling back"),
+            restarts == 0
+        );
         world.pass(300);
         assert_eq!(world.orders.len(), 1);
     }
@@ -313,7 +316,7 @@ fn what_has_not_been_well_since_its_deploy_is_not_restarted_within_the_deploy_wi
 fn the_daemons_own_restart_is_no_deploy() {
     let mut world = db();
     world.suffer("db", Fault::CrashLoop, 5);
-    world.input(Input::Started("db".into())).unwrap();
+    world.input(Input::Changed(Change::start("db"))).unwrap();
     world.pass(130);
     assert_eq!(world.actions(), ["restart db failed"; 3]);
 }

@@ -37,7 +37,10 @@ impl Polls {
             self.began_down |= onset.is_none_or(|at| now.ticks_since(at) < RECENT_TICKS);
             // The first death of a process that was in trouble may be the daemon's own restart.
             let is_its_own = self.began_down || self.last_death.replace(now) >= onset;
-            if is_its_own && (sample.processes.is_some() || sample.waiting.is_some()) {
+            if is_its_own
+                && !sample.intent.is_planned()
+                && (sample.processes.is_some() || sample.waiting.is_some())
+            {
                 push_bounded(&mut self.deaths, now, LOOP_DEATHS);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use sre_model::constants::REMEMBERED_TICKS;
-use sre_model::{LockHolder, Processes, Role, Sample};
+use sre_model::{Intent, LockHolder, Processes, Role, Sample};
 
 use crate::statistics::push_bounded;
 
@@ -20,6 +20,7 @@ struct Look {
 pub struct Vitals {
     pub role: Role,
     pub drained: bool,
+    pub intent: Intent,
     /// As last seen.
     pub processes: Option<Processes>,
     pub lock: Option<LockHolder>,
@@ -29,6 +30,7 @@ pub struct Vitals {
 impl Vitals {
     pub fn observe(&mut self, sample: &Sample, troubled: bool, interval: Duration) {
         (self.role, self.drained, self.processes) = (sample.role, sample.drained, sample.processes);
+        self.intent = sample.intent;
         self.lock.clone_from(&sample.lock);
         if !troubled {
             return self.looks.clear();

@@ -50,6 +50,8 @@ pub struct Watch {
     pub last_heard: Option<TickTime>,
     /// When it last gave up waiting for requests to test a failing signal.
     pub went_idle: Option<TickTime>,
+    /// When someone last had it stopped, or was starting it.
+    pub last_planned: Option<TickTime>,
     pub served: Served,
     pub rejections: Rejections,
     pub arrivals: Arrivals,
@@ -80,6 +82,7 @@ impl Watch {
         let now = around.step.now;
         let settings = self.settings.clone();
         let was_hurt = self.is_hurt(now);
+        self.last_planned = (sample.intent.is_planned().then_some(now)).or(self.last_planned);
         let mut context = Context {
             service: name,
             route: None,
@@ -265,6 +268,13 @@ impl Watch {
     /// Harmed, with no sign of getting better.
     pub fn is_unwell(&self) -> bool {
         self.harms().any(Track::is_unwell)
+    }
+
+    /// What a stop left behind belongs to the stop, until new trouble shows.
+    pub fn is_planned(&self, now: TickTime) -> bool {
+        let latest = self.harms().filter_map(Track::bad_at).max();
+        self.vitals.intent.is_planned()
+            || self.is_hurt(now) && latest.is_some() && latest <= self.last_planned
     }
 
     pub fn was_harmed_at(&self, time: TickTime) -> bool {

@@ -7,10 +7,10 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use procfs::process::Process;
 
-use crate::config::{Config, Protocol, SYSTEM_DATA_DIR};
-use crate::inventory::{self, Containers, Discovered, Owner, Socket, SocketFinder};
+use crate::config::{Config, Handle, Protocol, SYSTEM_DATA_DIR};
+use crate::inventory::{self, Discovered, Socket, SocketFinder};
+use crate::runtimes::Runtimes;
 use sre_store::output::table;
 
 #[derive(clap::Args)]
@@ -30,13 +30,14 @@ struct Found {
     protocol: Protocol,
     /// Its first, with its master as the holder.
     socket: Socket,
+    runtime: Option<Handle>,
 }
 
 pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<()> {
     let path = std::path::absolute(path)?;
     let settings = kept_settings(&path)?;
     let config = Config::parse(&settings.to_string(), &path)?;
-    let (containers, sockets) = (Containers::default(), sockets(&config)?);
+    let (runtimes, sockets) = (Runtimes::default(), sockets(&config)?);
     let hidden: Vec<_> = match config.probe.cgroup {
         Some(_) => Vec::new(),
         None => (sre_capture::listeners()?.into_iter())
@@ -44,14 +45,13 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
             .filter(|address| !sockets.iter().any(|s| s.port() == Some(address.port())))
             .collect(),
     };
-    let ours = Owner::of(&Process::myself()?);
-    let found: Vec<Found> = (inventory::named_servers(&sockets, &containers, &config).into_iter())
-        .filter_map(|(name, server)| Found::of(name, server, &sockets, ours.as_ref()))
+    let found: Vec<Found> = (inventory::named_servers(&sockets, &runtimes, &config).into_iter())
+        .filter_map(|(name, server)| Found::of(name, server, &sockets))
         .collect();
     let is_infrastructure =
         |it: &&Socket| it.port().is_some() && it.holder.program.is_infrastructure();
     let left_out = Vec::from_iter(sockets.iter().filter(is_infrastructure));
-    let text = text::render(&settings, &found, (&left_out, &hidden), &containers);
+    let text = text::render(&settings, &found, (&left_out, &hidden));
     if args.print {
         return Ok(out.write_all(text.as_bytes())?);
     }
@@ -63,7 +63,7 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
                 found.name.clone(),
                 found.socket.address.to_string(),
                 found.protocol.to_string(),
-                text::origin(&found.socket, &containers),
+                text::origin(&found.socket, found.runtime.as_ref()),
             ]
         })
         .collect();
@@ -76,9 +76,6 @@ pub fn run(args: &InitArgs, path: &Path, out: &mut dyn Write) -> anyhow::Result<
     if !hidden.is_empty() {
         let why = "their process is not started yet, or only root may see it";
         writeln!(out, "Left out {hidden:?}: {why}.")?;
-    }
-    if found.iter().any(|found| found.socket.netns.is_some()) {
-        writeln!(out, "{}.", inventory::SYS_ADMIN_REMEDY)?;
     }
     let path = path.display().to_string();
     writeln!(out, "Wrote {path}, in observe mode. Look it over, then:")?;
@@ -145,19 +142,14 @@ fn sockets(config: &Config) -> anyhow::Result<Vec<Socket>> {
 
 impl Found {
     /// None for what is left to discovery. That also adds a service's further addresses.
-    fn of(
-        name: String,
-        server: Discovered,
-        sockets: &[Socket],
-        ours: Option<&Owner>,
-    ) -> Option<Self> {
+    fn of(name: String, server: Discovered, sockets: &[Socket]) -> Option<Self> {
         let is_first = |it: &&Socket| {
             server.addresses.first() == Some(&it.address) && it.netns == server.netns
         };
         let mut socket = sockets.iter().find(is_first)?.clone();
         socket.holder = server.master;
         // The unit or container that this command runs in says nothing about a service.
-        socket.holder.owner.take_if(|owner| Some(&*owner) == ours);
+        socket.holder.owner.take_if(|owner| owner.is_ours());
         let known = socket.holder.program.protocol();
         let is_server = socket.port().is_some() || known.is_some();
         // Another namespace is known only by a process id, which no file should hold.
@@ -172,6 +164,7 @@ impl Found {
             name,
             protocol,
             socket,
+            runtime: server.runtime,
         })
     }
 }

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use sre_model::Role;
 
 use super::Found;
-use crate::config::Protocol;
-use crate::inventory::{Containers, Owner, Socket};
+use crate::config::{Handle, Protocol};
+use crate::inventory::{Owner, Socket};
 
 const PREAMBLE: &str = r#"# Written by `sre-daemon init`. Test a change with `sre-daemon check`.
 
@@ -19,19 +19,18 @@ pub fn render(
     settings: &toml::Table,
     found: &[Found],
     (infrastructure, hidden): (&[&Socket], &[SocketAddr]),
-    containers: &Containers,
 ) -> String {
     let mut lines = vec![PREAMBLE.into(), settings.to_string().trim_end().into()];
     lines.push(
-        "\n# Also watches what it finds later. Only a [[service]] below allows a remedy.\n[discover]"
+        "\n# Also watches what it finds later. `heal` allows remedies for those that it names.\n[discover]\n# heal = [\"shop-*\"]"
             .into(),
     );
     for found in found {
-        let origin = origin(&found.socket, containers);
-        lines.extend([format!("\n# Found in {origin}."), table(found, containers)]);
+        let origin = origin(&found.socket, found.runtime.as_ref());
+        lines.extend([format!("\n# Found in {origin}."), table(found)]);
     }
     let mut left_out = Vec::from_iter(
-        (infrastructure.iter()).map(|it| format!("#   {}, {}", it.address, origin(it, containers))),
+        (infrastructure.iter()).map(|it| format!("#   {}, {}", it.address, origin(it, None))),
     );
     left_out.extend(hidden.iter().map(|at| format!("#   {at}, no process seen")));
     if !left_out.is_empty() {
@@ -42,7 +41,7 @@ pub fn render(
 }
 
 /// Fit for a comment: a process chooses its own name, line breaks included.
-pub fn origin(socket: &Socket, containers: &Containers) -> String {
+pub fn origin(socket: &Socket, runtime: Option<&Handle>) -> String {
     let process = format!(
         "process {} ({})",
         socket.holder.pid,
@@ -52,20 +51,23 @@ pub fn origin(socket: &Socket, containers: &Containers) -> String {
         Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }) => {
             format!("{unit}, {process}")
         }
-        Some(Owner::Container(id)) => format!("container {}, {process}", containers.label(id)),
+        Some(Owner::Container(id)) => format!("container {}, {process}", container(id, runtime)),
         None => process,
     };
     origin.replace(char::is_control, "?")
 }
 
-fn table(found: &Found, containers: &Containers) -> String {
+fn table(found: &Found) -> String {
     let (Found { name, socket, .. }, spoken) = (found, found.protocol);
     let protocol = format!("protocol = {}", quoted(&spoken.to_string()));
     let port = socket.port().map(|port| format!("port = {port}"));
     let mut lines = vec!["[[service]]".into(), format!("name = {}", quoted(name))];
     match (&socket.holder.owner, &socket.netns) {
         (Some(Owner::Container(id)), _) => {
-            lines.push(format!("container = {}", quoted(containers.label(id))));
+            lines.push(format!(
+                "container = {}",
+                quoted(container(id, found.runtime.as_ref()))
+            ));
             lines.extend(port);
         }
         (Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }), Some(_)) => {
@@ -89,26 +91,33 @@ fn table(found: &Found, containers: &Containers) -> String {
             lines.push("# url = \"http://127.0.0.1:PORT\"  # where this host can poll it".into());
         }
     }
-    lines.push(restart(socket, containers));
+    lines.push(restart(found));
     lines.join("\n")
 }
 
-fn restart(socket: &Socket, containers: &Containers) -> String {
-    match &socket.holder.owner {
-        Some(owner @ (Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. }))
-            if socket.holder.parent == 1 || owner.container().is_some() =>
-        {
-            format!("restart = {{ systemd = {} }}", quoted(unit))
+/// Its name, or else its short id.
+fn container<'a>(id: &'a str, runtime: Option<&'a Handle>) -> &'a str {
+    match runtime {
+        Some(Handle::Container(name)) => name,
+        _ => sre_model::short_id(id),
+    }
+}
+
+fn restart(found: &Found) -> String {
+    match (&found.runtime, &found.socket.holder.owner) {
+        (Some(Handle::Systemd(unit)), _) => format!("restart = {{ systemd = {} }}", quoted(unit)),
+        (Some(Handle::Container(name)), _) => {
+            format!("restart = {{ container = {} }}", quoted(name))
         }
-        // Such as a program under supervisord or cron.
-        Some(Owner::Unit(unit)) => format!(
+        (Some(Handle::Supervisord { socket, program }), _) => format!(
+            "restart = {{ supervisord = {{ socket = {}, program = {} }} }}",
+            quoted(&socket.to_string_lossy()),
+            quoted(program)
+        ),
+        // Such as a program under cron.
+        (_, Some(Owner::Unit(unit) | Owner::ContainerInUnit { unit, .. })) => format!(
             "# restart = {{ systemd = {} }}  # if the unit runs nothing else",
             quoted(unit)
-        ),
-        // Unlike a unit, it would be started again after a deliberate stop, so a person decides.
-        Some(Owner::Container(id)) if let Some(runtime) = containers.runtime(id) => format!(
-            "# restart = {{ command = [\"{runtime}\", \"restart\", {}] }}",
-            quoted(containers.label(id))
         ),
         _ => "# restart = { command = [\"PROGRAM\", \"ARGUMENT\"] }".into(),
     }

@@ -8,7 +8,7 @@ use super::Entry;
 use super::names::TableMatch;
 use super::scan::{is_same_namespace, overlap};
 use crate::config::{Protocol, Service};
-use crate::inventory::Containers;
+use crate::runtimes::Runtimes;
 
 impl Entry {
     fn is_at(&self, service: &Service) -> bool {
@@ -21,14 +21,14 @@ impl Entry {
     }
 
     /// A worker in a server's unit is part of that server.
-    fn is_process_of(&self, service: &Service, containers: &Containers) -> bool {
+    fn is_process_of(&self, service: &Service, runtimes: &Runtimes) -> bool {
         let master = &self.discovered.master;
         let is_its = |pid: &u32| [master.pid, master.parent].contains(&(*pid as i32));
         let is_owner = || {
             master
                 .owner
                 .as_ref()
-                .is_some_and(|it| it.is_named_by(service, containers))
+                .is_some_and(|it| it.is_named_by(service, runtimes))
         };
         let is_open = service.place.address.is_none() && service.place.port.is_none();
         is_open && service.found.pids.iter().flatten().any(is_its)
@@ -40,14 +40,14 @@ pub fn merge(
     entries: &[Entry],
     meanings: &BTreeMap<String, TableMatch>,
     services: &mut Vec<Service>,
-    containers: &Containers,
+    runtimes: &Runtimes,
 ) {
     let written = services.len();
     for entry in entries {
         let is_called = |table: &str| matches!(meanings.get(table), Some(TableMatch::One(name, _)) if *name == entry.name);
         let is_it = |it: &Service| {
             entry.is_at(it)
-                || entry.is_process_of(it, containers)
+                || entry.is_process_of(it, runtimes)
                 || !it.has_place() && is_called(&it.name)
         };
         let taken: Vec<Address> = (services[..written].iter().filter(|it| entry.is_at(it)))
@@ -78,6 +78,8 @@ fn add(entry: &Entry, taken: &[Address], service: &mut Service) {
     }
     let found = &mut service.found;
     found.further_addresses.extend(free);
+    found.role = found.role.or(discovered.master.program.role());
+    found.runtime = found.runtime.take().or(discovered.runtime.clone());
     found
         .discovered_as
         .get_or_insert_with(|| entry.name.clone());

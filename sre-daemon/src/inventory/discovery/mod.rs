@@ -1,16 +1,19 @@
 //! Finds the services inside `probe.cgroup`, and keeps them through their restarts.
 
+mod binding;
 mod merge;
 mod names;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::names::{Names, TableMatch, bare_tables};
 pub use self::scan::{Discovered, overlap};
-use super::{Containers, HostProcess, Inventory, Owner, Provider, Socket, SocketFinder};
+use super::{HostProcess, Inventory, Owner, Provider, Socket, SocketFinder};
 use crate::config::{Config, MAX_SERVICES, Service};
+use crate::runtimes::Runtimes;
 
 /// What has listened for less is no service yet.
 const SETTLING: Duration = Duration::from_millis(2500);
@@ -33,11 +36,23 @@ impl Entry {
             .any(|own| other.addresses.iter().any(|it| overlap(own, it)))
     }
 
+    /// A container that went by its id, while its engine did not answer, gets its name once that does.
+    fn is_still(&self, other: &Discovered) -> bool {
+        let own = &self.discovered;
+        let is_container = own
+            .master
+            .owner
+            .as_ref()
+            .is_some_and(|it| it.container().is_some());
+        own.master.is(&other.master) && (own.label == other.label || !is_container)
+    }
+
     fn summary(&self) -> impl PartialEq + use<> {
         let Discovered {
             pids,
             addresses,
             netns,
+            runtime,
             ..
         } = self.discovered.clone();
         (
@@ -46,6 +61,7 @@ impl Entry {
             pids,
             addresses,
             netns,
+            runtime,
         )
     }
 }
@@ -65,9 +81,7 @@ pub struct Discovery {
     meanings: BTreeMap<String, TableMatch>,
     workers_sought: Option<Instant>,
     pids: HashSet<i32>,
-    containers: Containers,
-    /// Of the listeners. When they change, the containers' names are read afresh.
-    owners: Vec<Option<Owner>>,
+    runtimes: Arc<Runtimes>,
 }
 
 impl Provider for Discovery {
@@ -90,16 +104,13 @@ impl Provider for Discovery {
             }
             self.names = Some(names);
         } else if self.names.is_some() {
-            *self = Self {
-                saves_names: self.saves_names,
-                ..Self::default()
-            };
+            *self = Self::new(self.runtimes.clone(), self.saves_names);
         }
         !self.entries.iter().map(Entry::summary).eq(before) || meant != self.meanings
     }
 
     fn provide(&self, config: &Config, services: &mut Vec<Service>) {
-        merge::merge(&self.entries, &self.meanings, services, &self.containers);
+        merge::merge(&self.entries, &self.meanings, services, &self.runtimes);
         let patterns = config.discover.iter().flat_map(|it| &it.ignore);
         let patterns = Vec::from_iter(patterns.filter_map(|it| glob::Pattern::new(it).ok()));
         let ignored = self.entries.iter().filter(|entry| {
@@ -145,11 +156,11 @@ impl Provider for Discovery {
 /// The servers behind these sockets, with the names that the daemon has or would give them.
 pub fn named_servers(
     sockets: &[Socket],
-    containers: &Containers,
+    runtimes: &Runtimes,
     config: &Config,
 ) -> Vec<(String, Discovered)> {
     let (all, mut names) = (
-        scan::servers(sockets, containers),
+        scan::servers(sockets, runtimes),
         Names::read(&config.data_dir),
     );
     let mut named: Vec<(String, Discovered)> = Vec::new();
@@ -163,9 +174,10 @@ pub fn named_servers(
 }
 
 impl Discovery {
-    pub fn recording() -> Self {
+    pub fn new(runtimes: Arc<Runtimes>, saves_names: bool) -> Self {
         Self {
-            saves_names: true,
+            runtimes,
+            saves_names,
             ..Self::default()
         }
     }
@@ -185,18 +197,15 @@ impl Discovery {
         // A young process may yet run another program, or hand its socket on.
         (self.finder).search(pids.iter().copied(), |it| is_due || it.age() < 2 * SETTLING);
         let sockets = self.finder.found();
-        let owners = Vec::from_iter(sockets.iter().map(|it| it.holder.owner.clone()));
-        if owners != self.owners {
-            (self.containers, self.owners) = (Containers::default(), owners);
-        }
-        let containers = &self.containers;
+        let runtimes = &*self.runtimes;
         let has_lost_master = || {
             self.servers
                 .iter()
                 .any(|it| pids.binary_search(&it.master.pid).is_err())
         };
-        if self.finder.has_news || has_lost_master() {
-            self.servers = scan::servers(sockets, containers);
+        // A runtime may have come to answer, or to say that its start is complete.
+        if self.finder.has_news || is_due || has_lost_master() {
+            self.servers = scan::servers(sockets, runtimes);
         }
         let mut discovered = self.servers.clone();
 
@@ -209,12 +218,26 @@ impl Discovery {
         };
         let is_known = |it: &HostProcess| {
             known().any(|worker| {
-                worker.master.owner == it.owner && worker.aliases[0] == it.program_label()
+                let container = || {
+                    runtimes
+                        .latest(worker.runtime.as_ref()?)
+                        .workload?
+                        .id
+                        .clone()
+                };
+                let is_in_successor = |id| container().as_deref() == Some(id);
+                (worker.master.owner == it.owner
+                    || it
+                        .owner
+                        .as_ref()
+                        .and_then(Owner::container)
+                        .is_some_and(is_in_successor))
+                    && worker.aliases[0] == it.program_label()
             })
         };
         let workers = if is_due {
             let mut is_client = scan::is_client_of(sockets);
-            scan::workers(&pids, &discovered, containers, |it| {
+            scan::workers(&pids, &discovered, runtimes, |it| {
                 is_known(it) || it.age() >= WORKERS_EVERY && is_client(it)
             })
         } else if known().next().is_some() {
@@ -228,7 +251,7 @@ impl Discovery {
             scan::workers(
                 &Vec::from_iter(few.copied()),
                 &discovered,
-                containers,
+                runtimes,
                 is_known,
             )
         } else {
@@ -251,7 +274,7 @@ impl Discovery {
     fn follow(&mut self, all: &[Discovered], names: &mut Names) -> Vec<Discovered> {
         let (mut new, mut found) = (Vec::new(), vec![None; self.entries.len()]);
         for discovered in all {
-            match (self.entries.iter()).position(|it| it.discovered.master.is(&discovered.master)) {
+            match (self.entries.iter()).position(|it| it.is_still(discovered)) {
                 Some(at) if found[at].is_none() => found[at] = Some(discovered),
                 _ => new.push(discovered),
             }

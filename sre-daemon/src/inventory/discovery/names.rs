@@ -56,7 +56,7 @@ impl Record {
     }
 
     fn is_kind_of(&self, discovered: &Discovered) -> bool {
-        self.label == discovered.label
+        [&discovered.label, &discovered.plain_label].contains(&&self.label)
             && self.addresses.is_empty() == discovered.addresses.is_empty()
     }
 
@@ -241,6 +241,8 @@ mod tests {
         Discovered {
             label: "gitea".into(),
             has_owners_label: false,
+            plain_label: "gitea".into(),
+            runtime: None,
             aliases: vec!["forge".into()],
             master: HostProcess::of(std::process::id() as i32).unwrap(),
             launch: Some(launch),

@@ -8,16 +8,22 @@ use std::path::PathBuf;
 use procfs::process::Process;
 use sre_capture::Address;
 
+use super::binding::workload_of;
+use crate::config::Handle;
 use crate::inventory::process::usable_name;
-use crate::inventory::{Containers, HostProcess, Socket};
+use crate::inventory::{HostProcess, Socket};
+use crate::runtimes::Runtimes;
 
 /// A master process, with its workers.
 #[derive(Clone, Debug)]
 pub struct Discovered {
     /// What its owner would call it.
     pub label: String,
-    /// That is its unit's or its container's, and not its program's.
+    /// That is its runtime's, and not its program's.
     pub has_owners_label: bool,
+    /// Names that are already stored go by this: its container's own name, or else its unit or program.
+    pub plain_label: String,
+    pub runtime: Option<Handle>,
     /// Further names that it answers to, its program's first.
     pub aliases: Vec<String>,
     pub master: HostProcess,
@@ -30,9 +36,10 @@ pub struct Discovered {
 }
 
 impl Discovered {
-    fn new(master: HostProcess, containers: &Containers) -> Self {
-        let (of_owner, program) = (master.owner_label(containers), master.program_label());
-        let has_owners_label = of_owner.is_some();
+    fn new(master: HostProcess, runtimes: &Runtimes) -> Self {
+        let (of_owner, program) = (master.owner_label(), master.program_label());
+        let workload = workload_of(&master, runtimes);
+        let has_owners_label = of_owner.is_some() || workload.is_some();
         let label = of_owner.unwrap_or_else(|| usable_name(&program));
         let common = master.program.common_name().map(String::from);
         let unit = master
@@ -41,14 +48,27 @@ impl Discovered {
             .and_then(|it| it.unit())
             .map(String::from);
         let is_the_units = unit.as_ref().is_some_and(|it| it.starts_with(&label));
+        let plain_label = match &workload {
+            Some(it) if it.id.is_some() => usable_name(&it.own_name),
+            _ => (common.clone().filter(|_| label == program && !is_the_units)).unwrap_or(label),
+        };
+        let of_container = workload
+            .iter()
+            .filter(|it| it.id.is_some())
+            .map(|it| it.own_name.clone());
         Self {
-            label: common
-                .clone()
-                .filter(|_| label == program && !is_the_units)
-                .unwrap_or(label),
+            label: (workload.as_ref())
+                .map_or_else(|| plain_label.clone(), |it| usable_name(&it.name)),
             has_owners_label,
+            plain_label,
+            runtime: (workload.as_ref()).map(|it| it.parent.clone().unwrap_or(it.handle.clone())),
             launch: None,
-            aliases: [program].into_iter().chain(common).chain(unit).collect(),
+            aliases: [program]
+                .into_iter()
+                .chain(common)
+                .chain(unit)
+                .chain(of_container)
+                .collect(),
             pids: vec![master.pid.unsigned_abs()],
             addresses: Vec::new(),
             netns: None,
@@ -77,7 +97,7 @@ fn launch_of(pid: i32) -> Option<u64> {
 }
 
 /// The listeners of one master are one service, as are those of several that share an address.
-pub fn servers(sockets: &[Socket], containers: &Containers) -> Vec<Discovered> {
+pub fn servers(sockets: &[Socket], runtimes: &Runtimes) -> Vec<Discovered> {
     let mut servers: Vec<Discovered> = Vec::new();
     for socket in sockets
         .iter()
@@ -93,7 +113,7 @@ pub fn servers(sockets: &[Socket], containers: &Containers) -> Vec<Discovered> {
             servers.push(Discovered {
                 netns: socket.netns.clone(),
                 launch: launch_of(master.pid),
-                ..Discovered::new(master.clone(), containers)
+                ..Discovered::new(master.clone(), runtimes)
             });
             servers.len() - 1
         });
@@ -139,7 +159,7 @@ pub fn is_same_namespace(one: &Option<PathBuf>, other: &Option<PathBuf>) -> bool
 pub fn workers(
     pids: &[i32],
     servers: &[Discovered],
-    containers: &Containers,
+    runtimes: &Runtimes,
     mut is_worker: impl FnMut(&HostProcess) -> bool,
 ) -> Vec<Discovered> {
     let masters: HashSet<i32> = servers.iter().map(|it| it.master.pid).collect();
@@ -157,7 +177,7 @@ pub fn workers(
         {
             continue;
         }
-        let worker = Discovered::new(resident.master(), containers);
+        let worker = Discovered::new(resident.master(), runtimes);
         let (pid, known) = (
             worker.pids[0],
             workers.entry(worker.label.clone()).or_insert(worker),

@@ -1,4 +1,4 @@
-//! One `journalctl` that follows all the services' units.
+//! One `journalctl` that follows all the services' units and containers.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -14,8 +14,8 @@ const MAX_ENTRIES: usize = 5000;
 
 #[derive(Deserialize)]
 pub struct JournalEntry {
-    #[serde(rename = "_SYSTEMD_UNIT")]
-    pub unit: String,
+    #[serde(rename = "_SYSTEMD_UNIT", default)]
+    unit: String,
     #[serde(rename = "MESSAGE")]
     message: EntryText,
     #[serde(rename = "PRIORITY")]
@@ -33,6 +33,15 @@ enum EntryText {
 }
 
 impl JournalEntry {
+    /// Those that it would be followed by, the narrowest first.
+    pub fn matches(&self) -> impl Iterator<Item = String> {
+        let container = self
+            .container
+            .iter()
+            .map(|id| format!("CONTAINER_ID_FULL={id}"));
+        container.chain([format!("_SYSTEMD_UNIT={}", self.unit)])
+    }
+
     /// None where the priority was not the writer's choice. Plain output has 6, and Podman and
     /// Docker give 3 to all of a container's standard error.
     pub fn level(&self) -> Option<LogLevel> {
@@ -54,24 +63,24 @@ impl JournalEntry {
 
 #[derive(Default)]
 pub struct Journal {
-    units: BTreeSet<String>,
+    matches: BTreeSet<String>,
     running: Option<(Child, mpsc::Receiver<JournalEntry>)>,
 }
 
 impl Journal {
-    pub fn follow(&mut self, units: BTreeSet<String>) {
+    pub fn follow(&mut self, matches: BTreeSet<String>) {
         let was_killed = self.running.as_mut().is_some_and(|it| {
             it.0.try_wait()
                 .is_ok_and(|status| status.is_some_and(|it| it.code().is_none()))
         });
-        if units == self.units && !was_killed {
+        if matches == self.matches && !was_killed {
             return;
         }
         if let Some((mut child, _)) = self.running.take() {
             child.kill().and_then(|()| child.wait()).ok();
         }
-        self.units = units;
-        if !self.units.is_empty() {
+        self.matches = matches;
+        if !self.matches.is_empty() {
             self.running = self
                 .start()
                 .inspect_err(|error| tracing::warn!("cannot read the journal: {error}"))
@@ -89,11 +98,7 @@ impl Journal {
                 "--output=json",
                 "--output-fields=MESSAGE,PRIORITY,_SYSTEMD_UNIT,CONTAINER_ID_FULL",
             ])
-            .args(
-                self.units
-                    .iter()
-                    .map(|unit| format!("_SYSTEMD_UNIT={unit}")),
-            )
+            .args(self.matches.iter().flat_map(|it| ["+", it]).skip(1))
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -172,7 +177,7 @@ mod as_root {
         sh(&format!(
             "mkdir /sys/fs/cgroup/{unit} && until echo ready | systemd-cat && journalctl --sync; do sleep 0.1; done"
         ));
-        journal.follow([unit.clone()].into());
+        journal.follow([format!("_SYSTEMD_UNIT={unit}")].into());
         let began = Instant::now();
         let entry = std::iter::repeat_with(|| {
             sh("echo another | systemd-cat");

@@ -21,27 +21,38 @@ use sre_model::{Incident, LogPattern, Signal};
 
 use self::book::PatternBook;
 use self::kept::KeptPatterns;
-use crate::config::{Config, Service};
+use crate::config::{Handle, Service};
+use crate::inventory::Inventory;
+use crate::runtimes::Runtimes;
 use crate::support::locked;
 
 /// A service says what is wrong up to this long before its first bad sign.
 const FOREWARNING: Duration = Duration::from_secs(10);
 
 /// Where to look for a service's logs.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct LogSource {
     service: String,
     patterns: Vec<PathBuf>,
     master: Option<i32>,
+    runtime: Option<Handle>,
+    runtimes: Arc<Runtimes>,
 }
 
 impl LogSource {
-    pub fn of(service: &Service, master: Option<i32>, config: &Config) -> Self {
+    pub fn of(service: &Service, master: Option<i32>, inventory: &Inventory) -> Self {
+        let config = &inventory.config;
         let patterns = service.logs.iter().map(|it| config.folder().join(it));
         Self {
             service: service.name.clone(),
             patterns: patterns.filter(|_| config.logs.enabled).collect(),
             master: master.filter(|_| config.logs.enabled),
+            runtime: service
+                .found
+                .runtime
+                .clone()
+                .filter(|_| config.logs.enabled),
+            runtimes: inventory.runtimes.clone(),
         }
     }
 }

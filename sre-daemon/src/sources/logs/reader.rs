@@ -13,6 +13,7 @@ use super::journal::Journal;
 use super::record::LogRecord;
 use super::tail::{Tails, file_id};
 use super::{LogInterest, LogSource, Logs};
+use crate::config::Handle;
 use crate::inventory::Owner;
 use crate::support::clock::until_millisecond;
 use crate::support::locked;
@@ -28,6 +29,8 @@ struct Followed {
     tails: Tails,
     master: Option<i32>,
     owner: Option<Owner>,
+    /// Its entries in the journal, as `journalctl` matches them.
+    journal: Option<String>,
     has_looked: bool,
     /// Lines that may yet be read in this look.
     budget: u64,
@@ -116,18 +119,18 @@ fn read_journal(
     now: i64,
 ) {
     let mut services: HashMap<String, Option<String>> = HashMap::new();
-    for (name, unit) in followed
+    for (name, wanted) in followed
         .iter()
-        .filter_map(|(name, it)| Some((name, it.unit()?)))
+        .filter_map(|(name, it)| Some((name, it.journal.clone()?)))
     {
         services
-            .entry(unit.into())
+            .entry(wanted)
             .and_modify(|shared| *shared = None)
             .or_insert(Some(name.clone()));
     }
     services.retain(|_, name| name.is_some());
     for entry in journal.entries() {
-        if let Some(Some(name)) = services.get(&entry.unit)
+        if let Some(Some(name)) = entry.matches().find_map(|it| services.get(&it))
             && let (Some(it), Some(book)) =
                 (followed.get_mut(name), locked(&logs.books).get_mut(name))
         {
@@ -163,28 +166,23 @@ fn keep(
 
 impl Followed {
     fn has_log(&self) -> bool {
-        !self.tails.is_empty() || self.unit().is_some()
-    }
-
-    fn unit(&self) -> Option<&str> {
-        self.owner.as_ref()?.unit()
+        !self.tails.is_empty() || self.journal.is_some()
     }
 
     fn find(&mut self, source: &LogSource, outputs: impl Iterator<Item = PathBuf>) {
         if std::mem::replace(&mut self.master, source.master) != source.master {
             // A process in the daemon's own unit was started by the daemon.
-            let own = Process::myself().ok().and_then(|it| Owner::of(&it));
             self.owner = source
                 .master
                 .and_then(|pid| Owner::of(&Process::new(pid).ok()?))
-                .filter(|it| Some(it) != own.as_ref());
+                .filter(|it| !it.is_ours());
         }
-        let of_container = match &self.owner {
-            Some(Owner::Container(id)) => Some(PathBuf::from(format!(
-                "/var/lib/docker/containers/{id}/{id}-json.log"
-            ))),
-            _ => None,
-        };
+        let of_owner = |it: &Owner| Some(Handle::Container(it.container()?.into()));
+        let handle = (source.runtime.clone()).or_else(|| of_owner(self.owner.as_ref()?));
+        let workload = handle.and_then(|it| source.runtimes.latest(&it).workload);
+        let of_unit = || Some(format!("_SYSTEMD_UNIT={}", self.owner.as_ref()?.unit()?));
+        self.journal = (workload.as_ref().and_then(|it| it.journal.clone())).or_else(of_unit);
+        let of_runtime = workload.iter().flat_map(|it| it.log_files.clone());
         let named = source
             .patterns
             .iter()
@@ -193,7 +191,7 @@ impl Followed {
             .flatten();
         let is_first = !std::mem::replace(&mut self.has_looked, true);
         self.tails
-            .follow(outputs.chain(of_container).chain(named).collect(), is_first);
+            .follow(outputs.chain(of_runtime).chain(named).collect(), is_first);
     }
 
     fn read(&mut self, book: &mut PatternBook, now: i64) {

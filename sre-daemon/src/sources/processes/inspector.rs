@@ -20,6 +20,7 @@ use crate::support::clock::ticks_since_boot;
 pub struct Question {
     pub pids: Vec<u32>,
     pub addresses: Vec<Address>,
+    pub main_pid: Option<i32>,
     /// Otherwise only a new main process is measured.
     pub is_due: bool,
     pub closely: bool,
@@ -127,7 +128,11 @@ impl Inspector {
             let count = |state| states.iter().filter(|&&it| it == state).count() as u32;
             let last = (self.predecessor.as_ref().zip(self.cgroup.as_ref()))
                 .filter(|_| members.is_empty());
-            let mut successors = Vec::from_iter(last.and_then(|(it, cgroup)| {
+            // A new container has another cgroup.
+            let of_runtime = (question.main_pid.and_then(Member::of))
+                .filter(|it| members.is_empty() && it.stat.starttime >= self.seen_alive);
+            let mut successors = Vec::from_iter(of_runtime.or_else(|| {
+                let (it, cgroup) = last?;
                 it.successor(cgroup, self.seen_alive, &question.addresses)
             }));
             members::add_children(&mut successors);
@@ -159,11 +164,16 @@ impl Inspector {
 
     /// True if the workers that had settled are all gone, and new ones have taken their place.
     fn count_workers(&mut self, members: &[Member]) -> bool {
-        let Some(workers) = members.get(1..) else {
+        let Some((master, others)) = members.split_first() else {
             return false;
         };
         self.seen_alive = ticks_since_boot();
-        let Some(oldest) = workers.iter().map(|it| it.stat.starttime).min() else {
+        // Other programs that it runs, such as `git`, come and go with its requests.
+        let program = master.process.exe().ok();
+        let workers = (others.iter())
+            .filter(|it| it.stat.ppid == master.stat.pid && it.process.exe().ok() == program);
+        let Some(oldest) = workers.map(|it| it.stat.starttime).min() else {
+            self.has_settled = false;
             return false;
         };
         let is_settled = self.seen_alive.saturating_sub(oldest)

@@ -40,6 +40,8 @@ pub struct ServiceProcesses {
     pub limits: Vec<Limit>,
     /// Each thread and connection is looked at too.
     pub is_read_closely: bool,
+    /// As its runtime has it.
+    pub main_pid: Option<i32>,
     inspector: Source<Inspector, Inspection>,
     /// As they were last named.
     pids: Vec<u32>,
@@ -93,6 +95,7 @@ impl ServiceProcesses {
         let question = Question {
             pids: pids.into(),
             addresses: service.addresses().cloned().collect(),
+            main_pid: self.main_pid,
             is_due,
             closely: self.is_read_closely,
             around: around.clone(),

@@ -9,14 +9,12 @@ use procfs::process::Process;
 use crate::inventory::Owner;
 use crate::inventory::programs::Program;
 
-const UNIT_FOLDERS: [&str; 2] = ["/etc/systemd/system", "/lib/systemd/system"];
-
 /// A file's size, and when it was written. Its inode differs from one container of an image to the next.
 type FileStamp = Option<(u64, i64, i64)>;
 
 #[derive(Clone)]
 pub struct Version {
-    /// Its executable, its script and its unit's files.
+    /// Its executable and its script.
     files: BTreeMap<PathBuf, FileStamp>,
     /// None where the program writes its state over them.
     arguments: Option<Vec<String>>,
@@ -60,12 +58,6 @@ impl Version {
             .map(|it| inside(folder.join(it)))
             .find(|it| it.0.is_some());
         let owner = Owner::of(process);
-        let of_unit = owner
-            .as_ref()
-            .and_then(Owner::unit)
-            .into_iter()
-            .flat_map(unit_files)
-            .map(|path| (stamp(&path), path));
         let executable = inside(executable);
         let is_on_host =
             stamp(&executable.1) == executable.0 && matches!(owner, None | Some(Owner::Unit(_)));
@@ -76,7 +68,6 @@ impl Version {
             files: [executable]
                 .into_iter()
                 .chain(script)
-                .chain(of_unit)
                 .map(|(stamp, path)| (path, stamp))
                 .collect(),
             is_on_host,
@@ -106,16 +97,4 @@ impl Version {
             .for_each(|(path, known)| *known = stamp(path));
         before.difference(self)
     }
-}
-
-fn unit_files(unit: &str) -> impl Iterator<Item = PathBuf> {
-    UNIT_FOLDERS.into_iter().flat_map(move |folder| {
-        let additions = std::fs::read_dir(format!("{folder}/{unit}.d"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        additions
-            .map(|it| it.path())
-            .chain([Path::new(folder).join(unit)])
-    })
 }

@@ -45,6 +45,10 @@ const PUBLIC: &[(&str, &str)] = &[
     ("model_agreement", "question to the model"),
     ("k_history", "change of `k`"),
     ("deploys", "deploy"),
+    (
+        "lifecycle",
+        "start, stop, reload or new version of a service",
+    ),
     ("changes", "change to a service"),
     (
         "change_effects(since, until)",

@@ -26,7 +26,7 @@ fn crashed() -> TempDir {
         .and_then(|connection| {
             connection.execute_batch(&format!(
                 "SET force_compression = 'uncompressed';
-                 INSERT INTO deploys VALUES (now(), {}); CHECKPOINT;
+                 INSERT INTO change_records VALUES (now(), {}, '', 'start', true); CHECKPOINT;
                  INSERT INTO daemon_state VALUES ('old', to_json({})); CHECKPOINT;
                  PRAGMA disable_checkpoint_on_shutdown;
                  INSERT INTO daemon_state VALUES ('first', '1');

@@ -4,7 +4,6 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::json;
 use sre_store::{Record, Storage, Store, Writer};
 
@@ -88,7 +87,7 @@ async fn on_a_full_disk_it_acts_and_tells_and_repeats_nothing_after_a_crash() {
 #[tokio::test]
 async fn it_opens_on_a_full_disk_and_writes_once_there_is_room() {
     let disk = SmallDisk::mount();
-    let deploy = || vec![Record::Deploy(Timestamp::now(), "web".into())];
+    let deploy = || vec![Record::Change(sre_model::Change::start("web"))];
     // First with no database at all, and then with one.
     for stored in [0, 1] {
         disk.fill();

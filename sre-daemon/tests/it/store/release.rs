@@ -86,7 +86,7 @@ fn every_column_and_row_is_still_there() {
             // The first has only the last hour. Migrations rewrite the others, and the next test uses them.
             if matches!(
                 &*table,
-                "slowest_routes" | "schema_version" | "daemon_state"
+                "slowest_routes" | "schema_version" | "daemon_state" | "change_records"
             ) {
                 continue;
             }

@@ -147,7 +147,7 @@ async fn a_query_sees_each_write_once_on_either_side_of_a_checkpoint() {
         writer.records(vec![
             Record::Incident(Box::new(incident.clone())),
             Record::State("round", json!(round)),
-            Record::Deploy(Timestamp::now(), "web".into()),
+            Record::Change(sre_model::Change::start("web")),
             Record::Notice {
                 receiver: "hook".into(),
                 body: json!({}),

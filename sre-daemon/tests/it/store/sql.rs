@@ -3,7 +3,6 @@
 use std::fs;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::json;
 use sre_store::{Record, Storage, Store, Writer};
 
@@ -32,8 +31,8 @@ async fn users_sql_can_only_read_tables() {
         format!("SUMMARIZE '{scratch}/kept.csv'"),
         format!("DESCRIBE \"{scratch}/kept.csv\""),
         format!("ATTACH '{scratch}/other.db'"),
-        "COMMIT; INSERT INTO deploys VALUES (now(), 'x')".into(),
-        "INSERT INTO deploys VALUES (now(), 'x'); SELECT 1".into(),
+        "COMMIT; INSERT INTO change_records VALUES (now(), 'x', '', 'start', true)".into(),
+        "INSERT INTO change_records VALUES (now(), 'x', '', 'start', true); SELECT 1".into(),
         "SELECT 1; SELECT 2".into(),
         format!("SELECT json_serialize_plan('FROM read_csv(''{scratch}/kept.csv'')')"),
         "FROM query('FROM checkpoint()')".into(),
@@ -62,7 +61,7 @@ async fn users_sql_can_only_read_tables() {
     assert!(endless.err().unwrap().to_string().contains("deadline"));
 
     let writer = Writer::start(&store).unwrap();
-    writer.records(vec![Record::Deploy(Timestamp::now(), "it's".into())]);
+    writer.records(vec![Record::Change(sre_model::Change::start("it's"))]);
     assert!(writer.sync().await);
     assert_eq!(
         rows(

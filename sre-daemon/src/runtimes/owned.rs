@@ -7,11 +7,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use async_trait::async_trait;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, User};
 
-use crate::config::{Run, Service};
-use crate::inventory::{Identity, Inventory};
+use super::{Identity, Job, Runtime};
+use crate::config::{Config, Run, Service};
 
 /// How long a process gets after SIGTERM, and again after SIGKILL.
 const STOP_TIME: Duration = Duration::from_secs(3);
@@ -29,17 +30,25 @@ async fn wait_for_end(process: &Identity) {
 }
 
 pub struct Owned<'a> {
-    pub inventory: &'a Inventory,
+    pub config: &'a Config,
     pub service: &'a Service,
+}
+
+#[async_trait]
+impl Runtime for Owned<'_> {
+    async fn carry_out(&self, _: &Job) -> anyhow::Result<()> {
+        self.stop().await?;
+        self.start()
+    }
 }
 
 impl Owned<'_> {
     fn file(&self, ending: &str) -> PathBuf {
-        self.inventory.config.run_file(&self.service.name, ending)
+        self.config.run_file(&self.service.name, ending)
     }
 
     fn recorded(&self) -> Option<Identity> {
-        Identity::recorded(&self.inventory.config, &self.service.name)
+        Identity::recorded(self.config, &self.service.name)
     }
 
     pub fn is_running(&self) -> bool {
@@ -71,7 +80,7 @@ impl Owned<'_> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(self.inventory.config.data_dir.join("run"))?;
+            .create(self.config.data_dir.join("run"))?;
         if fs::metadata(self.file("log")).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
             fs::rename(self.file("log"), self.file("log.1"))?;
         }
@@ -85,8 +94,7 @@ impl Owned<'_> {
         command
             .args(arguments)
             .current_dir(
-                self.inventory
-                    .config
+                self.config
                     .folder()
                     .join(run.dir.as_deref().unwrap_or("".as_ref())),
             )
@@ -135,7 +143,7 @@ impl Owned<'_> {
                 .clone()
                 .context("the daemon does not run this service");
         };
-        let state_dir = self.inventory.config.gateway_dir(&self.service.name);
+        let state_dir = self.config.gateway_dir(&self.service.name);
         DirBuilder::new()
             .recursive(true)
             .mode(0o711)
@@ -146,7 +154,13 @@ impl Owned<'_> {
         let upstreams = gateway.upstreams.iter().filter_map(|name| {
             Some(sre_gateway::Upstream {
                 name: name.clone(),
-                address: self.inventory.service(name)?.place.reachable_address()?,
+                address: self
+                    .config
+                    .services
+                    .iter()
+                    .find(|it| it.name == *name)?
+                    .place
+                    .reachable_address()?,
             })
         });
         let settings = serde_json::to_string(&sre_gateway::Config {
