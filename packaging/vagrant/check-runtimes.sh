@@ -8,7 +8,8 @@ cp /bin/busybox /srv/site
 cat >/srv/site/cgi-bin/order <<'END'
 #!/busybox sh
 while [ -e ../hang ]; do /busybox sleep 5; done
-echo "Status: $(/busybox cat ../status)"$'\r\n\r'
+read status <../status
+printf 'Status: %s\r\nContent-Length: 0\r\n\r\n' $status
 END
 chmod +x /srv/site/cgi-bin/order
 ln -sf /bin/busybox /busybox
@@ -19,10 +20,10 @@ image() {
     echo "$3" >/tmp/image-$2/status
     echo "$4" >/tmp/image-$2/start
     tar -cC /tmp/image-$2 . | $1 import --change 'CMD ["/busybox", "sh", "/start"]' \
-        --change "ENV RELEASE=$2" --change 'STOPSIGNAL SIGKILL' - "localhost/site:$2"
+        --change "ENV RELEASE=$2" - "localhost/site:$2"
     rm -r /tmp/image-$2
 }
-serve='/busybox rm -f /hang; exec /busybox httpd -f -h /'
+serve='/busybox rm -f /hang; trap exit TERM; /busybox httpd -f -h / & wait'
 systemctl start docker
 for engine in docker podman; do
     image $engine 1 200 "$serve"
@@ -62,9 +63,11 @@ systemctl restart shop-api nginx
 compose 1 up --detach
 cart 1
 search 1
+[ -p /run/never ] || mkfifo /run/never
 for port in 80 8081 8083 8084; do
-    systemd-run --unit "client-$port" sh -c \
-        "while sleep 1; do /busybox wget -qT 5 -O /dev/null http://127.0.0.1:$port/cgi-bin/order & done 2>/dev/null"
+    systemd-run --unit "client-$port" bash -c "while ! read -t 1 <> /run/never; do
+        (exec 3<>/dev/tcp/127.0.0.1/$port && printf 'GET /cgi-bin/order HTTP/1.0\r\n\r\n' >&3 && read -t 5 -d '' -u 3) &
+    done 2>/dev/null"
 done
 
 systemctl stop sre-daemon
@@ -87,6 +90,7 @@ sre-daemon check | tee /tmp/check
 grep -q 'nginx: restart (auto), reload (auto), by systemd' /tmp/check
 grep -q 'shop-web: restart (auto), rollback (auto), by Docker' /tmp/check
 grep -q 'shop-search: restart (auto), rollback (auto), by Podman' /tmp/check
+holds /services 'any(.[]; .name == "nginx" and .calls == ["shop-web"])'
 passed "three lines granted the units and the containers"
 
 compose 2 up --detach

@@ -77,18 +77,7 @@ pub fn stage(programs: &Path) -> Result<()> {
             .stdout(file)
             .run()?;
     }
-    let mut about = setup::cargo_plugin("cargo-about", "0.9.3", "cli")?;
-    about.args([
-        "generate",
-        "--fail",
-        "--locked",
-        "--manifest-path=sre-daemon/Cargo.toml",
-    ]);
-    about.args([
-        "--config=packaging/licences.toml",
-        "packaging/copyright.hbs",
-    ]);
-    let mut notices = about.read()?;
+    let mut notices = licences_of_crates(&folder)?;
     for (part, file) in FURTHER_LICENCES {
         notices += &format!(
             "\n\n======== {part}\n\n{}",
@@ -98,12 +87,41 @@ pub fn stage(programs: &Path) -> Result<()> {
     Ok(fs::write(folder.join("copyright"), notices)?)
 }
 
+/// It takes minutes, so it is kept until the crates or the rules change.
+fn licences_of_crates(folder: &Path) -> Result<String> {
+    let (kept, stamp) = (folder.join("crates.txt"), folder.join("crates.stamp"));
+    let inputs = [
+        "Cargo.lock",
+        "packaging/licences.toml",
+        "packaging/copyright.hbs",
+    ];
+    let recipe = inputs
+        .map(|it| fs::read(root().join(it)).unwrap_or_default())
+        .concat();
+    if !setup::holds(&stamp, &recipe) {
+        let mut about = setup::cargo_plugin("cargo-about", "0.9.3", "cli")?;
+        about.args([
+            "generate",
+            "--fail",
+            "--locked",
+            "--manifest-path=sre-daemon/Cargo.toml",
+        ]);
+        fs::write(
+            &kept,
+            about.args(["--config", inputs[1], inputs[2]]).read()?,
+        )?;
+        fs::write(stamp, recipe)?;
+    }
+    Ok(fs::read_to_string(kept)?)
+}
+
 pub fn deb(version: &str, folder: &Path) -> Result<PathBuf> {
     setup::debian_packages(&[("dpkg-dev", "dpkg-shlibdeps")])?;
     let mut deb = setup::cargo_plugin("cargo-deb", "3.8.0", "")?;
     deb.args([
         "--package=sre-daemon",
         "--no-build",
+        "--quiet",
         "--no-strip",
         "--fast",
         "--compress-system",

@@ -212,7 +212,7 @@ impl FlowTable {
         let configured = self
             .topology
             .callee(key)
-            .map(|site| (site.id, site.protocol_on(key.remote_port)));
+            .map(|(site, port)| (site.id, site.protocol_on(port)));
         let known = configured.or_else(|| self.aliases.get(&(key.netns, remote)).copied());
         let callee = known.map_or(Callee::External(remote), |(id, _)| Callee::Service(id));
         let edge = self.edge_from(key.caller, callee)?;

@@ -1,3 +1,4 @@
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use sre_wire::Protocol;
@@ -18,6 +19,8 @@ pub struct Target {
     pub name: String,
     /// It is down when nothing listens on the first. A worker has none.
     pub addresses: Vec<Address>,
+    /// Addresses in the daemon's namespace that a container's engine passes on, each to this port of its own.
+    pub published: Vec<(SocketAddr, u16)>,
     /// A worker's processes. Any other target's are those that hold its listeners.
     pub pids: Vec<u32>,
     /// The network namespace's file, such as `/run/netns/shop`. None is the daemon's own.

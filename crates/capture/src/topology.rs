@@ -1,7 +1,7 @@
 //! Where the targets listen and which processes serve them, as last surveyed.
 
 use std::collections::BTreeSet;
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -78,6 +78,8 @@ pub struct Topology {
     /// By the namespace's cookie.
     inquirers: HashMap<u64, Arc<ConnectionLookup>>,
     by_port: HashMap<u16, Vec<usize>>,
+    /// By the namespace and port that are dialled: the bound address, the site, and its own port.
+    by_published: HashMap<(u64, u16), Vec<(IpAddr, usize, u16)>>,
     by_owner: HashMap<u32, Vec<ServiceId>>,
     by_listener: HashMap<u64, (ServiceId, Protocol)>,
 }
@@ -85,7 +87,18 @@ pub struct Topology {
 impl Topology {
     pub fn new(sites: Vec<Site>, inquirers: HashMap<u64, Arc<ConnectionLookup>>) -> Self {
         let mut topology = Self::default();
+        let own_netns =
+            (sites.iter().filter(|it| it.target.netns.is_none())).find_map(|it| it.netns);
         for (index, site) in sites.iter().enumerate() {
+            for (&(bound, port), netns) in site
+                .target
+                .published
+                .iter()
+                .zip(own_netns.into_iter().cycle())
+            {
+                let entry = topology.by_published.entry((netns, bound.port()));
+                entry.or_default().push((bound.ip(), index, port));
+            }
             for port in site.ports() {
                 topology.by_port.entry(port).or_default().push(index);
             }
@@ -131,15 +144,23 @@ impl Topology {
         self.by_listener.get(&listener).copied()
     }
 
-    /// The service that an outgoing connection seems to be for, by its address alone.
-    pub fn callee(&self, flow: &FlowKey) -> Option<&Site> {
+    /// The service that an outgoing connection seems to be for, by its address alone, and its port there.
+    pub fn callee(&self, flow: &FlowKey) -> Option<(&Site, u16)> {
         let remote = remote_address(flow);
-        if remote.ip().is_loopback() || flow.remote_ip == flow.local_ip {
-            return self.server(flow.netns, remote);
-        }
-        self.on_port(remote.port())
-            .filter(|site| site.tcp_addresses().any(|address| address == remote))
-            .min_by_key(|site| site.netns != Some(flow.netns))
+        let is_local = remote.ip().is_loopback() || flow.remote_ip == flow.local_ip;
+        let direct = match is_local {
+            true => self.server(flow.netns, remote),
+            false => (self.on_port(remote.port()))
+                .filter(|site| site.tcp_addresses().any(|address| address == remote))
+                .min_by_key(|site| site.netns != Some(flow.netns)),
+        };
+        // Docker's proxy opens a connection of its own, so no sequence number ties the two ends.
+        direct.map(|site| (site, remote.port())).or_else(|| {
+            let mut all = self.by_published.get(&(flow.netns, remote.port()))?.iter();
+            let &(_, index, port) =
+                all.find(|it| it.0 == remote.ip() || it.0.is_unspecified() && is_local)?;
+            Some((&self.sites[index], port))
+        })
     }
 
     /// The services of the process, or else of its nearest ancestor that has any.

@@ -1,5 +1,6 @@
 //! One `[[service]]` table. Its keys lie side by side in the file, and in groups here.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -91,6 +92,8 @@ pub struct Found {
     pub runtime: Option<Handle>,
     /// Services of one runtime with the same one are replicas.
     pub group: Option<String>,
+    /// Its container's addresses on the host, each with the port inside.
+    pub published: Vec<(SocketAddr, u16)>,
     /// What `discover.heal` or its label says of it.
     pub grant: Option<Grant>,
     /// As its `balancer` has them.

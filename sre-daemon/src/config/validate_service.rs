@@ -156,7 +156,10 @@ fn handle(key: &str, it: &Handle) -> Checked {
         Handle::Supervisord { socket, .. } if !socket.is_absolute() => {
             refuse(key, "give the socket's full path")
         }
-        _ => Ok(()),
+        Handle::Command(_)
+        | Handle::Systemd(_)
+        | Handle::Container(_)
+        | Handle::Supervisord { .. } => Ok(()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Gives each service its runtime, and the remedies that `discover.heal` or its label allows.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use sre_model::{Action, Mode, Role};
@@ -9,8 +10,8 @@ use super::{Inventory, Provider};
 use crate::config::{Config, Grant, Handle, Service};
 use crate::runtimes::{HEAL_LABEL, Runtimes, Workload};
 
-/// What a service's remedies depend on.
-type Outline = Option<(String, bool, bool, Vec<String>)>;
+/// What a service takes from its workload.
+type Outline = Option<(String, bool, bool, Vec<String>, BTreeSet<(SocketAddr, u16)>)>;
 
 pub struct Grants {
     runtimes: Arc<Runtimes>,
@@ -44,6 +45,7 @@ impl Provider for Grants {
                 it.is_labelled,
                 it.can_reload,
                 it.dependents.clone(),
+                it.published.clone(),
             ))
         });
         let outlines = Vec::from_iter(outlines);
@@ -62,6 +64,12 @@ impl Provider for Grants {
                 || (service.found.runtime.as_ref()).is_some_and(|it| precious.contains(it));
             let workload = self.workload(service.found.runtime.as_ref());
             service.found.group = workload.as_ref().and_then(|it| it.group.clone());
+            let ports = Vec::from_iter(service.addresses().filter_map(|it| Some(it.tcp()?.port())));
+            let published = workload.iter().flat_map(|it| &it.published);
+            service.found.published = published
+                .filter(|it| ports.contains(&it.1))
+                .copied()
+                .collect();
             service.found.grant = grant_of(service, workload.as_deref(), is_precious, config);
             if let Some(workload) = workload.filter(|_| service.is_granted()) {
                 allow(service, &workload, config);

@@ -1,6 +1,8 @@
 //! What a runtime says of one unit, container or program.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
@@ -52,6 +54,8 @@ pub struct Workload {
     pub can_reload: bool,
     /// What the runtime restarts together with it.
     pub dependents: Vec<String>,
+    /// Its addresses on the host, each with the port inside.
+    pub published: BTreeSet<(SocketAddr, u16)>,
 
     pub state: State,
     pub main_pid: Option<i32>,
@@ -91,6 +95,7 @@ impl Workload {
             is_labelled: false,
             can_reload: false,
             dependents: Vec::new(),
+            published: BTreeSet::new(),
             state,
             main_pid: None,
             run: 0,

@@ -55,6 +55,7 @@ fn targets(inventory: &Inventory) -> Vec<Target> {
     let targets = inventory.services().iter().filter_map(|service| {
         let is_worker = service.place.address.is_none();
         Some(Target {
+            published: service.found.published.clone(),
             name: service.name.clone(),
             addresses: service.addresses().cloned().collect(),
             pids: if is_worker {

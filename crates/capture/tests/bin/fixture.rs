@@ -37,6 +37,7 @@ fn watch(cgroup: &str, address: &str) -> Result<(), Box<dyn Error>> {
         targets: vec![Target {
             name: "web".to_owned(),
             addresses: vec![address.parse()?],
+            published: Vec::new(),
             pids: Vec::new(),
             netns: None,
             protocol: Protocol::Http,

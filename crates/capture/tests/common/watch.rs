@@ -14,6 +14,7 @@ pub fn target(name: &str, address: impl Into<Address>) -> Target {
     Target {
         name: name.to_owned(),
         addresses: vec![address.into()],
+        published: Vec::new(),
         pids: Vec::new(),
         netns: None,
         protocol: Protocol::Http,

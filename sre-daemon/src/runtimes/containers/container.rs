@@ -1,6 +1,7 @@
 //! One container: what its engine shows, and what its events have said of why it ended.
 
 use std::collections::{BTreeSet, HashMap};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use bollard::models::ContainerStateStatusEnum as Status;
@@ -44,6 +45,24 @@ pub fn compose_name(labels: &HashMap<String, String>) -> Option<(String, String)
         Some("1") => Some((service.clone(), service)),
         Some(number) => Some((format!("{service}-{number}"), service)),
     }
+}
+
+/// One that is stopped shows only what it was asked to publish.
+fn published(shown: &ContainerInspectResponse) -> BTreeSet<(SocketAddr, u16)> {
+    let actual = shown.network_settings.iter().flat_map(|it| &it.ports);
+    let asked = shown.host_config.iter().flat_map(|it| &it.port_bindings);
+    let all = actual
+        .chain(asked)
+        .flatten()
+        .flat_map(|(inside, bindings)| {
+            bindings.iter().flatten().filter_map(|it| {
+                let ip = it.host_ip.as_ref().and_then(|it| it.parse().ok());
+                let port = it.host_port.as_ref()?.parse().ok()?;
+                let bound = SocketAddr::new(ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), port);
+                Some((bound, inside.strip_suffix("/tcp")?.parse().ok()?))
+            })
+        });
+    all.collect()
 }
 
 fn is_one_off(labels: &HashMap<String, String>) -> bool {
@@ -195,6 +214,7 @@ impl Container {
             is_labelled: labels
                 .get(HEAL_LABEL)
                 .is_some_and(|it| it.eq_ignore_ascii_case("true")),
+            published: published(shown),
             main_pid,
             run: digest((id, &state.started_at)),
             check: match state.health.as_ref().and_then(|it| it.status) {
