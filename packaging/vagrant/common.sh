@@ -2,7 +2,7 @@
 set -Eeuo pipefail
 CONFIG=/etc/sre-daemon/config.toml
 trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"
-    journalctl --no-pager -o cat -n 100 -u sre-daemon
+    journalctl --no-pager -o cat -n 80 -u sre-daemon
     api /services | jq -cM ".[] | {name, state, warning, figures}"
     api /incidents | jq -cM ".[] | {id, root_cause, state, status, actions}"' ERR
 

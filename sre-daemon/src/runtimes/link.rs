@@ -66,9 +66,11 @@ impl Link {
     async fn keep_up(&self, api: &Api) -> std::io::Result<()> {
         loop {
             let error = api.runtime().follow(self).await.err();
-            let why = error.map_or("it closed the connection".into(), |it| format!("{it:#}"));
-            self.fail(format!("{} does not answer: {why}", api.name()));
-            tokio::time::sleep(RECONNECT_AFTER).await;
+            self.rest(
+                api,
+                error.unwrap_or_else(|| anyhow::anyhow!("it closed the connection")),
+            )
+            .await;
         }
     }
 
@@ -112,6 +114,12 @@ impl Link {
         tokio::time::timeout(at_most, self.wake.notified())
             .await
             .ok();
+    }
+
+    /// Says that the runtime does not answer, and returns when it is worth asking again.
+    pub(super) async fn rest(&self, api: &Api, why: anyhow::Error) {
+        self.fail(format!("{} does not answer: {why:#}", api.name()));
+        tokio::time::sleep(RECONNECT_AFTER).await;
     }
 
     pub(super) fn wake(&self) {

@@ -1,6 +1,6 @@
 //! What is believed of an incident's root cause, from the evidence, the memory and the model.
 
-use sre_model::{DiagnosedBy, Fact, Incident, Outage, Pattern, Stage};
+use sre_model::{CAUSES, DiagnosedBy, Fact, Incident, Outage, Pattern, Stage};
 
 use super::advice::Advice;
 use crate::facts::Facts;
@@ -94,8 +94,18 @@ impl Diagnosis {
         let place = waited.cause.map(|it| it.0);
         let has_lasted =
             waited.steady(now) > facts.rules.policy.patience && !evidence.has(Fact::Fading);
-        let stands =
-            self.shown.is_none() || place <= self.shown || has_lasted || evidence.remote.is_some();
+        // What goes on after a planned stop has another cause.
+        let was_planned = self.shown.is_some_and(|it| {
+            matches!(
+                CAUSES[it].needs,
+                [Fact::StoppedOnPurpose | Fact::StartedOnPurpose]
+            )
+        });
+        let stands = self.shown.is_none()
+            || was_planned
+            || place <= self.shown
+            || has_lasted
+            || evidence.remote.is_some();
         if stands && incident.remedies().all(|it| !it.action.is_disruptive()) {
             self.shown = place;
             record::describe(incident, outage, facts);

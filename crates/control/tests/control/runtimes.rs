@@ -55,6 +55,18 @@ fn callers_of_what_was_stopped_page_nobody_and_are_not_restarted() {
 }
 
 #[test]
+fn trouble_that_outlasts_a_planned_start_is_told_with_its_own_cause() {
+    let mut world = World::calling(rules(&["web", "db"]), &[("web", "db")]);
+    world.faults.insert("db", Fault::Crash);
+    world.show("db", down(Intent::Starting), 20);
+    world.pass(1);
+    assert_eq!(
+        (world.incident().cause.kind, &world.told[..]),
+        (CauseKind::Crash, &[Occasion::Opened][..])
+    );
+}
+
+#[test]
 fn a_start_that_never_comes_up_is_an_outage() {
     let mut world = World::new(rules(&["web"]));
     world.show("web", down(Intent::Stopped), 60);

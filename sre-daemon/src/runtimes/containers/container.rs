@@ -8,6 +8,7 @@ use bollard::models::ContainerStateStatusEnum as Status;
 use bollard::models::{ContainerInspectResponse, HealthStatusEnum, RestartPolicyNameEnum};
 use nix::sys::signal::Signal;
 use sre_model::Ending;
+use sre_model::constants::LOOP_LIFE;
 
 use crate::config::Handle;
 use crate::runtimes::workload::{by_signal, digest};
@@ -32,6 +33,11 @@ pub struct Container {
     told_to_stop: Option<Instant>,
     /// When it was last heard to die or to start.
     turned: Option<Instant>,
+    has_died: bool,
+    /// When someone sent it a signal that may or may not end it.
+    signalled: Option<Instant>,
+    /// When Podman last started it again by its policy.
+    revived: Option<Instant>,
 }
 
 /// Compose's name for a service's container, which outlasts the container, and the service's own.
@@ -65,25 +71,42 @@ fn published(shown: &ContainerInspectResponse) -> BTreeSet<(SocketAddr, u16)> {
     all.collect()
 }
 
+fn ending(status: i32) -> Ending {
+    by_signal(status - BY_SIGNAL).unwrap_or(Ending::Status(status))
+}
+
 fn is_one_off(labels: &HashMap<String, String>) -> bool {
     (labels.get("com.docker.compose.oneoff")).is_some_and(|it| it.eq_ignore_ascii_case("true"))
 }
 
 impl Container {
-    /// As the engine itself does, this takes SIGKILL or the container's stop signal for a stop.
-    pub fn hear(&mut self, action: &str, signal: Option<i32>) {
+    pub fn hear(&mut self, api: &Api, action: &str, details: &HashMap<String, String>) {
         let now = Some(Instant::now());
+        let number = |key| details.get(key).and_then(|it| it.parse::<i32>().ok());
+        let is_podman = matches!(api, Api::Podman(_));
         self.events += 1;
-        match action {
-            "kill"
-                if signal
-                    .is_some_and(|it| it != Signal::SIGKILL as i32 && it != self.stop_signal()) => {
-            }
-            "kill" | "stop" => self.told_to_stop = now,
-            "start" => (self.told_to_stop, self.turned) = (None, now),
-            "die" | "died" => {
-                self.told_to_stop.take_if(|at| at.elapsed() > LONGEST_STOP);
-                self.turned = now;
+        match (action, number("signal")) {
+            // Docker itself takes only these two for a stop. Podman doesn't say which it has sent.
+            ("kill", Some(it)) if it != Signal::SIGKILL as i32 && it != self.stop_signal() => {}
+            ("kill", None) => self.signalled = now,
+            ("kill" | "stop", _) => self.told_to_stop = now,
+            // Podman announces a person's restart before the death, and its policy's after it.
+            ("restart", _) if is_podman && self.has_died => self.revived = now,
+            ("restart", _) if is_podman => self.told_to_stop = now,
+            ("start", _) => (self.told_to_stop, self.turned, self.has_died) = (None, now, false),
+            ("die" | "died", _) => {
+                let is_within =
+                    |at: Option<Instant>, span| at.is_some_and(|at| at.elapsed() < span);
+                // Often its status is all that tells of Podman's stop.
+                let status = number("exitCode").or(number("containerExitCode"));
+                let ends_as_stopped = is_podman
+                    && status.is_some_and(|it| ending(it).is_clean())
+                    && !is_within(self.revived, LOOP_LIFE);
+                let is_asked = ends_as_stopped
+                    || is_within(self.signalled, STOP_IS_TOLD)
+                    || is_within(self.told_to_stop, LONGEST_STOP);
+                (self.told_to_stop, self.turned, self.has_died) =
+                    (now.filter(|_| is_asked), now, true);
             }
             _ => {}
         }
@@ -96,6 +119,9 @@ impl Container {
 
     pub fn take_up(&mut self, inspected: ContainerInspectResponse, events: u64) {
         self.inspected = Some((inspected, events));
+        if self.status() == Some(Status::STOPPING) {
+            self.told_to_stop = Some(Instant::now());
+        }
     }
 
     pub fn is_stale(&self) -> bool {
@@ -222,7 +248,7 @@ impl Container {
                 Some(HealthStatusEnum::UNHEALTHY) => Some(false),
                 _ => None,
             },
-            ending: code.map(|it| by_signal(it - BY_SIGNAL).unwrap_or(Ending::Status(it))),
+            ending: code.map(ending),
             killed_for_memory: state.oom_killed == Some(true),
             image: shown.image.clone().zip(config.image.clone()),
             definition: vec![

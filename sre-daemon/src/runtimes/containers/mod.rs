@@ -27,6 +27,8 @@ const DOCKER_SOCKET: &str = "/run/docker.sock";
 const PODMAN_SOCKET: &str = "/run/podman/podman.sock";
 /// The list mends whatever the events have missed, and shows an engine that hangs.
 const LIST_EVERY: Duration = Duration::from_secs(30);
+/// Podman may have no event for a stop. One that ends in SIGKILL shows in the list for 10 s first.
+const LIST_PODMAN_EVERY: Duration = Duration::from_secs(7);
 /// What an engine gives a container between SIGTERM and SIGKILL, unless it says otherwise.
 const USUAL_STOP_SECONDS: i64 = 10;
 
@@ -71,36 +73,31 @@ impl Engine {
         Ok(client.negotiate_version().await?)
     }
 
-    async fn answer(
-        &self,
-        client: &Docker,
-        containers: &Containers,
-        link: &Link,
-    ) -> anyhow::Result<()> {
+    /// An engine that is slow or frozen keeps its events for us, so a question that fails ends nothing.
+    async fn keep_answering(&self, client: &Docker, containers: &Containers, link: &Link) -> ! {
+        let every = match self.api {
+            Api::Podman(_) => LIST_PODMAN_EVERY,
+            _ => LIST_EVERY,
+        };
         let mut listed: Option<Instant> = None;
         loop {
             let questions = link.questions();
-            if questions.has_new || listed.is_none_or(|at| at.elapsed() >= LIST_EVERY) {
-                listed = Some(Instant::now());
-                list(client, containers, &questions).await?;
-            }
-            let due = Vec::from_iter(locked(containers).iter().filter_map(|(id, it)| {
-                let is_doubted = it
-                    .name()
-                    .is_some_and(|name| questions.doubted.contains(&name));
-                (it.is_stale() || is_doubted).then(|| (id.clone(), it.events))
-            }));
-            for (id, events) in due {
-                let found = inspect(client, &id).await?;
-                let mut containers = locked(containers);
-                match found {
-                    Some(found) => containers.entry(id).or_default().take_up(found, events),
-                    None => drop(containers.remove(&id)),
+            let answered = async {
+                if questions.has_new || listed.is_none_or(|at| at.elapsed() >= every) {
+                    list(client, containers, &questions).await?;
+                    listed = Some(Instant::now());
                 }
+                refresh(client, containers, &questions).await
+            };
+            if let Err(error) = answered.await {
+                listed = None;
+                link.rest(&self.api, error).await;
+                continue;
             }
             self.publish(containers, link);
             link.answer(&questions);
-            link.wait(LIST_EVERY).await;
+            link.wait(listed.map_or(every, |at| every.saturating_sub(at.elapsed())))
+                .await;
         }
     }
 
@@ -131,13 +128,8 @@ impl Runtime for Engine {
                 );
                 // Each health check makes three of these.
                 if let Some(id) = actor.id.filter(|_| !action.starts_with("exec")) {
-                    let signal = actor
-                        .attributes
-                        .and_then(|it| it.get("signal")?.parse().ok());
-                    locked(&containers)
-                        .entry(id)
-                        .or_default()
-                        .hear(&action, signal);
+                    let details = actor.attributes.unwrap_or_default();
+                    (locked(&containers).entry(id).or_default()).hear(&self.api, &action, &details);
                     self.publish(&containers, link);
                     link.wake();
                 }
@@ -147,7 +139,7 @@ impl Runtime for Engine {
         tokio::select! {
             biased;
             ended = listen => ended,
-            ended = self.answer(&client, &containers, link) => ended,
+            never = self.keep_answering(&client, &containers, link) => never,
         }
     }
 
@@ -214,6 +206,28 @@ async fn list(
             || names.any(|it: String| questions.names.contains(&it))
         {
             containers.entry(id).or_default().compare(runs);
+        }
+    }
+    Ok(())
+}
+
+async fn refresh(
+    client: &Docker,
+    containers: &Containers,
+    questions: &Questions,
+) -> anyhow::Result<()> {
+    let due = Vec::from_iter(locked(containers).iter().filter_map(|(id, it)| {
+        let is_doubted = it
+            .name()
+            .is_some_and(|name| questions.doubted.contains(&name));
+        (it.is_stale() || is_doubted).then(|| (id.clone(), it.events))
+    }));
+    for (id, events) in due {
+        let found = inspect(client, &id).await?;
+        let mut containers = locked(containers);
+        match found {
+            Some(found) => containers.entry(id).or_default().take_up(found, events),
+            None => drop(containers.remove(&id)),
         }
     }
     Ok(())
