@@ -146,8 +146,10 @@ cart crashes
 grep -m1 --quiet . < <(docker events --filter event=rename --filter container=shop-cart.sre-last)
 systemctl kill --signal KILL sre-daemon
 eventually curl -fsS http://127.0.0.1:8083/cgi-bin/order
-calm
-[ "$(docker ps --all --filter name=shop-cart --format '{{.Names}}')" = shop-cart ]
+has_adopted() { [[ $(journalctl -u sre-daemon) = *'an earlier daemon ran to roll shop-cart back'* ]]; }
+eventually has_adopted
+is_alone() { [ "$(docker ps --all --filter name=shop-cart --format '{{.Names}}')" = shop-cart ]; }
+eventually is_alone
 passed "a rollback that was killed halfway was finished by the next daemon"
 
 rests shop-{api,cart}

@@ -70,7 +70,7 @@ pub fn run(source: &Source) -> Result<()> {
         .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot -snapshot".split(' '))
         .args("-display none -monitor none -serial stdio".split(' '))
         .args("-kernel root/vmlinuz -initrd root/initrd.img -append".split(' '))
-        .arg("root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off no_timer_check")
+        .arg("root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off no_timer_check rcupdate.rcu_expedited=1")
         .current_dir(guest);
     for disk in [Path::new("root.ext4"), &disk] {
         qemu.args([

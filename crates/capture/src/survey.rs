@@ -129,6 +129,8 @@ impl Survey {
             if !self.namespaces.contains_key(path) {
                 match Namespace::open(path.as_deref()) {
                     Ok(namespace) => drop(self.namespaces.insert(path.clone(), namespace)),
+                    Err(error)
+                        if site.netns.is_some() && error.kind() == io::ErrorKind::NotFound => {}
                     Err(error) if site.netns.is_some() || site.listening.is_none() => {
                         let service = &site.target.name;
                         tracing::warn!(service, ?path, %error, "cannot open the network namespace");

@@ -247,9 +247,12 @@ impl Coordinator {
         match self.running.remove(&order.target) {
             Some(Some(id)) => {
                 limits.mitigations.attempt_ended(order, &result);
-                if order.action.is_disruptive() && result.as_ref().is_err_and(Failure::did_nothing)
-                {
+                let did_nothing = result.as_ref().is_err_and(Failure::did_nothing);
+                if order.action.is_disruptive() && did_nothing {
                     limits.starts.refund(&order.target);
+                }
+                if order.action.row().disruption == Disruption::Reverts {
+                    limits.versions.rollback_ended(&order.target, did_nothing);
                 }
                 if let Some(response) = self.incidents.open.get_mut(&id) {
                     response.attempt_ended(order, result, limits, facts);

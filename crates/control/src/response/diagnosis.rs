@@ -33,14 +33,12 @@ impl Diagnosis {
         let mut diagnosis = Self::default();
         name_deploy(incident, starts, facts);
         diagnosis.recall(incident, outage, memory, facts);
-        let supported = outage.suspects.iter().any(|suspect| suspect.supported);
+        let is_planned = facts.planned_cause_of(outage.culprit()).is_some();
+        let supported = !is_planned && outage.suspects.iter().any(|suspect| suspect.supported);
         if let Some(action) = diagnosis.recalled.worked.filter(|_| supported) {
             let why = format!("a {} cured the same fault before", action.in_words());
             record::diagnosed(incident, DiagnosedBy::Memory, &why, facts);
-        } else if facts.rules.has_model
-            && !follows
-            && facts.planned_cause_of(outage.culprit()).is_none()
-        {
+        } else if facts.rules.has_model && !follows && !is_planned {
             diagnosis.asking = true;
         } else {
             let why = incident.cause.summary.clone();

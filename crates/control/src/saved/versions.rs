@@ -28,6 +28,8 @@ struct Version {
     /// The latest image that was seen working, if another has taken its place.
     good_image: Option<String>,
     rolled_back: Option<Timestamp>,
+    /// How it stood before, while the rollback has yet to end.
+    before_rollback: Option<Box<Version>>,
     /// Nothing is known to have changed but its workers.
     only_reloaded: bool,
     /// The processes that have started since the change.
@@ -116,8 +118,21 @@ impl Versions {
         let version = self.0.entry(service.into()).or_default();
         *version = Version {
             rolled_back: Some(now.steady),
+            before_rollback: Some(Box::new(Version {
+                before_rollback: None,
+                ..version.clone()
+            })),
             ..Version::default()
         };
+    }
+
+    /// One that was declined has not used up the one rollback of its change.
+    pub fn rollback_ended(&mut self, service: &str, did_nothing: bool) {
+        if let Some(version) = self.0.get_mut(service)
+            && let Some(before) = version.before_rollback.take().filter(|_| did_nothing)
+        {
+            *version = *before;
+        }
     }
 
     pub fn review(&mut self, starts: &Starts, facts: &Facts) {

@@ -62,6 +62,16 @@ fn a_deploy_that_is_still_under_way_is_not_rolled_back() {
 }
 
 #[test]
+fn a_rollback_that_was_declined_is_ordered_again() {
+    let mut world = changed(&[Action::Rollback]);
+    world.failures = vec![sre_model::Failure::Declined(
+        "Docker does not answer".into(),
+    )];
+    world.suffer("web", Fault::Persistent, 120);
+    assert_eq!(world.done(), ["roll web back"; 2]);
+}
+
+#[test]
 fn a_change_that_few_requests_have_tested_is_not_taken_for_working() {
     let mut world = changed(&[]);
     world.rate = 1;

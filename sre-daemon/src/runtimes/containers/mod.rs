@@ -14,7 +14,7 @@ use bollard::errors::Error;
 use bollard::models::{ContainerInspectResponse, ContainerSummaryStateEnum};
 use bollard::query_parameters::{EventsOptions, ListContainersOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use sre_model::Action;
 
 use self::container::Container;
@@ -29,6 +29,7 @@ const PODMAN_SOCKET: &str = "/run/podman/podman.sock";
 const LIST_EVERY: Duration = Duration::from_secs(30);
 /// Podman may have no event for a stop. One that ends in SIGKILL shows in the list for 10 s first.
 const LIST_PODMAN_EVERY: Duration = Duration::from_secs(7);
+const INSPECTIONS_AT_ONCE: usize = 8;
 /// What an engine gives a container between SIGTERM and SIGKILL, unless it says otherwise.
 const USUAL_STOP_SECONDS: i64 = 10;
 
@@ -143,9 +144,9 @@ impl Runtime for Engine {
         }
     }
 
-    /// It looks first, so that no order waits in a frozen engine and runs when that thaws.
+    /// Connecting asks for its version, so that no order waits in a frozen engine and runs when that thaws.
     async fn carry_out(&self, job: &Job) -> anyhow::Result<()> {
-        let client = self.connect().await?;
+        let client = self.connect().await?.with_timeout(job.timeout);
         let found = inspect(&client, &job.name)
             .await?
             .context("the container is gone")?;
@@ -211,6 +212,7 @@ async fn list(
     Ok(())
 }
 
+/// An engine says nothing of a container while it starts or stops it, so that one stays as it was.
 async fn refresh(
     client: &Docker,
     containers: &Containers,
@@ -222,15 +224,22 @@ async fn refresh(
             .is_some_and(|name| questions.doubted.contains(&name));
         (it.is_stale() || is_doubted).then(|| (id.clone(), it.events))
     }));
-    for (id, events) in due {
-        let found = inspect(client, &id).await?;
-        let mut containers = locked(containers);
-        match found {
-            Some(found) => containers.entry(id).or_default().take_up(found, events),
-            None => drop(containers.remove(&id)),
+    let take_up = |(id, events): (String, u64)| async move {
+        match inspect(client, &id).await {
+            Ok(Some(found)) => locked(containers)
+                .entry(id)
+                .or_default()
+                .take_up(found, events),
+            Ok(None) => drop(locked(containers).remove(&id)),
+            Err(Error::RequestTimeoutError) => drop(client.version().await?),
+            Err(error) => return Err(error),
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    let inspections = futures_util::stream::iter(due).map(Ok);
+    Ok(inspections
+        .try_for_each_concurrent(INSPECTIONS_AT_ONCE, take_up)
+        .await?)
 }
 
 /// None if there is no such container.

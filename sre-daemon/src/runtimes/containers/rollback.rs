@@ -157,6 +157,13 @@ fn copy_of(
     body.hostname.take_if(|it| is_its_id(it));
 
     let mut host = old.host_config.unwrap_or_default();
+    // Podman shows `RLIMIT_NOFILE`, and takes only `nofile`.
+    let limits = host
+        .ulimits
+        .iter_mut()
+        .flatten()
+        .flat_map(|it| &mut it.name);
+    limits.for_each(|name| *name = name.trim_start_matches("RLIMIT_").to_lowercase());
     keep_volumes(&mut host, old.mounts.unwrap_or_default());
     let mode = host.network_mode.clone().unwrap_or_default();
     if mode.starts_with("container:") {
