@@ -7,12 +7,14 @@ const chromium = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { e
 export default defineConfig({
   testDir: "tests",
   // The tests mostly wait for a daemon's evaluations. More at once would starve the daemons of CPU.
-  workers: 3,
+  workers: 4,
   timeout: 180_000,
   expect: { timeout: 30_000 },
   reporter: "list",
   projects: [
-    { name: "test", testMatch: "*.spec.ts" },
+    // The shop's tests run in series and take longest, so they begin first.
+    { name: "shop", testMatch: "shop.spec.ts" },
+    { name: "test", testMatch: "*.spec.ts", testIgnore: "shop.spec.ts" },
     { name: "bench", testMatch: "*.bench.ts", timeout: 300_000 },
   ],
   use: {

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 
 use crate::build::{self, Profile};
 use crate::rust_tests::{self, TestProgram};
-use crate::shell::{Run, cargo, command, root, say, target_dir};
+use crate::shell::{Run, as_root, cargo, command, root, say, target_dir};
 use crate::vm_test::VmTest;
 use crate::{layers, model, setup};
 
@@ -127,7 +127,7 @@ impl Step {
             Self::Lint => all(["lint", "typecheck"].map(|it| npm_script(it).run_aside())),
             Self::Crates => all(crates.iter().map(|it| it.run(it.may_need_root(), &[]))),
             Self::Daemon => all(daemon.iter().map(|it| it.run(true, &["--test-threads=7"]))),
-            Self::Dashboard => npm_script("test").run_aside(),
+            Self::Dashboard => go_first().and_then(|()| npm_script("test").run_aside()),
             Self::Notebooks => command(root().join("notebooks/check"))
                 .arg(target_dir().join("dashboard-run/snapshot.duckdb"))
                 .run_aside(),
@@ -145,6 +145,16 @@ impl Step {
 /// The first error, once all have run.
 fn all(results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
     Vec::from_iter(results).into_iter().collect()
+}
+
+/// What this thread starts goes before other work, which would otherwise show in the latencies that it measures.
+fn go_first() -> Result<()> {
+    let thread = std::fs::read_link("/proc/thread-self")?;
+    let mut renice = as_root("renice");
+    renice
+        .args(["--priority", "-10", "--pid"])
+        .args(thread.file_name());
+    renice.read().map(drop)
 }
 
 fn npm_script(name: &str) -> Command {

@@ -72,14 +72,17 @@ impl Site {
     }
 }
 
+/// The address that is bound, the site that it leads to, and the port there.
+type Published = (IpAddr, usize, u16);
+
 #[derive(Debug, Default)]
 pub struct Topology {
     pub sites: Vec<Site>,
     /// By the namespace's cookie.
     inquirers: HashMap<u64, Arc<ConnectionLookup>>,
     by_port: HashMap<u16, Vec<usize>>,
-    /// By the namespace and port that are dialled: the bound address, the site, and its own port.
-    by_published: HashMap<(u64, u16), Vec<(IpAddr, usize, u16)>>,
+    /// By the namespace and port that are dialled.
+    by_published: HashMap<(u64, u16), Vec<Published>>,
     by_owner: HashMap<u32, Vec<ServiceId>>,
     by_listener: HashMap<u64, (ServiceId, Protocol)>,
 }

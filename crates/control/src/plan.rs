@@ -32,7 +32,7 @@ pub struct Planner<'a> {
     pub waited: &'a Waited,
     /// What the model would try first.
     pub advised: Option<Action>,
-    /// What a person has approved.
+    /// What the daemon has proposed, and a person has approved.
     pub approved: Option<Action>,
 }
 

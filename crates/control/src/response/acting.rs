@@ -36,7 +36,7 @@ impl Response {
             approved: self
                 .incident
                 .proposal()
-                .filter(|it| it.approved)
+                .filter(|it| it.approved && it.proof != Some(Proof::Asked))
                 .map(|it| it.action),
             waited: &self.diagnosis.waited,
         }

@@ -93,7 +93,7 @@ fn a_change_is_judged_apart_from_the_incident_before_it_and_the_remedy_after_it(
                if(range BETWEEN 10 AND 40 OR range BETWEEN 100 AND 121, 10, 0), 5 FROM range(400);
            INSERT INTO incident_records (id, opened_at, closed_at, affected, record) VALUES
                (1, {}, {}, '["web"]', '{{}}'), (2, {}, {}, '["web"]', '{record}');
-           INSERT INTO change_records VALUES ({}, 'web', 'release'), ({}, 'web', 'rollback')"#,
+           INSERT INTO change_records VALUES ({}, 'web', 'release', 'version', true), ({}, 'web', 'rollback', 'version', false)"#,
         at(12.0),
         at(43.0),
         at(102.0),
