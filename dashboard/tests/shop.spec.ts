@@ -14,7 +14,7 @@ const test = base.extend<object, { shop: Shop }>({
     // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
     async ({}, use) => {
       // Like small real models, it blames a caller of the culprit.
-      const diagnosis = { root_cause: "gateway", action: "restart", confidence: 1, reasoning: MARKUP };
+      const diagnosis = { root_cause: "orders-1", action: "restart", confidence: 1, reasoning: MARKUP };
       const model = await serveModel(({ wantsDiagnosis }) =>
         wantsDiagnosis ? JSON.stringify(diagnosis) : MARKUP,
       );
@@ -105,7 +105,7 @@ test("Break It opens an incident, which resolves once its action is approved", a
       .getByRole("listitem")
       .first(),
   ).toContainText("1. inventory");
-  await expect(panel(page, "Model")).toContainText(/Not followed.*It blamed gateway/);
+  await expect(panel(page, "Model")).toContainText(/Not followed.*It blamed orders-1/);
   await expect(panel(page, "Model").getByRole("blockquote")).toHaveText(MARKUP);
   await expect(button(page, "Approve: restart inventory")).toBeEnabled();
   await button(page, "Approve: restart inventory").press("Enter");

@@ -65,7 +65,7 @@ pub struct Response {
 impl Response {
     fn new(incident: Incident, phase: Phase) -> Self {
         Self {
-            was_silenced: incident.hold == Some(Hold::Silence),
+            was_silenced: false,
             is_planned: incident.cause.kind == CauseKind::Maintenance,
             incident,
             outage: None,
@@ -110,6 +110,7 @@ impl Response {
             Stage::Policy,
             "The daemon started again, and resumes this incident",
         );
+        let was_silenced = incident.hold == Some(Hold::Silence);
         let phase = match incident.actions.last_mut() {
             Some(attempt)
                 if matches!(
@@ -136,7 +137,10 @@ impl Response {
             }
             _ => Phase::Deciding,
         };
-        Self::new(incident, phase)
+        Self {
+            was_silenced,
+            ..Self::new(incident, phase)
+        }
     }
 
     /// Goes back to acting, if this is the attempt that was running as the daemon stopped.

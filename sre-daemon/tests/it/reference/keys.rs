@@ -134,8 +134,10 @@ impl Types {
 
     fn meaning(&self, field: &Field) -> String {
         let choices = layers(&field.ty).pop().and_then(|it| self.choices.get(&it));
-        let choices = choices.map(|values| format!(" Values: {values}."));
-        comment(&field.attrs) + &choices.unwrap_or_default()
+        let text = comment(&field.attrs);
+        // One that takes only some of the forms spells them out.
+        let choices = choices.filter(|_| !text.contains("`{ command"));
+        text + &choices.map_or(String::new(), |values| format!(" Values: {values}."))
     }
 
     fn keys_of(&self, shape: &ItemStruct) -> Vec<Field> {
