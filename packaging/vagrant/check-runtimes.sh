@@ -119,9 +119,10 @@ healed shop-search restart
 passed "a hung unit and hung containers were restarted"
 
 rests nginx shop-web
+# Compose 1 adds a variable `affinity:…` of its own at each `up`.
 settings() {
     docker inspect "$(web)" | jq -S '.[0] | [.Name, (.Mounts | sort_by(.Destination) | map([.Name, .Destination])),
-        (.Config.Env | sort), .HostConfig.PortBindings, .HostConfig.RestartPolicy, (.NetworkSettings.Networks | keys), .Image]'
+        (.Config.Env | map(select(test("^affinity:") | not)) | sort), .HostConfig.PortBindings, .HostConfig.RestartPolicy, (.NetworkSettings.Networks | keys), .Image]'
 }
 good=$(settings)
 compose fails up --detach
