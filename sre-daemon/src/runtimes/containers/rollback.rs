@@ -164,6 +164,8 @@ fn copy_of(
         .flatten()
         .flat_map(|it| &mut it.name);
     limits.for_each(|name| *name = name.trim_start_matches("RLIMIT_").to_lowercase());
+    // cgroup v2 has no such setting. Podman shows 0 for it, and could not start a container with that.
+    host.memory_swappiness = None;
     keep_volumes(&mut host, old.mounts.unwrap_or_default());
     let mode = host.network_mode.clone().unwrap_or_default();
     if mode.starts_with("container:") {
