@@ -42,16 +42,16 @@ enum Step {
     Vm,
 }
 
-/// The lanes run side by side. The first mostly waits for daemons, which would take each other's load for trouble.
-const LANES: [&[Step]; 2] = [
-    &[Step::Daemon, Step::Dashboard, Step::Notebooks],
-    &[
-        Step::Crates,
-        Step::Format,
-        Step::Layers,
-        Step::Clippy,
-        Step::Lint,
-    ],
+/// One at a time: beside a compiler, the daemons under test would take its load for their services' trouble.
+const DEFAULT: [Step; 8] = [
+    Step::Format,
+    Step::Layers,
+    Step::Clippy,
+    Step::Lint,
+    Step::Crates,
+    Step::Daemon,
+    Step::Dashboard,
+    Step::Notebooks,
 ];
 const FUZZERS: &str = "crates/wire/fuzz/Cargo.toml";
 
@@ -69,26 +69,11 @@ pub fn run(selection: &Selection) -> Result<()> {
     })?;
     let built = began.elapsed().as_secs();
 
-    let run_all = |steps: &[Step]| {
-        let steps = steps
-            .iter()
-            .filter(|it| chosen.is_empty() || chosen.contains(it));
-        Vec::from_iter(steps.map(|step| {
-            let began = Instant::now();
-            (*step, step.run(programs), began.elapsed().as_secs())
-        }))
-    };
-    let mut results = thread::scope(|scope| {
-        let lanes = LANES.map(|lane| scope.spawn(move || run_all(lane)));
-        Vec::from_iter(
-            lanes
-                .into_iter()
-                .flat_map(|it| it.join().expect("no step panics")),
-        )
-    });
-    if !chosen.is_empty() {
-        results.extend(run_all(&[Step::Quick, Step::Model, Step::Vm]));
-    }
+    let steps = if chosen.is_empty() { &DEFAULT } else { chosen };
+    let results = Vec::from_iter(steps.iter().map(|step| {
+        let began = Instant::now();
+        (*step, step.run(programs), began.elapsed().as_secs())
+    }));
     for (step, result, seconds) in &results {
         match result {
             Ok(()) => say(format!("{step:?} ({seconds} s): ok")),
@@ -126,7 +111,7 @@ impl Step {
             Self::Clippy => clippy(),
             Self::Lint => all(["lint", "typecheck"].map(|it| npm_script(it).run_aside())),
             Self::Crates => all(crates.iter().map(|it| it.run(it.may_need_root(), &[]))),
-            Self::Daemon => all(daemon.iter().map(|it| it.run(true, &["--test-threads=7"]))),
+            Self::Daemon => all(daemon.iter().map(|it| it.run(true, &["--test-threads=5"]))),
             Self::Dashboard => go_first().and_then(|()| npm_script("test").run_aside()),
             Self::Notebooks => command(root().join("notebooks/check"))
                 .arg(target_dir().join("dashboard-run/snapshot.duckdb"))
