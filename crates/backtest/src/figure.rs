@@ -73,8 +73,9 @@ impl Figure {
     /// Err says what it may be.
     pub fn check(self, value: f64) -> Result<(), &'static str> {
         let (most, hint) = match self {
+            // Prometheus extrapolates each `rate` by itself, so a share of two can pass 1.
             Self::ErrorRate | Self::Throttled => (
-                1.0,
+                1.25,
                 "it runs from 0 to 1; for a percentage, put % in the title or the cell",
             ),
             _ => (1e15, "it runs from 0 to 1e15; leave an unknown one empty"),

@@ -33,6 +33,14 @@ impl Outcome {
     }
 }
 
+/// The `error` of a store that has no connection left.
+pub const TOO_MANY_CONNECTIONS: &str = "TOO_MANY_CONNECTIONS";
+
+/// Of Postgres only the class is kept, and "insufficient resources" at a login means connections.
+pub fn is_out_of_connections(method: &str, error: &str) -> bool {
+    error == TOO_MANY_CONNECTIONS || (method, error) == ("CONNECT", "53")
+}
+
 /// One request and its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exchange<'a> {

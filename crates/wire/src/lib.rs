@@ -32,7 +32,7 @@ mod turns;
 
 pub use connection::Connection;
 pub use dns::{DnsAnswer, DnsMessage};
-pub use exchange::{Exchange, Outcome, Stall, Waiting};
+pub use exchange::{Exchange, Outcome, Stall, Waiting, is_out_of_connections};
 pub use protocol::{Data, Protocol};
 pub use routes::{RouteId, Routes};
 pub use segment::{Direction, Segment};

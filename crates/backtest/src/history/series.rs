@@ -44,7 +44,7 @@ impl Row {
             || Some((self.get(Figure::ErrorCount)? / requests.filter(|&n| n > 0.0)?).min(1.0));
         Figures {
             requests,
-            error_rate: self.get(Figure::ErrorRate).or_else(from_count),
+            error_rate: (self.get(Figure::ErrorRate).map(|it| it.min(1.0))).or_else(from_count),
             mean_ms: self.get(Figure::Mean),
             p50_ms: self.get(Figure::P50),
             p95_ms: self.get(Figure::P95),

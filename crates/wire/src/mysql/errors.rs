@@ -1,6 +1,7 @@
 //! The bounded set of error numbers.
 
 use crate::Outcome;
+use crate::exchange::TOO_MANY_CONNECTIONS;
 use crate::request::OTHER;
 
 const SERVER_FAULTS: [(u32, &str); 17] = [
@@ -11,14 +12,14 @@ const SERVER_FAULTS: [(u32, &str); 17] = [
     (1026, "ERROR_ON_WRITE"),
     (1030, "STORAGE_ENGINE"),
     (1037, "OUT_OF_MEMORY"),
-    (1040, "TOO_MANY_CONNECTIONS"),
+    (1040, TOO_MANY_CONNECTIONS),
     (1041, "OUT_OF_MEMORY"),
     (1053, "SERVER_SHUTDOWN"),
     (1114, "TABLE_FULL"),
     (1135, "CANT_CREATE_THREAD"),
     (1194, "CRASHED"),
     (1195, "CRASHED"),
-    (1203, "TOO_MANY_CONNECTIONS"),
+    (1203, TOO_MANY_CONNECTIONS),
     // A proxy passes these on from its own client library.
     (2006, "SERVER_LOST"),
     (2013, "SERVER_LOST"),

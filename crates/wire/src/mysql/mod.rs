@@ -9,7 +9,7 @@ use crate::open_requests::OpenRequests;
 use crate::protocol::{Data, Row};
 use crate::report::Report;
 use crate::request::OTHER;
-use crate::sql::{Reader, SqlSession, Stop, verb_of};
+use crate::sql::{KEPT_BYTES, Reader, SqlSession, Stop, verb_of};
 use crate::turns::starts_like_tls;
 use crate::{Direction, Protocol};
 use session::{Due, EXECUTE, PING, PREPARE, QUERY, Session, statement_in};
@@ -24,7 +24,7 @@ const HEADER_LEN: usize = 4;
 /// A packet of this length goes on in the next.
 const FULL: usize = 0xff_ffff;
 /// By direction: the start of a statement, and the status of an OK packet.
-const KEPT: [usize; 2] = [1024, 24];
+const KEPT: [usize; 2] = [KEPT_BYTES, 24];
 
 pub struct Packet<'a> {
     pub len: usize,

@@ -8,7 +8,7 @@ use crate::frames::{Frames, Shape, Step, number_at};
 use crate::open_requests::OpenRequests;
 use crate::protocol::{Data, Row};
 use crate::report::Report;
-use crate::sql::{Reader, SqlSession, Stop};
+use crate::sql::{KEPT_BYTES, Reader, SqlSession, Stop};
 use crate::turns::starts_like_tls;
 use crate::{Direction, Protocol};
 use session::{Note, Session};
@@ -24,8 +24,6 @@ const HEADER_LEN: usize = 5;
 const STARTUP_HEADER_LEN: usize = 8;
 const MAX_STARTUP: u32 = 10_000;
 const MAX_MESSAGE: u32 = 1 << 30;
-/// Enough for two names, or a name and the start of a statement.
-const KEPT: usize = 1024;
 
 const CANCEL_REQUEST: u32 = 80_877_102;
 const TLS_REQUEST: u32 = 80_877_103;
@@ -66,7 +64,11 @@ fn message_shape(direction: Direction, header: &[u8]) -> Option<Shape> {
         Direction::ToServer => (b"QPB", b"ESDCHFXdcfp"),
         Direction::ToClient => (b"CE", b"DZT123nsItRKSANGHWdcVv"),
     };
-    let kept = if read.contains(&header[0]) { KEPT } else { 0 };
+    let kept = if read.contains(&header[0]) {
+        KEPT_BYTES
+    } else {
+        0
+    };
     (kept > 0 || passed.contains(&header[0])).then_some(Shape {
         len: len.into(),
         kept,

@@ -103,7 +103,9 @@ pub fn judge_error(text: &[u8]) -> (Outcome, &'static str) {
         |names: &[&'static str]| names.iter().copied().find(|name| name.as_bytes() == prefix);
     match among(&SERVER_FAULTS) {
         Some(name) => (Outcome::Error, name),
-        None if text.starts_with(b"ERR max number of clients") => (Outcome::Error, "ERR"),
+        None if text.starts_with(b"ERR max number of clients") => {
+            (Outcome::Error, crate::exchange::TOO_MANY_CONNECTIONS)
+        }
         None => (
             Outcome::Rejected,
             among(&CLIENT_FAULTS).unwrap_or(crate::request::OTHER),

@@ -3,6 +3,7 @@
 mod commands;
 mod resp;
 
+use crate::exchange::TOO_MANY_CONNECTIONS;
 use crate::framer::{End, Framer, Handover, Waiters};
 use crate::http::has_prefix;
 use crate::opaque::Opaque;
@@ -122,6 +123,16 @@ impl Session {
         self.classify(&value);
         if !value.ends_message {
             return Ok(());
+        }
+        // A server that is full says so as it accepts the connection.
+        if self.requests.is_empty() && self.error == Some((Outcome::Error, TOO_MANY_CONNECTIONS)) {
+            let login = Request {
+                received_ns: Some(self.reply_started_ns),
+                ..Request::new("CONNECT", self.reply_started_ns)
+            };
+            self.requests
+                .open(login, "", (), report)
+                .ok_or(Stop::Lost)?;
         }
         let Some(entry) = self.requests.oldest() else {
             if !self.pushed {

@@ -8,6 +8,9 @@ pub use statement::{Dialect, Statement};
 
 use crate::request::OTHER;
 
+/// Of a statement's text. An ORM's list of columns can take kilobytes before the table is named.
+pub const KEPT_BYTES: usize = 8 << 10;
+
 const VERBS: [&str; 42] = [
     "SELECT",
     "INSERT",

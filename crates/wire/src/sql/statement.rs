@@ -3,6 +3,8 @@
 use crate::sql::verb_of;
 
 const MAX_BYTES: usize = 200;
+/// A longer list of columns is cut after its first.
+const MAX_LIST_BYTES: usize = 60;
 /// Other statements have passwords, settings and generated names outside of quotes.
 const NAMED: [&str; 7] = [
     "SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "CALL",
@@ -89,29 +91,68 @@ fn token(text: &[u8], dialect: Dialect) -> (Token, usize) {
     }
 }
 
+/// The columns of a `SELECT` whose `FROM` has yet to come.
+struct List {
+    depth: usize,
+    start: usize,
+    first_comma: Option<usize>,
+}
+
+/// Follows the brackets and the lists of a template as it grows.
+#[derive(Default)]
+struct Lists {
+    depth: usize,
+    open: Vec<List>,
+}
+
+impl Lists {
+    /// Before `word` is added to `out`.
+    fn follow(&mut self, word: &[u8], out: &mut String) {
+        let depth = self.depth;
+        match word {
+            b"(" => self.depth += 1,
+            b")" => {
+                self.open.pop_if(|it| it.depth == depth);
+                self.depth = depth.saturating_sub(1);
+            }
+            b"," => {
+                if let Some(list) = self.open.last_mut().filter(|it| it.depth == depth) {
+                    list.first_comma.get_or_insert(out.len());
+                }
+            }
+            _ if word.eq_ignore_ascii_case(b"SELECT") => self.open.push(List {
+                depth,
+                start: out.len() + word.len(),
+                first_comma: None,
+            }),
+            _ if word.eq_ignore_ascii_case(b"FROM") => {
+                let list = self.open.pop_if(|it| it.depth == depth);
+                if let Some(list) = list.filter(|it| out.len() > it.start + MAX_LIST_BYTES) {
+                    let comma = list
+                        .first_comma
+                        .filter(|&it| it < list.start + MAX_LIST_BYTES);
+                    out.truncate(out.floor_char_boundary(comma.map_or(list.start, |it| it + 1)));
+                    *out += " … ";
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
 fn template(mut text: &[u8], dialect: Dialect) -> String {
-    let mut out = String::with_capacity(MAX_BYTES);
+    let (mut out, mut lists) = (String::with_capacity(MAX_BYTES), Lists::default());
     text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
-    while !text.is_empty() {
+    while !text.is_empty() && (out.len() <= MAX_BYTES || !lists.open.is_empty()) {
         let (token, length) = token(text, dialect);
         let (piece, rest) = text.split_at(length);
         match token {
-            Token::Last if matches!(text.trim_ascii_end(), b";") => break,
-            Token::Last => return out + REST,
-            _ if out.len()
-                + if matches!(token, Token::Kept) {
-                    length
-                } else {
-                    1
-                }
-                > MAX_BYTES =>
-            {
-                return out + REST;
-            }
+            Token::Last => break,
             Token::Blank if out.is_empty() || out.ends_with(' ') => {}
             Token::Blank => out.push(' '),
             Token::Value => add_value(&mut out),
             Token::Kept => {
+                lists.follow(piece, &mut out);
                 out += &String::from_utf8_lossy(piece);
                 // Rows of values are one row.
                 if let Some(before) = out
@@ -123,6 +164,10 @@ fn template(mut text: &[u8], dialect: Dialect) -> String {
             }
         }
         text = rest;
+    }
+    if out.len() > MAX_BYTES || !matches!(text.trim_ascii_end(), b"" | b";") {
+        out.truncate(out.floor_char_boundary(MAX_BYTES));
+        return out + REST;
     }
     out.truncate(out.trim_end().len());
     out
@@ -175,6 +220,31 @@ mod tests {
             assert!(
                 !template.contains('z'),
                 "seed {seed}: {text} became {template}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_long_list_of_columns_leaves_room_for_the_table_and_the_condition() {
+        let columns = String::from_iter((0..200).map(|it| format!(", o.column_{it}")));
+        for (text, expected) in [
+            (
+                format!("SELECT o.id{columns} FROM orders o WHERE o.note LIKE 'x'"),
+                "SELECT o.id, … FROM orders o WHERE o.note LIKE ?",
+            ),
+            (
+                format!("select count(*) from (select extract(day from at){columns} from t) s"),
+                "select count(*) from (select extract(day from at), … from t) s",
+            ),
+            (
+                format!("SELECT concat(a{columns}), (SELECT 1) FROM t"),
+                "SELECT … FROM t",
+            ),
+            ("SELECT a, b FROM t".into(), "SELECT a, b FROM t"),
+        ] {
+            assert_eq!(
+                &*Statement::read(text.as_bytes(), Postgres).template,
+                expected
             );
         }
     }
