@@ -10,11 +10,12 @@ use serde_json::Value;
 use crate::shell::{Run, cargo, command, root};
 
 /// Lowest first. A crate may depend only on those before it.
-const CRATES: [&str; 11] = [
+const CRATES: [&str; 12] = [
     "sre-ebpf",
     "sre-model",
     "sre-wire",
     "sre-capture",
+    "sre-stacks",
     "sre-detect",
     "sre-control",
     "sre-simulation",

@@ -19,6 +19,7 @@ const TEST_PACKAGES: &[Package] = &[
     ("chromium", "chromium"),
     ("curl", "curl"),
     ("dbus-daemon", "dbus-daemon"),
+    ("default-jdk-headless", "javac"),
     ("dnsmasq-base", "dnsmasq"),
     ("haproxy", "haproxy"),
     ("iproute2", "ip"),

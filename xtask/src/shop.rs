@@ -11,7 +11,7 @@ use crate::shell::{Run, as_root, cargo, is_root, say};
 use crate::{model, setup};
 
 /// With `php` and nginx named, WordPress does not bring Apache's server.
-const REAL_STACKS: &str = "curl gunicorn haproxy iproute2 mariadb-server monit nftables nginx-light pgbouncer \
+const REAL_STACKS: &str = "curl default-jdk-headless gunicorn haproxy iproute2 mariadb-server monit nftables nginx-light pgbouncer \
     php php-fpm postgresql procps python3-psycopg2 python3-redis redis-server wordpress \
     wordpress-theme-twentytwentyone";
 

@@ -183,6 +183,7 @@ impl ServiceTally {
                 .take(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 60),
             transport: std::mem::take(&mut self.transport),
             accept_queue: site.queued,
+            is_queue_full: site.queue_full,
         }
     }
 

@@ -124,6 +124,8 @@ pub struct ServiceLoad {
     pub unanswered_syns: u32,
     /// TCP connections that it has yet to accept.
     pub accept_queue: Option<u32>,
+    /// That queue has no room for more.
+    pub is_queue_full: bool,
     /// The age of the oldest of both.
     pub oldest_wait_ms: Option<f64>,
     /// Mean time per request that was not spent waiting on a call. None if it has unread calls.

@@ -11,7 +11,7 @@ use sre_model::{
 use crate::coordinator::Coordinator;
 use crate::facts::Facts;
 use crate::io::{Command, Effect, Input};
-use crate::record::Ending;
+use crate::record::{self, Ending};
 use crate::refused::Refused;
 use crate::rules::Rules;
 use crate::saved::Saved;
@@ -327,6 +327,11 @@ fn take(state: &mut Coordinator, input: Input, facts: &Facts) -> Result<(), Refu
         }
         Input::Changed(change) => state.changed(change, facts),
         Input::Inspected(snapshot) => state.inspected(*snapshot),
+        Input::Stacks(id, service, stacks) => {
+            if let Some(response) = state.incidents.open.get_mut(&id) {
+                record::take_stacks(&mut response.incident, &service, stacks, facts);
+            }
+        }
         Input::Cited(id, cure) => {
             let text = format!(
                 "On {}, a {} cured the same cause in incident {}",

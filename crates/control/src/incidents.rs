@@ -16,6 +16,8 @@ struct Fingerprint {
     state: State,
     hold: Option<Hold>,
     announced: bool,
+    has_stacks: bool,
+    root_cause: String,
     causes: BTreeSet<CauseKind>,
 }
 
@@ -41,6 +43,7 @@ impl Incidents {
                 incident.id,
                 Fingerprint {
                     moments,
+                    root_cause: incident.root_cause.clone(),
                     causes: incident.patterns.iter().map(|it| it.cause).collect(),
                     ..Fingerprint::default()
                 },
@@ -113,13 +116,16 @@ impl Incidents {
                 state: incident.state,
                 hold: incident.hold,
                 announced: incident.announced,
+                has_stacks: !incident.stacks.is_empty(),
+                root_cause: incident.root_cause.clone(),
                 causes: incident.patterns.iter().map(|it| it.cause).collect(),
             };
             let before = self.written.insert(id, present.clone()).unwrap_or_default();
             notices.extend(
-                present
-                    .causes
-                    .difference(&before.causes)
+                (present.causes.iter())
+                    .filter(|it| {
+                        before.root_cause != present.root_cause || !before.causes.contains(it)
+                    })
                     .map(|&cause| Effect::Diagnosed(id, incident.root_cause.clone(), cause)),
             );
             if all || before != present {

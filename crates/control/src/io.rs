@@ -26,6 +26,8 @@ pub enum Input {
     Changed(Change),
     /// Of the target of an order that is about to run.
     Inspected(Box<ServiceSnapshot>),
+    /// Where the threads of this incident's root cause are.
+    Stacks(u64, String, Vec<sre_model::Stack>),
     /// What another host did about the cause of this incident.
     Cited(u64, sre_model::Cure),
     /// The daemon started it as part of its own start-up.

@@ -1,7 +1,8 @@
 //! A closed incident as Markdown. Every figure comes from its record.
 
 use sre_model::{
-    CauseKind, DiagnosedBy, Impact, Incident, ProcessSnapshot, ServiceSnapshot, Trigger, Verdict,
+    CauseKind, DiagnosedBy, Impact, Incident, ProcessSnapshot, ServiceSnapshot, Stack, ThreadState,
+    Trigger, Verdict,
 };
 
 /// Routes and models' words must not become links, images or markup.
@@ -22,6 +23,18 @@ fn code(text: &str) -> String {
         "`{}`",
         text.replace(|it: char| it == '`' || it.is_control(), "'")
     )
+}
+
+/// Keeps the code spans of one of the daemon's own sentences, and escapes the rest.
+fn sentence(text: &str) -> String {
+    if text.matches('`').count() % 2 == 1 {
+        return plain(text);
+    }
+    let parts = text.split('`').zip([plain, code].into_iter().cycle());
+    (parts
+        .filter(|it| !it.0.is_empty())
+        .map(|(part, write)| write(part)))
+    .collect()
 }
 
 pub fn write(incident: &Incident) -> String {
@@ -53,6 +66,7 @@ pub fn write(incident: &Incident) -> String {
             .collect(),
     );
     section("Cause", cause(incident));
+    section("Where its threads were", stacks(&incident.stacks));
     let claims = incident
         .model
         .iter()
@@ -116,7 +130,12 @@ pub fn write(incident: &Incident) -> String {
         .logs
         .iter()
         .map(|it| format!("- {} × {}", it.count, code(&it.pattern)));
-    section("Log patterns that were new or rose", patterns.collect());
+    section(
+        "Log patterns that were new or rose",
+        patterns
+            .chain(incident.logs_hint.as_deref().map(sentence))
+            .collect(),
+    );
     let lines_to_add = incident.suggestion.iter().flat_map(|it| it.lines());
     section(
         "To heal this next time",
@@ -128,6 +147,16 @@ pub fn write(incident: &Incident) -> String {
         .map(|moment| format!("- {} {}", moment.at.strftime("%T%.1f"), plain(&moment.text)));
     section("Timeline, in UTC", moments.collect());
     lines.join("\n") + "\n"
+}
+
+fn stacks(stacks: &[Stack]) -> Vec<String> {
+    let busy = stacks.iter().filter(|it| it.state != ThreadState::Idle);
+    let lines = busy.take(3).flat_map(|stack| {
+        let frames = stack.frames.iter().take(12);
+        let frames = frames.map(|it| format!("  - {}", code(&it.to_string())));
+        [format!("- {}", stack.title())].into_iter().chain(frames)
+    });
+    lines.collect()
 }
 
 fn snapshot(snapshot: &ServiceSnapshot) -> impl Iterator<Item = String> {
@@ -160,18 +189,19 @@ fn snapshot(snapshot: &ServiceSnapshot) -> impl Iterator<Item = String> {
 
 fn impact(incident: &Incident) -> Vec<String> {
     let header = [
-        "| Service | Finished while open | Of those, failed | Of those, rate-limited | Not finished: the client gave up |",
-        "|---|--:|--:|--:|--:|",
+        "| Service | Finished while open | Of those, failed | Of those, slow | Of those, rate-limited | Not finished: the client gave up |",
+        "|---|--:|--:|--:|--:|--:|",
     ];
     let rows = incident.impact.iter().map(|(service, impact)| {
         let Impact {
             requests,
             errors,
+            slow,
             shed,
             abandoned,
         } = impact;
         format!(
-            "| {} | {requests} | {errors} | {shed} | {abandoned} |",
+            "| {} | {requests} | {errors} | {slow} | {shed} | {abandoned} |",
             plain(service)
         )
     });
@@ -212,7 +242,7 @@ fn cause(incident: &Incident) -> Vec<String> {
         let kind = incident.cause.kind.to_string();
         sentences.push(format!(
             "Cause (`{kind}`): {}.",
-            plain(&incident.cause.summary)
+            sentence(&incident.cause.summary)
         ));
     }
     sentences.extend(incident.overloaded.then(|| "It was overloaded.".into()));

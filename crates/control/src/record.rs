@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use sre_model::constants::MAX_TRIGGERS;
 use sre_model::{
-    Action, ActionOutcome, Cause, CauseRow, DiagnosedBy, Fact, Incident, Outage, Pattern, Stage,
-    State, Symptom, Trigger,
+    Action, ActionOutcome, Cause, CauseRow, DiagnosedBy, Fact, Incident, Outage, Pattern, Stack,
+    Stage, State, Symptom, Trigger,
 };
 
 use crate::facts::Facts;
@@ -68,6 +68,35 @@ pub fn cause(outage: &Outage) -> Cause {
     }
 }
 
+/// With where its threads are, if it is slow for a cause that they can tell more of.
+fn cause_with_place(incident: &Incident, outage: &Outage) -> Cause {
+    let mut cause = cause(outage);
+    let is_slow =
+        outage.evidence.has(Fact::Stalled) || outage.evidence.symptoms.contains(&Symptom::Slow);
+    if let Some(place) =
+        Stack::headline(&incident.stacks).filter(|_| is_slow && cause.kind.shows_in_stacks())
+    {
+        cause.summary += &format!("; {place}");
+    }
+    cause
+}
+
+/// Those of a later process say less of the fault, so they are kept only where there are no others.
+pub fn take_stacks(incident: &mut Incident, service: &str, stacks: Vec<Stack>, facts: &Facts) {
+    let is_first_process = (incident.remedies().filter(|it| it.action.is_disruptive()))
+        .all(|it| it.outcome == ActionOutcome::Running);
+    if incident.root_cause != service || !is_first_process && !incident.stacks.is_empty() {
+        return;
+    }
+    incident.stacks = stacks;
+    let cause = facts
+        .outage_of(service)
+        .map(|it| cause_with_place(incident, it));
+    if let Some(cause) = cause.filter(|it| it.kind == incident.cause.kind) {
+        incident.cause = cause;
+    }
+}
+
 pub fn pattern(outage: &Outage) -> Pattern {
     Pattern {
         cause: cause(outage).kind,
@@ -86,7 +115,7 @@ pub fn describe(incident: &mut Incident, outage: &Outage, facts: &Facts) {
         .and_then(|it| it.incident())
         .cloned();
     incident.overloaded = evidence.has(Fact::Surge);
-    incident.cause = cause(outage);
+    incident.cause = cause_with_place(incident, outage);
     let of_host = [
         Fact::HostDiskFull,
         Fact::HostWaitsForIo,
@@ -152,6 +181,7 @@ pub fn count_impact(incident: &mut Incident, facts: &Facts) {
         impact.errors += condition.errors.round() as u64;
         impact.abandoned += condition.abandoned;
         impact.shed += condition.shed;
+        impact.slow += condition.slow.round() as u64;
     }
 }
 

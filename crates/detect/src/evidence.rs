@@ -211,6 +211,12 @@ impl Culprit<'_> {
 
     /// What has not run out yet explains no harm.
     fn of_its_limits(&self, facts: &mut Evidence) {
+        let failures = self.watch.goodput.failures();
+        if failures.of_connections > failures.all / 2.0 {
+            let holders = self.watch.vitals.connections.as_ref();
+            let detail = holders.map_or(String::new(), |it| format!(": {it}"));
+            facts.add_detail(Fact::OutOfConnections, Some(detail));
+        }
         let shortage = self.watch.supply.shortage.as_ref();
         if let Some(it) =
             shortage.filter(|it| it.seconds_left.is_none() || facts.has(Fact::Foreseen))
@@ -242,6 +248,11 @@ impl Culprit<'_> {
                 |it: &Trigger| it.score.is_some() && Symptom::of(it) == Some(Symptom::Slow);
             facts.add(Fact::OnlySlower, completes && self.alarms().all(is_mild));
             facts.add(Fact::Surge, is_overloaded);
+            facts.add_detail(Fact::WorkersTaken, vitals.backlog());
+            facts.add_detail(
+                Fact::QueueFull,
+                vitals.backlog().filter(|_| vitals.has_overflowed()),
+            );
             facts.add(Fact::Demand, goodput.is_in_demand());
             facts.add(
                 Fact::Throttled,
@@ -279,6 +290,10 @@ impl Culprit<'_> {
             facts.add_detail(Fact::Lock, vitals.lock.as_ref());
             let has_slow_queries =
                 vitals.role == Role::Database && self.compared.is_slow() && !hangs;
+            let statement = [Fact::NewRoute, Fact::OneRoute]
+                .iter()
+                .find_map(|it| facts.facts.get(it).cloned());
+            facts.add_detail(Fact::SlowStatement, statement.filter(|_| has_slow_queries));
             facts.add(Fact::QueriesWait, has_slow_queries && is_asleep);
             facts.add(
                 Fact::QueriesWork,

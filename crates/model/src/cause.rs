@@ -93,7 +93,7 @@ causes! {
     Frozen: [Stopped], [], [TrafficShift, Restart];
     Maintenance: [Intended], [], [TrafficShift];
     BadChange: [Changed, CalleeFails, NotWellSinceDeploy], [BlamedOn, CalleeSettling, NewRoute, OneClient], [Rollback, TrafficShift];
-    BadChange: [Changed], [CalleeDown, BlamedOn, CalleeSettling, CalleeFails, Unheard, StoreAnswers, NewRoute, OneClient, OnlyRule, OnlyPoll, OnlyWarning, Foreseen, Surge, Starved, OutOfDisk, HostDiskFull], [Rollback, TrafficShift, Restart];
+    BadChange: [Changed], [CalleeDown, BlamedOn, CalleeSettling, CalleeFails, Unheard, StoreAnswers, OutOfConnections, NewRoute, OneClient, OnlyRule, OnlyPoll, OnlyWarning, Foreseen, Surge, Starved, OutOfDisk, HostDiskFull], [Rollback, TrafficShift, Restart];
     OutOfMemory: [KilledForMemory], [], [TrafficShift, Restart];
     Crash: [CrashLoop], [], [TrafficShift, Restart];
     Crash: [Gone], [], [TrafficShift, Restart];
@@ -101,6 +101,7 @@ causes! {
     DiskFull: [OutOfDisk], [], [];
     Descriptors: [OutOfDescriptors], [], [TrafficShift, Reload, Restart];
     PoolExhausted: [OutOfThreads], [], [TrafficShift, Reload, Restart];
+    PoolExhausted: [OutOfConnections], [], [];
     MemoryLeak: [OutOfMemory], [], [TrafficShift, Reload, Restart];
     Certificate: [CertificateEnds], [], [Reload, Restart];
     // Something else is seen to fail.
@@ -117,6 +118,7 @@ causes! {
     DiskFull: [HostDiskFull], [], [Restart];
     DiskSlow: [HostWaitsForIo], [], [Restart];
     LockWait: [QueriesWait], [NewRoute, OneClient, UsualServed, FewHurt, WaitsForDisk, Starved, Throttled], [];
+    SlowQuery: [SlowStatement], [WaitsForDisk, Starved, Throttled], [];
     SlowQuery: [QueriesWork], [WaitsForDisk, Starved, Throttled], [];
     // It may be its own doing, so a restart is worth a trial.
     OneRoute: [NewRoute], [], [];
@@ -130,6 +132,9 @@ causes! {
     CpuSaturated: [Computing], [], [Restart];
     Hung: [Stalled], [], [TrafficShift, Reload, Restart];
     // A drain would only add to the load of the other replicas.
+    PoolExhausted: [QueueFull], [], [Reload, Restart];
+    PoolExhausted: [WorkersTaken, Demand], [], [Reload, Restart];
+    PoolExhausted: [WorkersTaken], [], [TrafficShift, Reload, Restart];
     Unknown: [Demand], [], [Reload, Restart];
     Unknown: [NotListening], [], [TrafficShift, Restart];
     Unknown: [Refusing], [], [TrafficShift, Reload, Restart];
@@ -154,6 +159,15 @@ impl CauseKind {
     /// Whether the remedy fits this kind of cause, in any of its rows.
     pub fn is_helped_by(self, action: Action) -> bool {
         (CAUSES.iter()).any(|row| row.kind == self && row.remedies.contains(&action))
+    }
+
+    /// Whether the places of its threads can tell more, when a service is slow for this cause.
+    pub fn shows_in_stacks(self) -> bool {
+        use CauseKind::*;
+        matches!(
+            self,
+            Hung | CpuSaturated | PoolExhausted | BadChange | Overload | OneRoute | Unknown
+        )
     }
 
     /// The process or its limits show it, whatever `k` is. It is then no false alarm, however

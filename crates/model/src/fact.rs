@@ -140,10 +140,14 @@ facts! {
         OutOfDisk: Curable, "{name} {detail}";
         OutOfDescriptors: Curable, "{name} {detail}";
         OutOfThreads: Curable, "{name} {detail}";
+        OutOfConnections: Curable, "{name} has no connections left, and turns new ones away{detail}";
+        QueueFull: Curable, "the accept queue of {name} is full, with {detail} connections, and turns new ones away";
+        WorkersTaken: Curable, "all the workers of {name} are taken, and {detail} connections wait for one";
         OutOfMemory: Curable, "{name} {detail}";
         CertificateEnds: Curable, "{name} {detail}";
         Lock: Curable, "a lock in {name} has {detail}";
         QueriesWait: Curable, "queries wait in {name} while its threads sleep, as they do for a lock";
+        SlowStatement: Curable, "a query is slow in {name}: {detail}";
         QueriesWork: Curable, "queries are slow in {name} while its threads work on them";
     }
 }

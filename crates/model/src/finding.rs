@@ -176,6 +176,8 @@ pub struct Condition {
     pub errors: f64,
     pub abandoned: u64,
     pub shed: u64,
+    /// Among the requests: those that took unusually long.
+    pub slow: f64,
     /// Requests a second.
     pub usual_rate: Option<f64>,
     /// The declared callees, and those called lately.

@@ -8,8 +8,8 @@ use strum::Display;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    Action, Cause, Consultation, Hold, LogPattern, Order, Pattern, Proof, ServiceSnapshot, Suspect,
-    Trigger,
+    Action, Cause, Consultation, Hold, LogPattern, Order, Pattern, Proof, ServiceSnapshot, Stack,
+    Suspect, Trigger,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -61,9 +61,16 @@ pub struct Incident {
     pub timeline: Vec<Moment>,
     #[serde(default)]
     pub snapshots: Vec<ServiceSnapshot>,
+    /// Where the root cause's threads were: the commonest first, and the idle last.
+    #[serde(default)]
+    #[schema(required)]
+    pub stacks: Vec<Stack>,
     /// The root cause's log patterns that were new or rose. Only the API fills them in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<LogPattern>,
+    /// Why it has none, and what would help. Only the API fills it in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logs_hint: Option<String>,
     /// By service, while the incident was open.
     pub impact: BTreeMap<String, Impact>,
     /// The load fell by half or more before the recovery, so no remedy gets the credit.
@@ -249,6 +256,10 @@ pub struct Impact {
     /// Among `requests`: those answered with 429.
     #[serde(default)]
     pub shed: u64,
+    /// Among `requests`: those that took unusually long.
+    #[serde(default)]
+    #[schema(required)]
+    pub slow: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]

@@ -21,6 +21,7 @@ mod report;
 mod series;
 mod signal;
 mod silence;
+mod stack;
 mod text;
 mod time;
 
@@ -44,5 +45,6 @@ pub use report::*;
 pub use series::*;
 pub use signal::{Bad, Pooling, Purpose, Signal, SignalRow, Unit};
 pub use silence::{Recurring, Silence};
+pub use stack::{Frame, MAX_FRAMES, Origin, Stack, Thread, ThreadState};
 pub use text::{clipped, is_pooled_route, route_label, short_id};
 pub use time::{Now, between};

@@ -57,6 +57,12 @@ pub struct Sample {
     pub processes: Option<Processes>,
     /// What a database says, while it is in doubt.
     pub lock: Option<LockHolder>,
+    /// Who has its connections, while it turns new ones away.
+    pub connections: Option<String>,
+    /// Connections that it has yet to accept.
+    pub accept_queue: u32,
+    /// Further ones find no room in that queue.
+    pub is_queue_full: bool,
     /// The signals that are one number an interval.
     pub readings: BTreeMap<Signal, f64>,
     /// Empty in an interval in which they were not read.
@@ -80,6 +86,8 @@ pub struct Failures {
     pub of_upstream: f64,
     /// 503.
     pub unavailable: f64,
+    /// A store's refusals of a further connection.
+    pub of_connections: f64,
 }
 
 impl Failures {
@@ -89,6 +97,7 @@ impl Failures {
         self.intended = self.intended * kept + new.intended;
         self.of_upstream = self.of_upstream * kept + new.of_upstream;
         self.unavailable = self.unavailable * kept + new.unavailable;
+        self.of_connections = self.of_connections * kept + new.of_connections;
     }
 
     /// `status` is 0 where there was none, or where it may be another's than the service's.

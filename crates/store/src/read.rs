@@ -340,7 +340,7 @@ impl Store {
         to: Timestamp,
     ) -> anyhow::Result<Vec<Incident>> {
         self.documents(
-            r#"SELECT json_merge_patch(record, '{"postmortem": null, "model": null, "snapshots": [], "suspects": []}')::VARCHAR
+            r#"SELECT json_merge_patch(record, '{"postmortem": null, "model": null, "snapshots": [], "stacks": [], "suspects": []}')::VARCHAR
              FROM incident_records WHERE id IN (
                  SELECT id FROM incident_records WHERE opened_at >= ?::TIMESTAMPTZ AND opened_at < ?::TIMESTAMPTZ
                  ORDER BY id DESC LIMIT 5000

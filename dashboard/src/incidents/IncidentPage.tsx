@@ -22,6 +22,7 @@ import { Actions, Stages, Timeline } from "./course";
 import { ImpactPanel, SimilarCases, Suspects, Triggers } from "./diagnosis";
 import { ModelPanel } from "./ModelPanel";
 import { Snapshots } from "./Snapshots";
+import { Stacks } from "./Stacks";
 import { spanOf, titleOf } from "./summary";
 import { TimeAxis } from "./TimeAxis";
 
@@ -43,7 +44,7 @@ export function IncidentPage(): ReactNode {
     <Loaded query={query}>
       {(incident) => (
         <ShownSpan value={spanOf(incident)}>
-          <Details key={id} incident={{ ...(open ?? incident), logs: incident.logs }} />
+          <Details key={id} incident={{ ...(open ?? incident), logs: incident.logs, logs_hint: incident.logs_hint }} />
         </ShownSpan>
       )}
     </Loaded>
@@ -85,6 +86,8 @@ function Details({ incident }: { incident: Incident }): ReactNode {
       )}
       <Stages incident={incident} />
       <TimeAxis incident={incident} />
+      <Stacks stacks={incident.stacks} />
+      {incident.logs_hint && <Notice tone="quiet">{incident.logs_hint}</Notice>}
       {logs.length > 0 && (
         <Panel title="Log patterns that are new or rose">
           <LogTable patterns={logs} />

@@ -92,6 +92,7 @@ const IMPACT_COLUMNS: Column<Harm>[] = [
   figureColumn("Requests", ({ requests }) => requests, number),
   figureColumn("Failed", ({ errors }) => errors, number),
   figureColumn("Share", ({ requests, errors }) => (requests > 0 ? errors / requests : null), percent),
+  figureColumn("Slow", ({ slow }) => slow, number),
   figureColumn("Rate-limited", ({ shed }) => shed ?? 0, number),
   figureColumn("Client gave up", ({ abandoned }) => abandoned ?? 0, number),
 ];

@@ -70,9 +70,12 @@ pub async fn incidents(
 /// One incident, with its log patterns.
 #[utoipa::path(get, path = "/incidents/{id}", params(("id" = u64, Path)), responses((status = 200, body = Incident)))]
 pub async fn incident(State(api): Shared, Path(id): Path<u64>) -> Result<Json<Incident>> {
+    let (incident, logs) = (api.incident(id).await?, api.daemon.logs.of_incident(id));
+    let hint = api.daemon.view().overview.logs_hint(&incident.root_cause);
     Ok(Json(Incident {
-        logs: api.daemon.logs.of_incident(id),
-        ..api.incident(id).await?
+        logs_hint: hint.filter(|_| logs.is_empty()),
+        logs,
+        ..incident
     }))
 }
 

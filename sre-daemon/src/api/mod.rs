@@ -78,6 +78,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(operator::end_silence))
         .routes(routes!(operator::deployed))
         .routes(routes!(operator::undrain))
+        .routes(routes!(operator::stacks))
         .routes(routes!(ask::query))
         .routes(routes!(agents::tool))
         .routes(routes!(agents::serve_mcp))

@@ -171,3 +171,22 @@ pub async fn undrain(State(api): Shared, Path(name): Path<String>) -> Result<Sta
     api.command(Command::Undrain(name)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
+
+/// Takes the service's stacks now: the commonest first, and the idle last.
+#[utoipa::path(post, path = "/services/{name}/stacks", params(("name" = String, Path)), responses((status = 200, body = Vec<sre_model::Stack>)))]
+pub async fn stacks(
+    State(api): Shared,
+    Path(name): Path<String>,
+) -> Result<Json<Vec<sre_model::Stack>>> {
+    api.require_service(&name)?;
+    let stacks = api.daemon.stacks(name.clone()).await?;
+    let why = match api.daemon.view().config.stacks.enabled {
+        true => format!(
+            "no process of {name} could be read in time; it must run on this host, and the daemon as root"
+        ),
+        false => "stacks.enabled is false in the configuration".into(),
+    };
+    (!stacks.is_empty())
+        .then_some(Json(stacks))
+        .ok_or(Error(StatusCode::CONFLICT, why))
+}

@@ -45,19 +45,14 @@ async fn call(config: &Config, name: &str, arguments: Value) -> anyhow::Result<S
             .await?
             .text()
             .await?),
-        Source::Stopped(store) => {
-            let logs = config
-                .mcp
-                .logs
-                .then(|| Arc::new(Logs::stopped(&config.data_dir)));
-            Toolbox {
-                store,
-                overview: None,
-                logs,
-            }
-            .call(name, arguments)
-            .await
-            .map_err(anyhow::Error::msg)
+        Source::Stopped(store) => Toolbox {
+            store,
+            overview: None,
+            logs: Arc::new(Logs::stopped(&config.data_dir)),
+            shows_logs: config.mcp.logs,
         }
+        .call(name, arguments)
+        .await
+        .map_err(anyhow::Error::msg),
     }
 }

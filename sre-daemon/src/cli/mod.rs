@@ -10,6 +10,7 @@ mod operate;
 mod period;
 mod report;
 mod serve;
+mod stacks;
 mod top;
 mod url;
 
@@ -54,6 +55,8 @@ enum Invocation {
     Status(report::StatusArgs),
     /// Show live rate, errors and latency for each service and route
     Top(top::TopArgs),
+    /// Show where a service's threads are now
+    Stacks(stacks::StacksArgs),
     /// List the latest incidents, or show one
     Incidents(report::IncidentsArgs),
     /// Show what was done or would have been in a period, and which remedies have earned `auto`
@@ -87,6 +90,9 @@ enum Invocation {
     /// Run one command of a remedy, whatever becomes of the daemon
     #[command(hide = true, name = crate::remedies::RUN_COMMAND)]
     RunCommand,
+    /// Read stacks for the parent process
+    #[command(hide = true, name = crate::sources::READ_STACKS)]
+    ReadStacks,
 }
 
 pub fn main() -> ExitCode {
@@ -131,6 +137,8 @@ fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Invocation::Gateway { settings } => serve::gateway(&settings)?,
         Invocation::AnswerQuery => return Ok(sre_store::answer_query()?),
         Invocation::RunCommand => return block_on(crate::remedies::run_command()),
+        Invocation::ReadStacks => crate::sources::read_stacks(out)?,
+        Invocation::Stacks(args) => block_on(stacks::run(&args, &of_daemon()?, out))?,
         Invocation::StopOwned => block_on(serve::stop_owned(&config()?))?,
         Invocation::Check => return block_on(check::run(&config()?, out)),
         Invocation::Url(args) => block_on(url::run(&args, &of_daemon()?, out))?,

@@ -62,6 +62,8 @@ pub struct Config {
     pub discover: Option<Discover>,
     /// The reading of services' logs.
     pub logs: LogReading,
+    /// The taking of stacks, when a service is slow and before it is restarted.
+    pub stacks: StackTaking,
     /// Polls of `health`, `checks` and `scrape`.
     pub poll: Polling,
     /// The detector's settings for all services.
@@ -108,6 +110,7 @@ impl Default for Config {
             probe: ProbeSettings::default(),
             discover: None,
             logs: LogReading::default(),
+            stacks: StackTaking::default(),
             poll: Polling::default(),
             detect: Detect::default(),
             llm: None,
@@ -237,6 +240,19 @@ pub struct LogReading {
 }
 
 impl Default for LogReading {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StackTaking {
+    /// Without it, no service's thread is ever held, and no memory of it is read for a stack.
+    pub enabled: bool,
+}
+
+impl Default for StackTaking {
     fn default() -> Self {
         Self { enabled: true }
     }

@@ -1,16 +1,17 @@
 //! Carries out the policy's effects. All that takes time runs in a task, and comes back as an input.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use sre_control::{Control, Effect, Input, ModelQuestion};
-use sre_model::{ActionOutcome, CauseKind, Cure, Failure, Incident, Order, ServiceSnapshot};
+use sre_model::{ActionOutcome, CauseKind, Cure, Failure, Incident, Order};
 use sre_store::Record;
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span, info_span};
 
 use super::decider::STATE_KEY;
 use super::ending;
+use super::evidence::PendingStacks;
 use super::handle::{Message, Shared};
 use super::tasks::Tasks;
 use crate::fleet::Fleet;
@@ -19,17 +20,14 @@ use crate::llm::{figures, prompt};
 use crate::remedies::{Executor, Slot, Target};
 use crate::reports::status::ModelTask;
 use crate::reports::status::Overview;
-use crate::sources::{Sampler, snapshot};
-
-/// How long the evidence may hold up the restart that destroys it.
-const SNAPSHOT_TIME: Duration = Duration::from_secs(1);
+use crate::sources::Sampler;
 
 fn incident_span(id: u64) -> Span {
     info_span!("incident", id)
 }
 
 /// What the task logs names the incident and the action that it was started for.
-fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+pub fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
     tokio::spawn(task.in_current_span())
 }
 
@@ -47,6 +45,7 @@ impl Dispatch<'_> {
     pub fn carry_out(&self, effects: Vec<Effect>, overview: impl Fn() -> Overview) {
         let (mut records, mut orders, mut told) = (Vec::new(), Vec::new(), false);
         let overview = std::cell::LazyCell::new(|| Arc::new(overview()));
+        let mut stacks = HashMap::new();
         for effect in effects {
             match effect {
                 Effect::Save(incident) => records.push(Record::Incident(incident)),
@@ -55,7 +54,12 @@ impl Dispatch<'_> {
                         .extend(serde_json::to_value(saved).map(|it| Record::State(STATE_KEY, it)));
                 }
                 Effect::Diagnosed(id, service, cause) => {
-                    incident_span(id).in_scope(|| self.seek_cure(id, &service, cause));
+                    let _incident = incident_span(id).entered();
+                    self.seek_cure(id, &service, cause);
+                    stacks.extend(
+                        self.stacks_for_diagnosis(id, &service, cause)
+                            .map(|it| (id, it)),
+                    );
                 }
                 Effect::Changed(change) => {
                     tracing::info!(
@@ -77,8 +81,9 @@ impl Dispatch<'_> {
                     told = true;
                 }
                 Effect::Consult(question) => {
-                    incident_span(question.incident.id)
-                        .in_scope(|| self.consult(&question, &overview));
+                    let id = question.incident.id;
+                    incident_span(id)
+                        .in_scope(|| self.consult(*question, stacks.remove(&id), &overview));
                 }
                 Effect::Closed(incident) => {
                     let _incident = incident_span(incident.id).entered();
@@ -98,18 +103,19 @@ impl Dispatch<'_> {
         for (order, incident) in orders {
             let _incident = incident.map(|id| incident_span(id).entered());
             let _action = info_span!("action", name = %order.action, service = order.target, undo = order.undo).entered();
-            self.execute(order, incident.is_some());
+            self.execute(order, incident);
         }
     }
 
-    fn execute(&self, order: Order, is_attempt: bool) {
+    fn execute(&self, order: Order, incident: Option<u64>) {
+        let is_attempt = incident.is_some();
         let (shared, executor, inventory) = (
             self.shared.clone(),
             self.executor.clone(),
             self.inventory.clone(),
         );
-        let inspection =
-            (is_attempt && order.action.is_disruptive()).then(|| self.inspect(&order.target));
+        let inspection = (incident.filter(|_| order.action.is_disruptive()))
+            .map(|id| self.before_restart(id, &order.target));
         let turn = self.turn_to_take(&order).filter(|_| is_attempt);
         let mut known = self
             .control
@@ -131,7 +137,7 @@ impl Dispatch<'_> {
                 fleet.take_turn(&group, is_approved).await?;
             }
             if let Some(inspection) = inspection {
-                tokio::time::timeout(SNAPSHOT_TIME, inspection).await.ok();
+                inspection.await;
             }
             let gone = || Failure::Declined(format!("{} is no longer configured", copy.target));
             let target = Target {
@@ -207,49 +213,26 @@ impl Dispatch<'_> {
         Some(())
     }
 
-    fn inspect(&self, service: &str) -> JoinHandle<()> {
-        let (processes, sample) = (
-            self.sampler.services.get(service).map(|it| &it.processes),
-            self.sampler.tick.services.get(service),
-        );
-        let (holders, shared) = (
-            processes.map(|it| it.holders()).unwrap_or_default(),
-            self.shared.clone(),
-        );
-        let mut inspected = ServiceSnapshot {
-            at: shared.clock.now().wall,
-            service: service.into(),
-            processes: Vec::new(),
-            limits: processes.map(|it| it.limits.clone()).unwrap_or_default(),
-            waiting: sample.and_then(|it| it.waiting),
-            oldest_wait_ms: sample.and_then(|it| it.oldest_wait_ms),
-        };
-        tokio::task::spawn_blocking(move || {
-            inspected.processes = snapshot(&holders);
-            if !inspected.processes.is_empty() {
-                shared.send(Message::Input(Input::Inspected(Box::new(inspected))));
-            }
-        })
-    }
-
-    fn consult(&self, question: &ModelQuestion, overview: &Arc<Overview>) -> Option<()> {
+    /// The model waits for the stacks, if they are being taken.
+    fn consult(
+        &self,
+        mut question: ModelQuestion,
+        stacks: Option<PendingStacks>,
+        overview: &Arc<Overview>,
+    ) -> Option<()> {
         let (model, shared) = (self.tasks.model.as_ref()?.0.clone(), self.shared.clone());
-        let ModelQuestion {
-            incident,
-            possible,
-            similar,
-        } = question;
-        let (prompt, choices) = prompt::diagnosis(
-            incident,
-            &overview.services,
-            possible,
-            &Vec::from_iter(similar),
-        );
-        let (id, toolbox) = (
-            incident.id,
-            shared.toolbox(overview.clone(), model.may_read_logs()),
-        );
+        let (id, overview) = (question.incident.id, overview.clone());
         spawn(async move {
+            if let Some(stacks) = stacks {
+                question.incident.stacks = stacks.await;
+            }
+            let (prompt, choices) = prompt::diagnosis(
+                &question.incident,
+                &overview.services,
+                &question.possible,
+                &Vec::from_iter(&question.similar),
+            );
+            let toolbox = shared.toolbox(overview, model.may_read_logs());
             let consultation = model.diagnose(&prompt, &choices, Some(&toolbox)).await;
             shared.model_called(ModelTask::Diagnosis, consultation.error.as_deref());
             shared.send(Message::Input(Input::Answered(id, consultation)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use sre_control::{Command, Input, Refused};
-use sre_model::{Failure, Incident, Order};
+use sre_model::{Failure, Incident, Order, Stack};
 use sre_store::{Store, Writer};
 use tokio::sync::{oneshot, watch};
 
@@ -18,8 +18,8 @@ use crate::llm::tools::Toolbox;
 use crate::reports::metrics::Metrics;
 use crate::reports::status::ModelTask;
 use crate::reports::status::Overview;
-use crate::sources::Inbox;
 use crate::sources::logs::Logs;
+use crate::sources::{Inbox, take_stacks};
 use crate::support::clock::Clock;
 
 /// With no tick for this long, the loop has stalled.
@@ -32,6 +32,8 @@ pub(super) enum Message {
     /// The reply is the view just after it.
     Command(Command, oneshot::Sender<Result<View, Refused>>),
     ModelCalled(ModelTask, Option<String>),
+    /// The reply has the service's processes, with their start times.
+    Holders(String, oneshot::Sender<Vec<(i32, u64)>>),
     Reload,
     Stop(oneshot::Sender<()>),
 }
@@ -80,7 +82,8 @@ impl Shared {
         Toolbox {
             store: self.store.clone(),
             overview: Some(overview),
-            logs: with_logs.then(|| self.logs.clone()),
+            logs: self.logs.clone(),
+            shows_logs: with_logs,
         }
     }
 
@@ -110,6 +113,13 @@ impl Daemon {
         let answer = answer.await.context("the loop did not answer")?;
         self.sync().await;
         Ok(answer)
+    }
+
+    pub async fn stacks(&self, service: String) -> anyhow::Result<Vec<Stack>> {
+        let (reply, holders) = oneshot::channel();
+        self.send(Message::Holders(service, reply));
+        let holders = holders.await.context("the loop did not answer")?;
+        Ok(take_stacks(&holders, &self.view().config).await)
     }
 
     pub fn view(&self) -> View {

@@ -4,6 +4,7 @@
 mod decider;
 mod dispatch;
 mod ending;
+mod evidence;
 mod handle;
 mod steering;
 mod tasks;

@@ -156,6 +156,9 @@ impl Engine {
                     (status.calls, status.error) = (status.calls + 1, error);
                 }
             }
+            Some(Message::Holders(service, reply)) => {
+                drop(reply.send(self.sampler.holders(&service)))
+            }
             Some(Message::Reload) => {
                 self.surveyor.wants_reload = true;
                 self.survey();

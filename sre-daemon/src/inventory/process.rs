@@ -95,6 +95,11 @@ impl HostProcess {
         ))
     }
 
+    /// For people: its unit or container, or else its program or script.
+    pub fn label(&self) -> String {
+        (self.owner_label()).unwrap_or_else(|| usable_name(&self.program_label()))
+    }
+
     /// For an interpreter, that of its script.
     pub fn program_label(&self) -> String {
         let script = || {

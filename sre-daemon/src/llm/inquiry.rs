@@ -117,7 +117,7 @@ impl Inquiry<'_> {
         let Some(toolbox) = toolbox.filter(|_| self.model.calls_tools()) else {
             return Ok(None);
         };
-        let tools = Value::from_iter(Tool::offered(toolbox.logs.is_some()).map(|it| {
+        let tools = Value::from_iter(Tool::offered(toolbox.shows_logs).map(|it| {
             json!({"type": "function", "function": {"name": it.name, "description": it.description, "parameters": it.parameters()}})
         }));
         let mut messages = opening(

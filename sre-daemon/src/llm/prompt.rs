@@ -1,7 +1,7 @@
 //! Prompts. All that comes from outside stands in a JSON document, as data.
 
 use serde_json::{Map, Value, json};
-use sre_model::{Action, Case, Figures, Incident, clipped};
+use sre_model::{Action, Case, Figures, Incident, Origin, Stack, ThreadState, clipped};
 
 use super::Choices;
 use crate::reports::status::ServiceStatus;
@@ -72,6 +72,17 @@ fn sentences(texts: &[String]) -> Vec<&str> {
         .collect()
 }
 
+/// The commonest that are not idle, each with its innermost frame and those of the service's own code.
+pub fn stacks(stacks: &[Stack]) -> impl Iterator<Item = Value> {
+    let busy = stacks.iter().filter(|it| it.state != ThreadState::Idle);
+    busy.take(3).map(|stack| {
+        let telling = stack.frames.iter().enumerate();
+        let telling = telling.filter(|(depth, it)| *depth == 0 || it.origin != Origin::Runtime);
+        let frames = Vec::from_iter(telling.take(6).map(|it| it.1.to_string()));
+        json!({"stack_of": stack.title(), "innermost_first": frames})
+    })
+}
+
 pub fn diagnosis(
     incident: &Incident,
     services: &[ServiceStatus],
@@ -106,6 +117,10 @@ pub fn diagnosis(
     let lists = vec![
         ("facts", vec![facts]),
         ("suspects", suspects.collect()),
+        (
+            "stacks_of_first_suspect",
+            stacks(&incident.stacks).collect(),
+        ),
         ("services", chosen.map(figures).collect()),
         ("similar_past_cases", cases.collect()),
     ];
@@ -134,6 +149,7 @@ fn summary(incident: &Incident) -> Value {
         .map(|attempt| json!([attempt.action, attempt.service, attempt.outcome]));
     json!({
         "id": incident.id, "root_cause": incident.root_cause, "state": incident.state,
+        "cause": clipped(&incident.cause.summary, 300),
         "opened_at": incident.opened_at.strftime("%FT%TZ").to_string(), "seconds_open": incident.seconds_open().map(f64::round),
         "evidence": incident.suspects.first().map(|suspect| sentences(&suspect.evidence)),
         "actions": actions.collect::<Vec<_>>(),
@@ -153,6 +169,7 @@ pub fn postmortem(incident: &Incident) -> Prompt {
         user: document(
             vec![
                 ("incident", vec![summary(incident)]),
+                ("stacks", stacks(&incident.stacks).collect()),
                 ("timeline", timeline.collect()),
             ],
             MAX_DATA_BYTES,

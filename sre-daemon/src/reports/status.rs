@@ -45,6 +45,16 @@ pub struct Overview {
     pub silences: Vec<Silence>,
 }
 
+impl Overview {
+    /// Set for a service of this host whose log is not read.
+    pub fn logs_hint(&self, service: &str) -> Option<String> {
+        let status = self.services.iter().find(|it| it.name == service)?;
+        status.logs_read_since.is_none().then(|| {
+            format!("No log of {service} is read. If it writes to files, or whatever runs it does, name them in its `logs`.")
+        })
+    }
+}
+
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum ModelTask {

@@ -254,6 +254,8 @@ fn add_passive<'a>(
         sample.oldest_wait_ms = load.oldest_wait_ms;
         (sample.own_ms, sample.own_share) = (load.own_ms, load.own_share);
         sample.unread = load.unread;
+        (sample.accept_queue, sample.is_queue_full) =
+            (load.accept_queue.unwrap_or(0), load.is_queue_full);
         let clients = load.clients.iter().filter(|client| client.requests > 0);
         sample.clients = clients
             .map(|it| (it.address.map(|ip| ip.to_string()), client_figures(it)))
@@ -283,6 +285,9 @@ fn add_passive<'a>(
                 sample
                     .failures
                     .count(route.status, route.intended, count as f64);
+                if sre_wire::is_out_of_connections(route.method, route.error) {
+                    sample.failures.of_connections += count as f64;
+                }
             }
         }
         routes

@@ -27,5 +27,5 @@ pub use event::parse_events;
 pub use inbox::{Inbox, REMEMBERED_IDS};
 pub use pollers::Pollers;
 pub use probe::{ProbeState, ProbeStatus, capture_settings};
-pub use processes::snapshot;
+pub use processes::{READ_STACKS, STACKS_TIME, read_stacks, snapshot, take_stacks};
 pub use sampler::{Handling, Sampler};

@@ -207,6 +207,7 @@ impl Sampler {
         let around = Arc::new(Around {
             shared_cgroups: self.shared_cgroups(),
             unheard: self.unheard.take_fresh().unwrap_or_default(),
+            watched_cgroup: inventory.config.probe.cgroup.clone(),
         });
         self.host.ask(&self.readers);
         self.files.ask(inventory, &self.readers);
@@ -228,6 +229,9 @@ impl Sampler {
                 || samples.get(name).and_then(|it| it.poll) > Some(Poll::Healthy)
                 || presence.present == Some(false)
                 || processes.is_stopped();
+            processes.is_full = samples
+                .get(name)
+                .is_some_and(|it| it.failures.of_connections > 0.0);
             processes.main_pid = runtime.workload.as_ref().and_then(|it| it.main_pid);
             processes.ask(service, &presence.pids, &around, &self.readers);
             doubted.extend(processes.master().filter(|_| processes.is_read_closely));
@@ -308,6 +312,11 @@ impl Sampler {
                     .is_none_or(|keeper| keeper.2 == name)
             });
         }
+    }
+
+    /// The processes that hold its listener, or last did, with their start times.
+    pub fn holders(&self, service: &str) -> Vec<(i32, u64)> {
+        (self.services.get(service)).map_or_else(Vec::new, |it| it.processes.holders())
     }
 
     /// The services that would be missed.

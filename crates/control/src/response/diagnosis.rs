@@ -56,7 +56,7 @@ impl Diagnosis {
         facts: &Facts,
     ) {
         (incident.root_cause, incident.after_deploy) = (outage.culprit().into(), false);
-        (incident.patterns, incident.doubted_seconds) = Default::default();
+        (incident.patterns, incident.doubted_seconds, incident.stacks) = Default::default();
         record::describe(incident, outage, facts);
         let text = format!(
             "The evidence now points to {}: {}",

@@ -12,6 +12,9 @@ use super::starts::Starts;
 use crate::facts::Facts;
 use crate::rules::Rules;
 
+/// The steps of one deploy are told together, up to this length.
+const MAX_STEPS_BYTES: usize = 200;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Versions(BTreeMap<String, Version>);
 
@@ -55,9 +58,16 @@ impl Versions {
                 .clone()
                 .filter(|_| goes_on && version.can_go_back)),
         };
+        let steps = match version.change.take().filter(|_| goes_on) {
+            Some((_, earlier)) if earlier.contains(what) => earlier,
+            Some((_, earlier)) if earlier.len() < MAX_STEPS_BYTES => {
+                format!("{earlier}, and {what}")
+            }
+            _ => what.into(),
+        };
         *version = Version {
             good_image,
-            change: Some((now.steady, what.into())),
+            change: Some((now.steady, steps)),
             began: version.began.filter(|_| goes_on).or(Some(now.steady)),
             can_go_back: version.seen_working || goes_on && version.can_go_back,
             ..Version::default()

@@ -128,6 +128,18 @@ impl Served {
         })
     }
 
+    /// Each request is held to its own route's level, where routes are known.
+    pub fn count_slow(&self, sample: &Sample, settings: &Settings) -> f64 {
+        let routes = sample
+            .routes
+            .iter()
+            .map(|(route, it)| (Some(route.as_str()), it));
+        let whole = sample.routes.is_empty().then_some((None, &sample.figures));
+        (routes.chain(whole))
+            .map(|(route, figures)| figures.slower_than(self.slow_ms(route, settings)))
+            .sum()
+    }
+
     /// Forgets the trouble of the routes that nobody has asked for in this time. True if any had some.
     pub fn clear_idle_routes(&mut self, span: Duration, now: TickTime) -> bool {
         let is_idle = |it: &&mut Requests| {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use sre_model::constants::REMEMBERED_TICKS;
+use sre_model::constants::{MOSTLY, REMEMBERED_TICKS};
 use sre_model::{Intent, LockHolder, Processes, Role, Sample};
 
 use crate::statistics::push_bounded;
@@ -14,6 +14,8 @@ struct Look {
     completed: f64,
     /// How many requests it had in hand, on average.
     in_hand: f64,
+    accept_queue: u32,
+    is_queue_full: bool,
 }
 
 #[derive(Debug, Default)]
@@ -24,6 +26,7 @@ pub struct Vitals {
     /// As last seen.
     pub processes: Option<Processes>,
     pub lock: Option<LockHolder>,
+    pub connections: Option<String>,
     looks: VecDeque<Look>,
 }
 
@@ -33,8 +36,10 @@ impl Vitals {
         self.intent = sample.intent;
         self.lock.clone_from(&sample.lock);
         if !troubled {
+            self.connections = None;
             return self.looks.clear();
         }
+        self.connections = sample.connections.clone().or(self.connections.take());
         let figures = &sample.figures;
         let busy_seconds = figures.weight() * figures.mean_ms.unwrap_or(0.0) / 1e3;
         let look = Look {
@@ -42,6 +47,8 @@ impl Vitals {
             completed: figures.weight() - figures.errors(),
             in_hand: (busy_seconds / interval.as_secs_f64())
                 .max(sample.waiting.unwrap_or(0).into()),
+            accept_queue: sample.accept_queue,
+            is_queue_full: sample.is_queue_full,
         };
         push_bounded(&mut self.looks, look, REMEMBERED_TICKS);
     }
@@ -57,6 +64,17 @@ impl Vitals {
             .iter()
             .rev()
             .find_map(|look| look.processes?.unheard_by)
+    }
+
+    /// The longest that its accept queue has been, if that was seldom empty. A free worker empties it at once.
+    pub fn backlog(&self) -> Option<u32> {
+        let queues = self.since_onset().map(|look| look.accept_queue);
+        let filled = queues.clone().filter(|&it| it > 0).count() as f64;
+        (queues.clone().max()).filter(|_| filled >= MOSTLY * queues.count() as f64)
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.since_onset().any(|look| look.is_queue_full)
     }
 
     pub fn is_halted(&self) -> bool {

@@ -216,6 +216,7 @@ impl Watch {
         let kept = Sample {
             figures: sample.figures.clone(),
             routes: BTreeMap::new(),
+            connections: None,
             clients: BTreeMap::new(),
             rejected: BTreeMap::new(),
             calls: sample.calls.clone(),

@@ -1,4 +1,4 @@
-//! The game day on two stacks of Debian's own servers, beside Monit. The method is in
+//! The game day on three stacks of Debian's own servers, beside Monit. The method is in
 //! `docs/measurements/healing.md`.
 //!
 //! Each stack has a thread, which lives in that stack's namespaces. Its files are in `services/real`.

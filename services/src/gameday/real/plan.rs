@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 /// The stacks' scripts and configuration, which are read from the checkout.
 pub(super) const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/real");
-const STACKS: [&str; 2] = ["site", "api"];
+const STACKS: [&str; 3] = ["site", "api", "threads"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,6 +44,8 @@ pub(super) struct Event {
     /// The kinds of cause that are right for it.
     #[serde(default)]
     pub(super) causes: Vec<String>,
+    /// The function that the cause's summary must name.
+    pub(super) function: Option<String>,
     /// The action that the configuration has for it, where no restart cures it.
     pub(super) remedy: Option<String>,
     /// Bash, with the functions of `common.sh`. It fails if it did not have its effect.
@@ -53,7 +55,7 @@ pub(super) struct Event {
     /// The clients must notice it, as they must any fault.
     #[serde(default)]
     pub(super) hurts: bool,
-    /// It disturbs the whole machine, so it waits until both stacks have had their other cases.
+    /// It disturbs the whole machine, so it waits until all stacks have had their other cases.
     #[serde(default)]
     pub(super) last: bool,
 }
@@ -79,7 +81,7 @@ impl Event {
     }
 }
 
-/// Both stacks. Each case's name begins with its stack's.
+/// Each case's name begins with its stack's.
 pub(super) fn load() -> Result<Vec<Script>> {
     let read = |stack| {
         let file = Path::new(FILES).join(stack).join("stack.toml");

@@ -109,6 +109,15 @@ impl Played {
             .any(|it| Some(&**it) == self.cause())
     }
 
+    fn names_its_function(&self) -> bool {
+        let mut summaries = self
+            .meanwhile
+            .iter()
+            .filter_map(|it| it["cause"]["summary"].as_str());
+        let function = self.event.function.as_ref();
+        function.is_some_and(|name| summaries.any(|it| it.contains(&format!("{name}` ("))))
+    }
+
     fn healed_by_daemon(&self) -> bool {
         self.healed.is_some() && self.event.is_curable()
     }
@@ -169,6 +178,14 @@ impl Display for Played {
                 "\n    incident {}: {root}{kind}, {state}: {status}",
                 last["id"]
             )?;
+            if let Some(summary) = self
+                .event
+                .function
+                .as_ref()
+                .and(incident["cause"]["summary"].as_str())
+            {
+                write!(f, "\n      {summary}")?;
+            }
         }
         if !self.deeds.by_daemon.is_empty() {
             let restarts = self.list(self.deeds.by_daemon.iter());
@@ -238,6 +255,13 @@ pub(super) fn conclude(planned: &[Event], cases: &[Played], ordinary: &[Played])
         ));
         let text = format!("{ran} of {} cases took place", planned.len());
         targets.push((ran == planned.len(), text));
+    }
+    let stuck = planned.iter().filter(|it| it.function.is_some()).count();
+    if stuck > 0 {
+        let named = sum(|played| played.names_its_function().into());
+        let text =
+            format!("{named} of {stuck} deadlocks and endless loops were named by function (all)");
+        targets.push((named == stuck, text));
     }
     let misfits = sum(Played::misfits);
     targets.push((

@@ -62,7 +62,7 @@ static READING: [Tool; 10] = [
     Tool { name: "list_incidents", required: &[], optional: &["service", "state", "from", "to", "offset"], kind: ToolKind::Read(incidents::list),
         description: "Incidents with their causes, newest first. `service` is the root cause." },
     Tool { name: "get_incident", required: &["id"], optional: &["offset"], kind: ToolKind::Read(incidents::one),
-        description: "One incident: its evidence, actions, impact, snapshot of processes, and timeline." },
+        description: "One incident: its cause, evidence, stacks, log patterns, actions, impact, snapshot of processes, and timeline." },
     Tool { name: "similar_cases", required: &["id"], optional: &["offset"], kind: ToolKind::Read(incidents::similar),
         description: "Earlier incidents that were like this one, and what was done about them." },
     Tool { name: "sql", required: &["query"], optional: &["offset"], kind: ToolKind::Sql,

@@ -9,6 +9,7 @@ use sre_store::IncidentFilter;
 
 use super::arguments::Arguments;
 use super::{Toolbox, page};
+use crate::llm::prompt;
 
 fn summary(incident: &Incident) -> Value {
     let remedies = incident.actions.iter().filter(|it| it.action.is_remedy());
@@ -60,9 +61,17 @@ pub fn one(toolbox: &Toolbox, arguments: &Arguments) -> anyhow::Result<Value> {
         .iter()
         .flat_map(|it| &it.processes)
         .map(|it| json!({"process_before_the_action": it}));
-    let rows = [summary(&incident)]
+    let circumstances = json!({
+        "just_deployed": incident.after_deploy, "overloaded": incident.overloaded, "host_trouble": incident.host_cause,
+        "affected": incident.affected, "similar_cases": incident.similar_cases, "to_heal_it_next_time": incident.suggestion,
+    });
+    let triggers = Vec::from_iter(incident.triggers.iter().take(10).map(ToString::to_string));
+    let rows = [summary(&incident), circumstances]
         .into_iter()
+        .chain(prompt::stacks(&incident.stacks))
+        .chain(logs(toolbox, &incident))
         .chain(suspects)
+        .chain([json!({"what_fired": triggers})])
         .chain(impact)
         .chain(actions)
         .chain(processes);
@@ -70,6 +79,20 @@ pub fn one(toolbox: &Toolbox, arguments: &Arguments) -> anyhow::Result<Value> {
         rows.chain(incident.timeline.iter().map(|it| json!(it))),
         arguments.offset,
     ))
+}
+
+/// The first few patterns, or else why there are none to see.
+fn logs(toolbox: &Toolbox, incident: &Incident) -> Option<Value> {
+    let patterns = toolbox.logs.of_incident(incident.id);
+    let found = match patterns.len() {
+        0 => json!(toolbox.overview.as_ref()?.logs_hint(&incident.root_cause)?),
+        count if toolbox.shows_logs => json!(patterns[..count.min(5)]),
+        count => json!(format!(
+            "{count} were new or rose, and may name the cause. A person can let you read them: \
+             with `logs = true` under [mcp] for an agent, and under [llm] for the daemon's own model."
+        )),
+    };
+    Some(json!({"log_patterns": found}))
 }
 
 pub fn similar(toolbox: &Toolbox, arguments: &Arguments) -> anyhow::Result<Value> {

@@ -28,14 +28,15 @@ pub struct Toolbox {
     pub store: Arc<Store>,
     /// None while the daemon is stopped.
     pub overview: Option<Arc<Overview>>,
-    /// None unless the user lets this reader see log text.
-    pub logs: Option<Arc<Logs>>,
+    pub logs: Arc<Logs>,
+    /// The user lets this reader see log text.
+    pub shows_logs: bool,
 }
 
 impl Toolbox {
     /// JSON text, or what is wrong with the call.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<String, String> {
-        let tool = Tool::offered(self.logs.is_some()).find(|it| it.name == name);
+        let tool = Tool::offered(self.shows_logs).find(|it| it.name == name);
         let tool = tool.ok_or_else(|| format!("there is no tool called {name:.80?}"))?;
         let arguments = Arguments::read(tool, arguments)?;
         let turn = TURNS.acquire().await.map_err(|error| error.to_string())?;
@@ -72,14 +73,17 @@ impl Toolbox {
     }
 
     fn log_patterns(&self, arguments: &Arguments) -> anyhow::Result<Value> {
-        let patterns = self.logs.iter().flat_map(|logs| match arguments.id {
-            Some(id) => logs.of_incident(id),
-            None => logs.patterns(
+        let patterns = match arguments.id {
+            Some(id) => self.logs.of_incident(id),
+            None => self.logs.patterns(
                 arguments.service(),
                 jiff::Timestamp::UNIX_EPOCH,
                 jiff::Timestamp::now(),
             ),
-        });
-        Ok(page::of(patterns.map(|it| json!(it)), arguments.offset))
+        };
+        Ok(page::of(
+            patterns.iter().map(|it| json!(it)),
+            arguments.offset,
+        ))
     }
 }

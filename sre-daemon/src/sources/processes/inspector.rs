@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sre_capture::{Address, ExitWatch};
 use sre_model::{Limit, Processes, Role, Signal};
@@ -13,7 +13,7 @@ use super::members::{self, MAX_TASKS, Member};
 use super::successor::Predecessor;
 use super::usage::Usage;
 use super::version::Version;
-use super::{Around, READ_EVERY};
+use super::{Around, READ_EVERY, clients};
 use crate::inventory::programs::Program;
 use crate::support::clock::ticks_since_boot;
 
@@ -24,6 +24,7 @@ pub struct Question {
     /// Otherwise only a new main process is measured.
     pub is_due: bool,
     pub closely: bool,
+    pub is_full: bool,
     pub around: Arc<Around>,
 }
 
@@ -48,6 +49,7 @@ pub struct Measured {
     pub processes: Option<Processes>,
     pub is_stopped: bool,
     pub has_new_workers: bool,
+    pub connections: Option<String>,
 }
 
 #[derive(Default)]
@@ -61,6 +63,8 @@ pub struct Inspector {
     /// Its oldest worker has outlived two readings. Some servers fork for each request.
     has_settled: bool,
     usage: Usage,
+    /// That takes a look into every process, so it is not done at each tick.
+    clients_sought: Option<Instant>,
     /// These three are of the first holder.
     exit_watch: Option<ExitWatch>,
     version: Option<Version>,
@@ -152,7 +156,18 @@ impl Inspector {
                 killed_for_memory: self.usage.killed_for_memory(),
             }
         });
+        let is_due = question.closely
+            && question.is_full
+            && self
+                .clients_sought
+                .is_none_or(|at| at.elapsed() >= READ_EVERY);
+        let connections = members.first().filter(|_| is_due).and_then(|server| {
+            self.clients_sought = Some(Instant::now());
+            let cgroup = question.around.watched_cgroup.as_deref();
+            clients::describe(&server.process, &question.addresses, cgroup)
+        });
         Measured {
+            connections,
             is_stopped: !members.is_empty()
                 && (is_frozen || members.iter().all(Member::is_stopped)),
             readings,

@@ -34,8 +34,14 @@ impl Member {
         self.stat.state == 'T'
     }
 
+    /// Not by the daemon's own child, which holds a thread for a moment to take its stack.
     pub fn is_debugged(&self) -> bool {
+        let parent_of_tracer = || {
+            let tracer = self.process.status().ok()?.tracerpid;
+            Some(Process::new(tracer).ok()?.stat().ok()?.ppid)
+        };
         self.stat.state == 't'
+            && parent_of_tracer().is_some_and(|it| it as u32 != std::process::id())
     }
 
     /// A count that rises as it computes, reads or writes.

@@ -1,10 +1,12 @@
 //! The processes behind each service: what they use, what they are doing, and what they run.
 
 mod cgroup;
+mod clients;
 mod disks;
 mod inspector;
 mod members;
 mod snapshot;
+mod stacks;
 mod successor;
 mod unheard;
 mod usage;
@@ -18,6 +20,7 @@ use sre_model::{Limit, Processes, Sample};
 
 use self::inspector::{Inspection, Inspector, Outline, Question};
 pub use self::snapshot::snapshot;
+pub use self::stacks::{READ_STACKS, STACKS_TIME, read_stacks, take_stacks};
 pub use self::unheard::{Unheard, unheard_around};
 use crate::config::Service;
 use crate::inventory::readers::{FRESH_FOR, Readers, Source};
@@ -31,6 +34,8 @@ pub struct Around {
     /// Those that hold several services.
     pub shared_cgroups: Vec<PathBuf>,
     pub unheard: Unheard,
+    /// `probe.cgroup`, outside which no process is looked at.
+    pub watched_cgroup: Option<PathBuf>,
 }
 
 /// What the loop knows of a service's processes. Another thread reads them.
@@ -40,6 +45,8 @@ pub struct ServiceProcesses {
     pub limits: Vec<Limit>,
     /// Each thread and connection is looked at too.
     pub is_read_closely: bool,
+    /// It has just turned a connection away, for lack of more.
+    pub is_full: bool,
     /// As its runtime has it.
     pub main_pid: Option<i32>,
     inspector: Source<Inspector, Inspection>,
@@ -98,6 +105,7 @@ impl ServiceProcesses {
             main_pid: self.main_pid,
             is_due,
             closely: self.is_read_closely,
+            is_full: self.is_full,
             around: around.clone(),
         };
         if self.inspector.ask(readers, move |it| it.inspect(&question)) {
@@ -116,6 +124,7 @@ impl ServiceProcesses {
                 (self.last_asked, self.limits) = (Some(asked), measured.limits);
                 self.is_stopped = measured.is_stopped;
                 self.processes = measured.processes.map(|it| (it, asked));
+                sample.connections = measured.connections;
                 sample.readings.extend(measured.readings);
                 sample.limits.clone_from(&self.limits);
                 news.1 = measured.has_new_workers;
