@@ -6,6 +6,7 @@ use sre_model::constants::{OLD_NEWS, UNSEEN};
 use sre_model::{Suspect, Tick};
 
 use super::Ranking;
+use super::on_the_way::{Callers, Scene, shortfalls};
 use super::stretch::{Since, Stretch};
 use crate::graph::Graph;
 
@@ -15,7 +16,7 @@ pub const HINDSIGHT_TICKS: usize = 240;
 /// The services that changed between `before` and `during`, likeliest cause first.
 pub fn diagnose(before: &[Tick], during: &[Tick], calls: &[(String, String)]) -> Vec<Suspect> {
     let mut graph = Graph::default();
-    let mut callers: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    let mut callers = Callers::new();
     for (caller, callee) in calls.iter().filter(|(caller, callee)| caller != callee) {
         graph.add(caller, callee);
         callers.entry(callee).or_default().insert(caller);
@@ -27,9 +28,9 @@ pub fn diagnose(before: &[Tick], during: &[Tick], calls: &[(String, String)]) ->
     let stretches: BTreeMap<&str, Stretch> = (names.into_iter())
         .map(|name| (name.as_str(), Stretch::of(name, before, during)))
         .collect();
-    let mut suspects = Vec::new();
+    let (shortfalls, mut suspects) = (shortfalls(&callers, before, during), Vec::new());
     for (since, weight) in [(Since::JustBefore, 1.0), (Since::Ever, OLD_NEWS)] {
-        let found = rank(&stretches, since, &graph, &callers).into_iter();
+        let found = rank(&stretches, since, &graph, &callers, &shortfalls).into_iter();
         suspects.extend(found.map(|suspect| Suspect {
             score: weight * suspect.score,
             ..suspect
@@ -44,44 +45,47 @@ pub fn diagnose(before: &[Tick], during: &[Tick], calls: &[(String, String)]) ->
     suspects
 }
 
-/// Time that a request spends before a callee's own timer starts, on the way or waiting for a CPU,
-/// looks like the callers' own. It would slow every caller, so a callee is suspected as far as its
-/// callers agree. A rise in what a service uses multiplies whatever speaks against it.
+/// A rise in what a service uses multiplies whatever speaks against it.
 fn rank(
     stretches: &BTreeMap<&str, Stretch>,
     since: Since,
     graph: &Graph,
-    callers: &BTreeMap<&str, BTreeSet<&str>>,
+    callers: &Callers,
+    shortfalls: &BTreeMap<&str, f64>,
 ) -> Vec<Suspect> {
     let cases = stretches
         .iter()
         .map(|(&name, stretch)| (name.to_owned(), stretch.compare(since)));
     let ranking = Ranking::new(cases.collect(), graph);
-    let cases = ranking.cases();
-    let is_busy = |name: &str| cases.get(name).is_some_and(|case| !case.is_silent());
-    let is_slow = |name: &str| ranking.is_origin(name) && cases[name].shift.slowness() > 0.0;
+    let scene = Scene {
+        ranking: &ranking,
+        graph,
+        callers,
+        stretches,
+        shortfalls,
+    };
     let suspects = stretches.iter().map(|(&name, stretch)| {
         let mut suspect = ranking.suspect(name);
         let has_changed = suspect.score > 0.0;
-        let callers: Vec<&str> = (callers.get(name).into_iter().flatten().copied())
-            .filter(|caller| is_busy(name) && is_busy(caller))
-            .collect();
-        let slow: Vec<&str> = callers.iter().copied().filter(|caller| is_slow(caller)).collect();
-        let agreement = slow.len() as f64 / callers.len().max(1) as f64;
-        let unseen = UNSEEN * agreement * slow.iter().map(|caller| ranking.score(caller)).sum::<f64>();
+        let (unseen, evidence) = scene.suspicion(name).unwrap_or_default();
         if unseen > suspect.score {
-            suspect.evidence.push(format!(
-                "{} of {name}'s {} callers slowed down ({}), as they would if time were lost before it",
-                slow.len(), callers.len(), slow.join(", ")
-            ));
+            suspect.evidence.extend(evidence);
         }
         let usage_rise = stretch.usage_rise(since);
-        let odds = usage_rise.as_ref().map_or(0.0, |usage_rise| usage_rise.odds);
+        let odds = usage_rise
+            .as_ref()
+            .map_or(0.0, |usage_rise| usage_rise.odds);
         suspect.score = suspect.score.max(unseen) * (1.0 + odds) + UNSEEN * odds;
         suspect.supported = has_changed && ranking.is_origin(name);
         if let Some(usage_rise) = usage_rise {
-            let place = if has_changed { suspect.evidence.len() } else { 0 };
-            suspect.evidence.insert(place, format!("{name}'s {usage_rise}"));
+            let place = if has_changed {
+                suspect.evidence.len()
+            } else {
+                0
+            };
+            suspect
+                .evidence
+                .insert(place, format!("{name}'s {usage_rise}"));
         }
         suspect
     });

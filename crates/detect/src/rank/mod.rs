@@ -6,6 +6,7 @@ mod comparison;
 mod evidence;
 mod explain;
 mod hindsight;
+mod on_the_way;
 mod order;
 mod stretch;
 

@@ -76,6 +76,32 @@ impl<'a> Stretch<'a> {
             .sum()
     }
 
+    /// In a tick.
+    pub fn usual_requests(&self) -> f64 {
+        weighted_mean(self.before.iter().map(|it| (it.figures.weight(), 1.0))).unwrap_or(0.0)
+    }
+
+    /// Its median rose by much of what its tail did, so most of its requests are slower.
+    pub fn has_slowed_throughout(&self) -> bool {
+        let change = |value: Series| {
+            let now = self
+                .during
+                .iter()
+                .filter_map(|it| Some((value(it)?, it.figures.weight())));
+            Change::in_level(
+                self.before.iter().filter_map(|it| value(it)),
+                weighted_mean(now),
+                1.0,
+            )
+        };
+        let (median, tail) = (
+            change(|it| figures(it)?.p50_ms),
+            change(|it| figures(it)?.tail_ms()),
+        );
+        (median.zip(tail))
+            .is_some_and(|(median, tail)| shows(tail, tail.usual.unwrap_or(0.0) + median.rise()))
+    }
+
     pub fn compare(&self, since: Since) -> Comparison {
         let active = |samples: &[&'a Sample]| -> Vec<&Sample> {
             samples

@@ -15,6 +15,10 @@ enum Fault {
     Busy,
     /// Time is lost on the way to it.
     Distant,
+    /// The same, where nothing measures that time. Only its callers show it.
+    Unmeasured,
+    /// And half of the calls to it are given up on the way.
+    Thinned,
 }
 
 struct Service {
@@ -78,7 +82,9 @@ fn tick(services: &[Service], trouble: Option<&Trouble>, has_mean: bool, dice: &
     let mut seen = vec![(0.0, 0.0); services.len()];
     let load = 1000.0 * noise(dice, 0.03);
     for (at, service) in services.iter().enumerate().rev() {
-        let requests = (load * service.share * noise(dice, 0.03)).round();
+        let is_thinned = trouble.is_some_and(|it| it.fault == Fault::Thinned && it.culprit == at);
+        let arriving = if is_thinned { 0.5 } else { 1.0 };
+        let requests = (load * service.share * arriving * noise(dice, 0.03)).round();
         let scale = service.jitter + 0.5 / requests.max(1.0).sqrt();
         let (mut ms, mut errors) = (
             service.own_ms * noise(dice, scale),
@@ -98,6 +104,7 @@ fn tick(services: &[Service], trouble: Option<&Trouble>, has_mean: bool, dice: &
                 Fault::Failing => errors += 0.3,
                 Fault::Busy => (cores, queued) = (4.0 * cores, added),
                 Fault::Distant => transit += added,
+                Fault::Unmeasured | Fault::Thinned => queued = added,
             }
         }
         for &(callee, calls) in &service.calls {
@@ -160,7 +167,8 @@ fn place(fault: Fault, seed: u64) -> Option<usize> {
 #[test]
 fn the_culprit_is_mostly_first_whatever_the_fault() {
     let first_seed: u64 = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let scores = [Fault::Slow, Fault::Failing, Fault::Busy, Fault::Distant].map(|fault| {
+    use Fault::*;
+    let scores = [Slow, Failing, Busy, Distant, Unmeasured, Thinned].map(|fault| {
         let places: Vec<usize> = (first_seed..first_seed + CASES)
             .filter_map(|seed| place(fault, seed))
             .collect();
@@ -170,11 +178,17 @@ fn the_culprit_is_mostly_first_whatever_the_fault() {
             within(1),
             within(3)
         );
-        (within(1), within(3))
+        (fault, within(1), within(3))
     });
-    for (first, in_three) in scores {
+    for (fault, first, in_three) in scores {
+        // Where only one caller shows it, that caller is the likelier culprit.
+        let least = if fault == Unmeasured {
+            (20, 65)
+        } else {
+            (70, 85)
+        };
         assert!(
-            first >= CASES * 7 / 10 && in_three >= CASES * 85 / 100,
+            100 * first >= CASES * least.0 && 100 * in_three >= CASES * least.1,
             "{scores:?}"
         );
     }
