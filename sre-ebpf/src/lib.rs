@@ -4,7 +4,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-pub const RING_BYTES: u32 = 16 << 20;
+/// The loader gives a machine with more cores a larger ring.
+pub const LEAST_RING_BYTES: u32 = 4 << 20;
 /// Sockets that were open before the probe was attached.
 pub const MAX_SEEDS: u32 = 1 << 17;
 pub const MAX_SESSIONS: u32 = 1 << 14;

@@ -10,7 +10,7 @@ use aya::programs::{
 };
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use sre_ebpf::KernelLayout;
+use sre_ebpf::{KernelLayout, LEAST_RING_BYTES};
 
 use crate::{Error, Settings, host, kernel_layout};
 
@@ -24,6 +24,15 @@ const UNIX_HOOKS: [(&str, &str); 5] = [
     ("sre_unix_send", "unix_stream_sendmsg"),
     ("sre_unix_connect", "security_unix_stream_connect"),
 ];
+
+const RING_BYTES_A_CORE: u32 = 2 << 20;
+const MOST_RING_BYTES: u32 = 64 << 20;
+
+/// The ring fills as fast as the machine's cores can serve, and all of it is always resident.
+fn ring_bytes() -> u32 {
+    let cores = aya::util::online_cpus().map_or(1, |it| it.len().min(64) as u32);
+    (cores.next_power_of_two() * RING_BYTES_A_CORE).clamp(LEAST_RING_BYTES, MOST_RING_BYTES)
+}
 
 /// The programs are attached by links, which the kernel removes when this process ends.
 pub struct Probe {
@@ -87,8 +96,11 @@ impl Probe {
     }
 
     fn verify(layout: KernelLayout) -> Result<Self, Error> {
+        let ring_bytes = ring_bytes();
         let mut ebpf = EbpfLoader::new()
             .btf(None)
+            .map_max_entries("EVENTS", ring_bytes)
+            .override_global("RING_BYTES", &ring_bytes, true)
             .override_global("LAYOUT", bytemuck::bytes_of(&layout), true)
             .load(OBJECT)
             .map_err(Error::refused("create the probe's maps"))?;

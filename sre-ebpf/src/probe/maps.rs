@@ -3,11 +3,15 @@ use aya_ebpf::btf_maps::SkStorage;
 use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use sre_ebpf::{
-    Losses, MAX_PORTS, MAX_PROCESSES, MAX_SEEDS, MAX_SESSIONS, RING_BYTES, Session, Tag,
+    LEAST_RING_BYTES, Losses, MAX_PORTS, MAX_PROCESSES, MAX_SEEDS, MAX_SESSIONS, Session, Tag,
 };
 
 #[map]
-pub static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
+pub static EVENTS: RingBuf = RingBuf::with_byte_size(LEAST_RING_BYTES, 0);
+
+/// The loader sets it.
+#[unsafe(no_mangle)]
+pub static RING_BYTES: u32 = LEAST_RING_BYTES;
 
 /// Lives and dies with the socket, so churn can neither fill it nor evict an idle connection.
 #[btf_map]

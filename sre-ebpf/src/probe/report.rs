@@ -7,9 +7,10 @@ use core::ffi::c_void;
 
 use aya_ebpf::bindings::{__sk_buff, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_probe_read_user, bpf_skb_load_bytes};
-use sre_ebpf::{Event, RING_BYTES, flag};
+use sre_ebpf::{Event, LEAST_RING_BYTES, flag};
 
-use crate::maps::{EVENTS, SKIPS, count_loss};
+use crate::maps::{EVENTS, RING_BYTES, SKIPS, count_loss};
+use crate::socket::field;
 
 pub const CHUNK: u32 = 16 << 10;
 /// Twice the usual largest segment. Anything beyond is reported by length alone.
@@ -19,7 +20,7 @@ const ALWAYS_COPIED: u32 = 1024;
 /// What is kept of a segment once the ring is half full: enough for a message's head.
 const HEAD: u32 = 2048;
 /// The reader also runs on a timer. A wake-up costs more than a request does.
-const WAKE_AT_BACKLOG: u32 = RING_BYTES / 16;
+const WAKE_AT_BACKLOG: u32 = LEAST_RING_BYTES / 8;
 
 /// Where payload is copied from.
 pub trait Source: Copy {
@@ -102,10 +103,11 @@ fn in_chunks<const MOST: usize>(
     }
 
     let backlog = EVENTS.query(BPF_RB_AVAIL_DATA.into()) as u32;
-    if backlog > RING_BYTES / 8 * 7 {
+    let room = field!(RING_BYTES);
+    if backlog > room / 8 * 7 {
         return write_bare(event, wakeup(false));
     }
-    let crowded = backlog > RING_BYTES / 2;
+    let crowded = backlog > room / 2;
     // A large segment is likely part of a body, which the reader can tell us to skip.
     let large = event.len >= CHUNK;
     let filling = backlog.wrapping_sub(WAKE_AT_BACKLOG) < CHUNK;

@@ -167,8 +167,18 @@ pub fn enter(caller: [u64; 2], call: Call, len: u64) -> Option<()> {
     None
 }
 
+/// For a write that takes all its bytes, or ends the connection. Its return needs no probe.
 #[inline(always)]
-pub fn leave(caller: [u64; 2], result: i64) -> Option<()> {
+pub fn write_whole(session: [u64; 2], buffer: u64, len: u64) -> Option<()> {
+    let session = tied(session)?;
+    report_bytes(session, flag::OUTBOUND, session.next_written, buffer, len);
+    session.next_written = session.next_written.wrapping_add(len as u32);
+    None
+}
+
+/// `copied_from` is for a read that is just about to copy its bytes to the caller's buffer.
+#[inline(always)]
+pub fn leave(caller: [u64; 2], result: i64, copied_from: Option<u64>) -> Option<()> {
     // SAFETY: the map is preallocated, and the entry is this caller's alone.
     let latest = unsafe { &mut *CALLS.get_ptr_mut(caller)? };
     let call = *latest;
@@ -186,7 +196,8 @@ pub fn leave(caller: [u64; 2], result: i64) -> Option<()> {
     if call.kind == Kind::Write {
         session.next_written = session.next_written.wrapping_add(count as u32);
     } else {
-        report_bytes(session, 0, session.next_read, call.buffer, count);
+        let buffer = copied_from.unwrap_or(call.buffer);
+        report_bytes(session, 0, session.next_read, buffer, count);
         session.next_read = session.next_read.wrapping_add(count as u32);
     }
     None

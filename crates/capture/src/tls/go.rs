@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use iced_x86::{Code, Decoder, DecoderOptions, Register};
+use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 use object::{Architecture, Object, ObjectSection};
 
 const TABLES: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
@@ -10,20 +10,10 @@ const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 /// The offset of `text` in the runtime's `moduledata`.
 const TEXT_IN_MODULE: u64 = 22 * 8;
 
-/// A function, and the programs for its returns and its entry. Connections are opened in the last.
-const FUNCTIONS: [(&CStr, Option<&str>, &str); 3] = [
-    (c"crypto/tls.(*Conn).Close", None, "sre_go_close"),
-    (
-        c"crypto/tls.(*Conn).Read",
-        Some("sre_go_has_read"),
-        "sre_go_read",
-    ),
-    (
-        c"crypto/tls.(*Conn).writeRecordLocked",
-        Some("sre_go_has_written"),
-        "sre_go_write",
-    ),
-];
+const CLOSE: &CStr = c"crypto/tls.(*Conn).Close";
+const READ: &CStr = c"crypto/tls.(*Conn).Read";
+const WRITE: &CStr = c"crypto/tls.(*Conn).writeRecordLocked";
+const COPY: &CStr = c"runtime.memmove";
 
 /// Programs, and the addresses for them.
 pub fn places<'a>(elf: &impl Object<'a>) -> Option<Vec<(&'static str, u64)>> {
@@ -35,17 +25,21 @@ pub fn places<'a>(elf: &impl Object<'a>) -> Option<Vec<(&'static str, u64)>> {
     let in_header = table.header(2).filter(|&it| it != 0).map(|it| it as u64);
     let base = (in_header.or_else(|| start_in_module(elf))).unwrap_or(text.address());
 
-    let mut places = Vec::new();
-    for (name, at_returns, at_entry) in FUNCTIONS {
-        let (start, end) = table.extent(name)?;
-        let address = base.checked_add(start.into())?;
-        let code = text
-            .data_range(address, end.checked_sub(start)?.into())
-            .ok()??;
-        let returns = returns_of(code, address)?;
-        places.extend(returns.into_iter().filter_map(|it| Some((at_returns?, it))));
-        places.push((at_entry, address));
-    }
+    let address = |offset: u32| base.checked_add(offset.into());
+    let function = |name| {
+        let (start, end) = table.extents(name)?.next()?;
+        let code = text.data_range(address(start)?, end.checked_sub(start)?.into());
+        Function::decode(code.ok()??, address(start)?)
+    };
+    let (close, read, write) = (function(CLOSE)?, function(READ)?, function(WRITE)?);
+    let copies = Vec::from_iter(table.extents(COPY)?.filter_map(|it| address(it.0)));
+    let mut places = read.ends_of_read(&copies);
+    // Connections are opened in the last.
+    places.extend([
+        ("sre_go_close", close.entry),
+        ("sre_go_read", read.entry),
+        ("sre_go_write", write.entry),
+    ]);
     Some(places)
 }
 
@@ -76,28 +70,59 @@ impl Table<'_> {
     }
 
     /// From the start of the code. The functions are listed in order, each with its record's place.
-    fn extent(&self, wanted: &CStr) -> Option<(u32, u32)> {
+    fn extents(&self, wanted: &CStr) -> Option<impl Iterator<Item = (u32, u32)>> {
         let names = self.0.get(self.header(3)?..)?;
         let list = Table(self.0.get(self.header(7)?..)?);
-        (0..self.header(0)?.min(list.0.len() / 8)).find_map(|index| {
-            let name = list.word(list.word(8 * index + 4)? as usize + 4)?;
-            let is_it = names
-                .get(name as usize..)?
-                .starts_with(wanted.to_bytes_with_nul());
-            is_it.then(|| list.word(8 * index).zip(list.word(8 * index + 8)))?
-        })
+        Some(
+            (0..self.header(0)?.min(list.0.len() / 8)).filter_map(move |index| {
+                let name = list.word(list.word(8 * index + 4)? as usize + 4)?;
+                let is_it = names
+                    .get(name as usize..)?
+                    .starts_with(wanted.to_bytes_with_nul());
+                is_it.then(|| list.word(8 * index).zip(list.word(8 * index + 8)))?
+            }),
+        )
     }
 }
 
-/// A probe inside an instruction would crash the program. So this is None unless the code starts
-/// with Go's check of its stack, and is sound to its end.
-fn returns_of(code: &[u8], address: u64) -> Option<Vec<u64>> {
-    let all = Vec::from_iter(Decoder::with_ip(64, code, address, DecoderOptions::NONE));
-    let checks_stack = (all.iter().take(2))
-        .any(|it| it.code() == Code::Cmp_r64_rm64 && it.memory_base() == Register::R14);
-    let is_sound = checks_stack && !all.iter().any(|it| it.is_invalid());
-    let returns = all.iter().filter(|it| it.code() == Code::Retnq);
-    is_sound.then(|| returns.map(|it| it.ip()).collect())
+struct Function {
+    /// The jump that ends its check of the stack, before which its arguments are untouched.
+    entry: u64,
+    instructions: Vec<Instruction>,
+}
+
+impl Function {
+    /// A probe inside an instruction would crash the program. So this is None unless the code
+    /// starts with Go's check of its stack, and is sound to its end.
+    fn decode(code: &[u8], address: u64) -> Option<Self> {
+        let instructions =
+            Vec::from_iter(Decoder::with_ip(64, code, address, DecoderOptions::NONE));
+        let mut real = instructions
+            .iter()
+            .filter(|it| it.mnemonic() != Mnemonic::Nop);
+        (real.by_ref().take(2))
+            .find(|it| it.code() == Code::Cmp_r64_rm64 && it.memory_base() == Register::R14)?;
+        let entry = real
+            .next()
+            .filter(|it| it.mnemonic() == Mnemonic::Jbe)?
+            .ip();
+        (!instructions.iter().any(Instruction::is_invalid)).then_some(Self {
+            entry,
+            instructions,
+        })
+    }
+
+    /// `Read` hands over its bytes in one copy, unless the compiler has inlined nothing.
+    fn ends_of_read(&self, copies: &[u64]) -> Vec<(&'static str, u64)> {
+        let all = |code| self.instructions.iter().filter(move |it| it.code() == code);
+        let calls = all(Code::Call_rel32_64).filter(|it| copies.contains(&it.near_branch_target()));
+        match Vec::from_iter(calls)[..] {
+            [only] => vec![("sre_go_copies", only.ip())],
+            _ => all(Code::Retnq)
+                .map(|it| ("sre_go_has_read", it.ip()))
+                .collect(),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -133,10 +158,15 @@ mod tests {
 
     #[test]
     fn a_return_is_an_instruction_in_code_that_is_known_to_be_gos() {
-        // cmp rsp, [r14 + 16]; mov eax, 0xc3; ret
-        let code = [0x49, 0x3b, 0x66, 0x10, 0xb8, 0xc3, 0, 0, 0, 0xc3];
-        assert_eq!(returns_of(&code, 100), Some(vec![109]));
-        assert_eq!(returns_of(&code[4..], 100), None);
-        assert_eq!(returns_of(&code[..7], 100), None);
+        // cmp rsp, [r14 + 16]; jbe; mov eax, 0xc3; call 116; ret
+        let code = [
+            0x49, 0x3b, 0x66, 0x10, 0x76, 0, 0xb8, 0xc3, 0, 0, 0, 0xe8, 0, 0, 0, 0, 0xc3,
+        ];
+        let function = Function::decode(&code, 100).unwrap();
+        assert_eq!(function.entry, 104);
+        assert_eq!(function.ends_of_read(&[]), [("sre_go_has_read", 116)]);
+        assert_eq!(function.ends_of_read(&[116]), [("sre_go_copies", 111)]);
+        assert!(Function::decode(&code[4..], 100).is_none());
+        assert!(Function::decode(&code[..9], 100).is_none());
     }
 }

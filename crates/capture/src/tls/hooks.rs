@@ -1,30 +1,16 @@
 //! Finds the places to probe in a program or a library.
+//!
+//! A uprobe's cost depends on the instruction under it. On x86-64 the kernel emulates `push`, `call`
+//! and jumps, and single-steps the rest, which in a virtual machine takes over ten times as long.
 
 use std::fs::File;
 use std::path::Path;
 
-use object::{Object, ObjectSegment, ObjectSymbol, ReadCache};
+use object::{Object, ObjectSegment, ReadCache};
 
-use super::go;
+use super::{go, openssl};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
-
-/// Programs and their functions. A connection is opened from inside one of the last five, so
-/// those come last: nothing is opened that could not be followed to its end.
-const OPENSSL: [(&str, &str); 12] = [
-    ("sre_free", "SSL_free"),
-    ("sre_accept", "SSL_set_accept_state"),
-    ("sre_return", "SSL_do_handshake"),
-    ("sre_return", "SSL_read"),
-    ("sre_return", "SSL_read_ex"),
-    ("sre_return", "SSL_write"),
-    ("sre_return", "SSL_write_ex"),
-    ("sre_write", "SSL_write"),
-    ("sre_write_ex", "SSL_write_ex"),
-    ("sre_read", "SSL_read"),
-    ("sre_read_ex", "SSL_read_ex"),
-    ("sre_handshake", "SSL_do_handshake"),
-];
 
 pub struct Hook {
     pub program: &'static str,
@@ -45,8 +31,8 @@ pub fn find(path: &Path) -> Option<Vec<Hook>> {
     let bytes = ReadCache::new(file);
     let elf = object::File::parse(&bytes).ok()?;
     let places = go::places(&elf)
-        .or_else(|| openssl_places(elf.dynamic_symbols()))
-        .or_else(|| openssl_places(elf.symbols()))?;
+        .or_else(|| openssl::places(&elf, elf.dynamic_symbols()))
+        .or_else(|| openssl::places(&elf, elf.symbols()))?;
     let hook = |(program, address): (&'static str, u64)| {
         elf.segments().find_map(|segment| {
             let (start, size) = segment.file_range();
@@ -58,15 +44,31 @@ pub fn find(path: &Path) -> Option<Vec<Hook>> {
     places.into_iter().map(hook).collect()
 }
 
-/// A linker leaves out the functions that a program does not call.
-fn openssl_places<'a>(
-    symbols: impl Iterator<Item = impl ObjectSymbol<'a>>,
-) -> Option<Vec<(&'static str, u64)>> {
-    let defined = symbols.filter(ObjectSymbol::is_definition);
-    let named = defined.filter_map(|symbol| Some((symbol.name().ok()?, symbol.address())));
-    let functions = Vec::from_iter(named.filter(|it| it.0.starts_with("SSL_")));
-    let address = |name| Some(functions.iter().find(|it| it.0 == name)?.1);
-    address("SSL_free")?;
-    let places = OPENSSL.map(|(program, function)| Some((program, address(function)?)));
-    Some(places.into_iter().flatten().collect())
+#[cfg(all(test, target_arch = "x86_64"))]
+mod as_root {
+    use super::*;
+
+    /// The tests' set-up installs both files.
+    #[test]
+    fn what_each_request_meets_in_debians_openssl_and_caddy_is_an_instruction_that_the_kernel_emulates()
+     {
+        for path in ["/usr/lib/x86_64-linux-gnu/libssl.so.3", "/usr/bin/caddy"] {
+            let (hooks, bytes) = (find(path.as_ref()).unwrap(), std::fs::read(path).unwrap());
+            let per_request = ["read", "write", "copies"];
+            let hot = hooks
+                .iter()
+                .filter(|hook| per_request.iter().any(|it| hook.program.contains(it)));
+            let is_emulated = Vec::from_iter(hot.map(|it| {
+                // push, call and jbe
+                matches!(
+                    bytes[it.offset as usize..],
+                    [0x50..=0x57 | 0xe8 | 0x76, ..] | [0x41, 0x50..=0x57, ..] | [0x0f, 0x86, ..]
+                )
+            }));
+            assert!(
+                matches!(is_emulated[..], [true, true] | [true, true, true]),
+                "{path}: {is_emulated:?}"
+            );
+        }
+    }
 }

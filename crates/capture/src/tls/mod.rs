@@ -2,6 +2,7 @@
 
 mod go;
 mod hooks;
+mod openssl;
 
 use std::num::NonZeroU32;
 use std::os::unix::fs::MetadataExt;
