@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::rig::{CHURNING, HTTP, POSTGRES, REDIS, Rig, number_after};
+use super::rig::{CHURNING, HTTP, MYSQL, POSTGRES, REDIS, Rig, number_after};
 use crate::shell::Run;
 
 pub const RATE: u64 = 10_000;
@@ -135,4 +135,17 @@ pub fn postgres(rig: &Rig, seconds: u64) -> Result<Sent> {
     let report = rig.command(&line).read()?;
     let done = number_after(&report.replace('/', " "), "actually processed:")?;
     Ok(Sent::counted(done))
+}
+
+/// As fast as it goes, since mariadb-slap cannot hold a rate.
+pub fn mysql(rig: &Rig, seconds: u64) -> Result<Sent> {
+    let count = RATE * seconds;
+    rig.write("query.sql", "SELECT 1")?;
+    let options =
+        "--no-defaults --host=127.0.0.1 --user=root --create-schema=mysql --query=query.sql";
+    rig.command(&format!(
+        "mariadb-slap {options} --port={MYSQL} --concurrency=10 --number-of-queries={count}"
+    ))
+    .read()?;
+    Ok(Sent::counted(count as f64))
 }

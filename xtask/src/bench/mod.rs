@@ -28,7 +28,10 @@ const PACKAGES: &[Package] = &[
     ("openssl", "openssl"),
     ("wrk", "wrk"),
 ];
-const DATABASE_PACKAGES: &[Package] = &[
+const PROTOCOL_PACKAGES: &[Package] = &[
+    ("caddy", "caddy"),
+    ("mariadb-server", "mariadb-install-db"),
+    ("php-fpm", "php-fpm"),
     ("postgresql", "pg_createcluster"),
     ("redis-server", "redis-server"),
 ];
@@ -50,9 +53,6 @@ pub struct Bench {
     /// Instead, measure the daemon with no traffic
     #[arg(long, group = "part")]
     rest: bool,
-    /// Leave `kernel.bpf_stats_enabled` alone, and so the kernel programs untimed
-    #[arg(long)]
-    no_bpf_time: bool,
     /// The length of one run [default: 10, or 600 for the soak]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     seconds: Option<u64>,
@@ -72,7 +72,7 @@ impl Bench {
         let Some(daemon) = &self.inside else {
             return self.prepare();
         };
-        let rig = rig::Rig::new(daemon, !self.no_bpf_time)?;
+        let rig = rig::Rig::new(daemon)?;
         let seconds = self.seconds.unwrap_or(if self.soak { 600 } else { 10 });
         match self {
             Self {
@@ -89,7 +89,7 @@ impl Bench {
     fn prepare(&self) -> Result<()> {
         setup::debian_packages(PACKAGES)?;
         if self.protocols {
-            setup::debian_packages(DATABASE_PACKAGES)?;
+            setup::debian_packages(PROTOCOL_PACKAGES)?;
         }
         let daemon = match &self.daemon {
             Some(daemon) => std::path::absolute(daemon)?,

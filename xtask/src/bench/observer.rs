@@ -1,6 +1,7 @@
 //! Runs a load under the daemon, under httpry or bare, and measures what that cost.
 
 use std::fs;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
@@ -12,7 +13,6 @@ use super::rig::{HTTP, Rig, Running, number_after, wait_for};
 use crate::shell::Run;
 
 const API: &str = "127.0.0.1:7070";
-const BPF_STATISTICS: &str = "/proc/sys/kernel/bpf_stats_enabled";
 /// Long enough for the daemon to publish and store its last interval.
 const SETTLE: Duration = Duration::from_secs(2);
 
@@ -187,26 +187,16 @@ impl Observing<'_> {
     }
 }
 
-/// Has the kernel time its BPF programs until dropped. That itself costs them a little.
-pub struct BpfStatistics {
-    before: String,
-}
-
-impl BpfStatistics {
-    pub fn enable(rig: &Rig) -> Result<Option<Self>> {
-        if !rig.times_bpf {
-            return Ok(None);
-        }
-        let before = fs::read_to_string(BPF_STATISTICS)?;
-        fs::write(BPF_STATISTICS, "1")?;
-        Ok(Some(Self { before }))
-    }
-}
-
-impl Drop for BpfStatistics {
-    fn drop(&mut self) {
-        if let Err(error) = fs::write(BPF_STATISTICS, &self.before) {
-            eprintln!("cannot restore {BPF_STATISTICS}: {error}");
+/// Has the kernel time its BPF programs for as long as the descriptor is open. That costs them a little.
+#[allow(unsafe_code, reason = "a system call that the standard library lacks")]
+pub fn time_bpf_programs() -> Result<OwnedFd> {
+    const BPF_ENABLE_STATS: libc::c_int = 32;
+    const BPF_STATS_RUN_TIME: u32 = 0;
+    // SAFETY: the call reads only its four bytes, and the descriptor that it returns is new.
+    unsafe {
+        match libc::syscall(libc::SYS_bpf, BPF_ENABLE_STATS, &BPF_STATS_RUN_TIME, 4) {
+            -1 => Err(std::io::Error::last_os_error()).context("cannot time BPF programs"),
+            descriptor => Ok(OwnedFd::from_raw_fd(descriptor as _)),
         }
     }
 }

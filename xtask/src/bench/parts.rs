@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use super::load::{self, RATE, Sent, url};
-use super::observer::{BpfStatistics, Cost, Observer};
+use super::observer::{Cost, Observer, time_bpf_programs};
 use super::rig::{
-    CHURNING, CLOSING, FILES, HTTP, HTTP2, HTTPS, MAX_SERVICES, POSTGRES, REDIS, Rig,
+    CHURNING, CLOSING, FASTCGI, FILES, GO_TLS, HTTP, HTTP2, HTTPS, MAX_SERVICES, MYSQL, PHP_FRONT,
+    POSTGRES, REDIS, Rig,
 };
 use crate::shell::say;
 
@@ -75,19 +76,14 @@ pub fn against_httpry(rig: &Rig, seconds: u64, rounds: u64) -> Result<()> {
         Ok(rows)
     };
 
-    let statistics = BpfStatistics::enable(rig)?;
+    let statistics = time_bpf_programs()?;
     let rows = alternate(&|| load::steady(rig, &[http1(HTTP)], seconds))?;
     drop(statistics);
     print_table(&format!("At {RATE} requests a second"), CPU_COLUMNS, &rows);
     let [bare, ours, theirs] = [0, 1, 2].map(|at| &rows[at].1);
     println!(
-        "\nThe daemon uses {:.0}% of httpry's CPU{}. It changes p99 by {:+.0} µs, and httpry by {:+.0} µs.",
+        "\nThe daemon uses {:.0}% of httpry's CPU. It changes p99 by {:+.0} µs, and httpry by {:+.0} µs.",
         100.0 * median(ours, TOTAL) / median(theirs, TOTAL),
-        if rig.times_bpf {
-            ""
-        } else {
-            ", without its kernel programs"
-        },
         median(ours, P99) - median(bare, P99),
         median(theirs, P99) - median(bare, P99),
     );
@@ -106,13 +102,23 @@ pub fn against_httpry(rig: &Rig, seconds: u64, rounds: u64) -> Result<()> {
 }
 
 pub fn protocols(rig: &Rig, seconds: u64) -> Result<()> {
-    let _servers = (rig.nginx()?, rig.redis()?, rig.postgres()?);
-    let _statistics = BpfStatistics::enable(rig)?;
+    let _servers = (
+        rig.nginx()?,
+        rig.redis()?,
+        rig.postgres()?,
+        rig.mariadb()?,
+        rig.php()?,
+        rig.caddy()?,
+    );
+    let _statistics = time_bpf_programs()?;
     let mut rows: Vec<Row> = Vec::new();
     for (name, port, protocol) in [
         ("HTTP/1", HTTP, "http"),
         ("HTTP/2", HTTP2, "http"),
         ("HTTPS", HTTPS, "https"),
+        ("HTTPS in Go", GO_TLS, "https"),
+        ("FastCGI", FASTCGI, "fastcgi"),
+        ("MySQL", MYSQL, "mysql"),
         ("Redis", REDIS, "redis"),
         ("Postgres", POSTGRES, "postgres"),
         ("TCP", HTTP, "tcp"),
@@ -122,7 +128,9 @@ pub fn protocols(rig: &Rig, seconds: u64) -> Result<()> {
             REDIS => load::redis(rig, seconds),
             POSTGRES => load::postgres(rig, seconds),
             HTTP2 => load::steady(rig, &[url("http", port)], seconds),
-            HTTPS => load::steady(rig, &[format!("--h1 {}", url("https", port))], seconds),
+            MYSQL => load::mysql(rig, seconds),
+            FASTCGI => load::steady(rig, &[http1(PHP_FRONT)], seconds),
+            HTTPS | GO_TLS => load::steady(rig, &[format!("--h1 {}", url("https", port))], seconds),
             _ => load::steady(rig, &[http1(port)], seconds),
         };
         for observer in [Observer::Bare, Observer::Daemon(&[(port, protocol)], "")] {
@@ -139,7 +147,7 @@ pub fn protocols(rig: &Rig, seconds: u64) -> Result<()> {
 /// Beside `protocols`, what else changes the cost of a request.
 pub fn shapes(rig: &Rig, seconds: u64) -> Result<()> {
     let _nginx = rig.nginx()?;
-    let _statistics = BpfStatistics::enable(rig)?;
+    let _statistics = time_bpf_programs()?;
     let mut rows: Vec<Row> = Vec::new();
     let capped = "max_overhead = 0.001";
     for (name, port, protocol, path, budget) in [
@@ -172,7 +180,7 @@ pub fn shapes(rig: &Rig, seconds: u64) -> Result<()> {
 
 pub fn scale(rig: &Rig, seconds: u64) -> Result<()> {
     let _nginx = rig.nginx()?;
-    let _statistics = BpfStatistics::enable(rig)?;
+    let _statistics = time_bpf_programs()?;
     let mut rows: Vec<Row> = Vec::new();
     for count in [1, 10, MAX_SERVICES] {
         let label = format!("{count} × 100 connections");

@@ -26,6 +26,11 @@ pub const POSTGRES: u16 = 8204;
 pub const CLOSING: u16 = 8205;
 /// Serves a megabyte.
 pub const FILES: u16 = 8206;
+pub const MYSQL: u16 = 8207;
+pub const FASTCGI: u16 = 8208;
+/// Passes each request on to [`FASTCGI`].
+pub const PHP_FRONT: u16 = 8209;
+pub const GO_TLS: u16 = 8210;
 /// `/proc` counts CPU time in hundredths of a second on every architecture.
 const TICK_US: f64 = 10_000.0;
 
@@ -33,11 +38,10 @@ pub struct Rig {
     pub daemon: PathBuf,
     pub cgroup: PathBuf,
     pub folder: TempDir,
-    pub times_bpf: bool,
 }
 
 impl Rig {
-    pub fn new(daemon: &Path, times_bpf: bool) -> Result<Self> {
+    pub fn new(daemon: &Path) -> Result<Self> {
         command("ip").args(["link", "set", "lo", "up"]).run()?;
         let mount = command("findmnt")
             .args(["-nfo", "TARGET", "-t", "cgroup2"])
@@ -46,7 +50,6 @@ impl Rig {
             daemon: daemon.to_owned(),
             cgroup: Path::new(&mount).join(format!("sre-bench-{}", std::process::id())),
             folder: TempDir::new()?,
-            times_bpf,
         };
         fs::create_dir(&rig.cgroup)?;
         fs::set_permissions(&rig.folder, fs::Permissions::from_mode(0o755))?;
@@ -81,6 +84,7 @@ impl Rig {
         let ports: String = (HTTP..HTTP + MAX_SERVICES)
             .map(|port| format!("listen {port};"))
             .collect();
+        let folder = self.folder.path().display();
         let reply = format!("return 200 {};", "x".repeat(600));
         let configuration = format!(
             "daemon off; pid pid; worker_rlimit_nofile 16000; events {{ worker_connections 15000; }}
@@ -90,6 +94,7 @@ impl Rig {
                  server {{ {ports} listen {HTTP2} http2; listen {HTTPS} ssl; {reply} }}
                  server {{ listen {CLOSING}; keepalive_timeout 0; {reply} }}
                  server {{ listen {FILES}; root .; try_files /film =404; location ~ chunked {{ try_files /film =404; ssi on; ssi_types *; }} }}
+                 server {{ listen {PHP_FRONT}; location / {{ fastcgi_pass 127.0.0.1:{FASTCGI}; include /etc/nginx/fastcgi_params; fastcgi_param SCRIPT_FILENAME {folder}/index.php; }} }}
                  server {{ listen {CHURNING}; keepalive_requests 10; {reply} }}
              }}"
         );
@@ -114,6 +119,48 @@ impl Rig {
         let ready = format!("pg_isready -h 127.0.0.1 -p {POSTGRES} -U postgres");
         wait_for("PostgreSQL", || self.command(&ready).succeeds())?;
         Ok(server)
+    }
+
+    pub fn mariadb(&self) -> Result<Running> {
+        let folder = self.folder.path().display();
+        let options = format!(
+            "--no-defaults --user=root --datadir={folder}/mariadb --innodb-log-file-size=4M"
+        );
+        self.command(&format!(
+            "mariadb-install-db {options} --auth-root-authentication-method=normal"
+        ))
+        .read()?;
+        self.serve(&format!("mariadbd {options} --socket=socket --skip-name-resolve --port={MYSQL} 2>mariadb.log"), MYSQL)
+    }
+
+    /// Two workers, which nginx calls on a new connection each time, as it does by default.
+    pub fn php(&self) -> Result<Running> {
+        self.write("index.php", &"x".repeat(600))?;
+        let pool = format!(
+            "[global]\nerror_log = php.log\n[www]\nlisten = 127.0.0.1:{FASTCGI}\npm = static\npm.max_children = 2\n"
+        );
+        self.write("fpm.conf", &pool)?;
+        let options = "--nodaemonize --allow-to-run-as-root -p \"$PWD\" -y fpm.conf";
+        self.serve(
+            &format!("$(ls /usr/sbin/php-fpm* | tail -1) {options}"),
+            FASTCGI,
+        )
+    }
+
+    /// With the certificate of [`Self::nginx`].
+    pub fn caddy(&self) -> Result<Running> {
+        let site = format!(
+            ":{GO_TLS} {{\ntls certificate key\nrespond {}\n}}",
+            "x".repeat(600)
+        );
+        self.write(
+            "Caddyfile",
+            &format!("{{\nadmin off\nauto_https off\n}}\n{site}\n"),
+        )?;
+        self.serve(
+            "env HOME=. XDG_CONFIG_HOME=. XDG_DATA_HOME=. caddy run 2>caddy.log",
+            GO_TLS,
+        )
     }
 
     /// CPU time of all servers, those that have ended too.
