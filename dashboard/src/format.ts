@@ -16,6 +16,9 @@ export const rate = known((value) => `${number(value)}/s`);
 export const millis = known((ms) => (ms < 1000 ? `${number(ms)} ms` : `${number(ms / 1000)} s`));
 export const tenths = known((value) => value.toFixed(1));
 
+/** An availability, rounded down, so that only a perfect one reads 100%. */
+export const nines = known((share) => `${Math.floor(share * 1e5 + 1e-6) / 1e3}%`);
+
 export const percent = known((share) => {
   if (share > 0 && share < 0.001) return "<0.1%";
   return `${Number((share * 100).toFixed(1))}%`;

@@ -38,7 +38,7 @@ fn add_hour(data: &Path, from: i64) -> Result<()> {
              50, 50 * (5 + random()), list_transform(range(10), lambda i: exp((220 + 2 * i + epoch_ms(time) // 1000 % 7) / 26) / 1000),
              list_transform(range(10), lambda i: 5), false FROM grid;
          INSERT INTO service_seconds SELECT time, service, 1, 100, 0, 5 + random(), 5 + random(), 9 + random(),
-             12 + random(), 2 + random(), 0, 9 + random(), 20 + random() FROM grid;
+             12 + random(), 2 + random(), 0, 9 + random(), 20 + random(), 0, 0, 0 FROM grid;
          INSERT INTO call_seconds SELECT time, service, 's0', false, 50, 0, 50 * random() FROM grid;
          INSERT INTO host SELECT to_timestamp(range), random(), 0, 0, 0.5, 0 FROM range({from}, {from} + {HOUR});
          INSERT INTO events SELECT time, service, hex(hash(time, service)), '/health', random(), 200, 0, false, NULL, 'poller', '1' FROM grid;

@@ -39,6 +39,7 @@ const TEST_PACKAGES: &[Package] = &[
     ("postgresql", "initdb"),
     ("prometheus", "prometheus"),
     ("prometheus-alertmanager", "prometheus-alertmanager"),
+    ("python3-aiosmtpd", "aiosmtpd"),
     (
         "python3-grpcio",
         "/usr/lib/python3/dist-packages/grpc/__init__.py",

@@ -67,6 +67,7 @@ pub struct ServiceTally {
     rows: Vec<RouteTraffic>,
     waiting: u32,
     unanswered_syns: u32,
+    abandoned: u64,
     oldest: Oldest,
 }
 
@@ -83,6 +84,7 @@ impl ServiceTally {
             rows: Vec::new(),
             waiting: 0,
             unanswered_syns: 0,
+            abandoned: 0,
             oldest: Oldest::default(),
         }
     }
@@ -123,6 +125,7 @@ impl ServiceTally {
         times
             .duration
             .record(between(exchange.started_ns, exchange.ended_ns));
+        self.abandoned += u64::from(exchange.outcome == Outcome::Unanswered && !meant_to_wait);
         if meant_to_wait || !is_timed(exchange) {
             return;
         }
@@ -170,6 +173,7 @@ impl ServiceTally {
             service: self.target.name.clone(),
             waiting: std::mem::take(&mut self.waiting),
             unanswered_syns: std::mem::take(&mut self.unanswered_syns),
+            abandoned: std::mem::take(&mut self.abandoned),
             oldest_wait_ms: self.oldest.take_ms(),
             own_ms: self.own_time.end_window(now_ns),
             own_share: Some(1.0 - self.own_time.waiting_share),

@@ -122,6 +122,8 @@ pub struct ServiceLoad {
     /// Whole requests whose reply has not begun or has stalled, apart from streams and long polls.
     pub waiting: u32,
     pub unanswered_syns: u32,
+    /// Requests whose client left before a reply, apart from long polls.
+    pub abandoned: u64,
     /// TCP connections that it has yet to accept.
     pub accept_queue: Option<u32>,
     /// That queue has no room for more.

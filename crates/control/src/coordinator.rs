@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sre_model::{Case, Disruption, Fact, Failure, Occasion, Order, Outage, ServiceSnapshot, Stage};
+use sre_model::{
+    Case, Disruption, Fact, Failure, Occasion, Order, Outage, ServiceSnapshot, Severity, Stage,
+};
 
 use crate::facts::Facts;
 use crate::guards::Turns;
 use crate::incidents::Incidents;
 use crate::io::{Effect, ModelQuestion};
 use crate::memory::Memory;
+use crate::paging;
 use crate::record::{self, Ending};
 use crate::refused::Refused;
 use crate::response::{Move, Response};
@@ -137,15 +140,15 @@ impl Coordinator {
                 .revivals(&response.incident.root_cause);
             (self.saved.unresolved).push(Unresolved::new(&response.incident, revivals, facts));
         }
-        let gave_up = matches!(ending, Ending::GaveUp(_));
-        (self.incidents).file(
-            response,
-            if gave_up {
-                Occasion::GaveUp
-            } else {
-                Occasion::Closed
-            },
-        );
+        let incident = &mut response.incident;
+        let news = match ending {
+            Ending::GaveUp(_) => (
+                Occasion::GaveUp,
+                paging::ask_for_person(incident, paging::hurts(incident, facts)),
+            ),
+            _ => (Occasion::Closed, Severity::Info),
+        };
+        self.incidents.file(response, news);
         self.closed.push(id);
     }
 
@@ -345,10 +348,15 @@ impl Coordinator {
         is_retry: bool,
         facts: &Facts,
     ) -> Option<u64> {
-        self.incidents.tell(id, Occasion::Cleared);
+        self.incidents.tell(id, Occasion::Cleared, Severity::Info);
         let successor = self.open(outage?, facts);
         self.saved.limits.mitigations.hand_over(id, successor);
+        let earlier = self.incidents.closed.get(&id).filter(|_| is_retry);
+        let urgency = earlier
+            .map(|it| (it.severity, it.paged_as))
+            .unwrap_or_default();
         self.incidents.amend(successor, |it| {
+            (it.severity, it.paged_as) = urgency;
             (it.retry_of, it.detect_seconds) = (is_retry.then_some(id), None)
         });
         self.incidents

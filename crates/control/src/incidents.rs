@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sre_model::constants::KEPT_CLOSED;
-use sre_model::{CauseKind, Hold, Incident, Now, Occasion, Stage, State};
+use sre_model::{CauseKind, Hold, Incident, Now, Occasion, Severity, Stage, State};
 
 use crate::io::Effect;
 use crate::postmortem;
@@ -16,6 +16,7 @@ struct Fingerprint {
     state: State,
     hold: Option<Hold>,
     announced: bool,
+    severity: Severity,
     has_stacks: bool,
     root_cause: String,
     causes: BTreeSet<CauseKind>,
@@ -29,7 +30,7 @@ pub struct Incidents {
     written: BTreeMap<u64, Fingerprint>,
     /// Closed ones that have changed, with the moments that they had before.
     amended: BTreeMap<u64, usize>,
-    news: Vec<(u64, Occasion)>,
+    news: Vec<(u64, (Occasion, Severity))>,
 }
 
 impl Incidents {
@@ -54,7 +55,7 @@ impl Incidents {
     }
 
     /// Takes one that has just been closed.
-    pub fn file(&mut self, response: Response, occasion: Occasion) {
+    pub fn file(&mut self, response: Response, (occasion, severity): (Occasion, Severity)) {
         let incident = response.incident;
         let written = self.written.remove(&incident.id).unwrap_or_default();
         self.amended.insert(incident.id, written.moments);
@@ -62,13 +63,13 @@ impl Incidents {
             .extend(response.news.into_iter().map(|news| (incident.id, news)));
         let id = incident.id;
         self.closed.insert(id, incident);
-        self.tell(id, occasion);
+        self.tell(id, occasion, severity);
     }
 
     /// Of a closed one, if people were told of its opening.
-    pub fn tell(&mut self, id: u64, occasion: Occasion) {
+    pub fn tell(&mut self, id: u64, occasion: Occasion, severity: Severity) {
         if self.closed.get(&id).is_some_and(|it| it.announced) {
-            self.news.push((id, occasion));
+            self.news.push((id, (occasion, severity)));
         }
     }
 
@@ -96,26 +97,28 @@ impl Incidents {
                     Effect::Noted {
                         incident: incident.id,
                         root_cause: incident.root_cause.clone(),
+                        stage: moment.stage,
                         text: moment.text.clone(),
                     }
                 }));
             };
-        let tell =
-            |incident: &Incident, occasion| Effect::Tell(Box::new(incident.clone()), occasion);
+        let tell = |incident: &Incident, (occasion, severity)| {
+            Effect::Tell(Box::new(incident.clone()), occasion, severity)
+        };
         for (id, moments) in std::mem::take(&mut self.amended) {
             self.closed
                 .get(&id)
                 .inspect(|incident| save(incident, moments));
         }
         let news = self.news.drain(..);
-        notices
-            .extend(news.filter_map(|(id, occasion)| Some(tell(self.closed.get(&id)?, occasion))));
+        notices.extend(news.filter_map(|(id, news)| Some(tell(self.closed.get(&id)?, news))));
         for (&id, Response { incident, news, .. }) in &mut self.open {
             let present = Fingerprint {
                 moments: incident.timeline.len(),
                 state: incident.state,
                 hold: incident.hold,
                 announced: incident.announced,
+                severity: incident.severity,
                 has_stacks: !incident.stacks.is_empty(),
                 root_cause: incident.root_cause.clone(),
                 causes: incident.patterns.iter().map(|it| it.cause).collect(),
@@ -131,7 +134,7 @@ impl Incidents {
             if all || before != present {
                 save(incident, before.moments);
             }
-            notices.extend(news.drain(..).map(|occasion| tell(incident, occasion)));
+            notices.extend(news.drain(..).map(|news| tell(incident, news)));
         }
         effects.extend(notices);
         effects

@@ -76,9 +76,10 @@ pub enum Effect {
     Noted {
         incident: u64,
         root_cause: String,
+        stage: sre_model::Stage,
         text: String,
     },
-    Tell(Box<Incident>, Occasion),
+    Tell(Box<Incident>, Occasion, sre_model::Severity),
     /// An incident's root cause has shown this kind of cause for the first time.
     Diagnosed(u64, String, sre_model::CauseKind),
     Consult(Box<ModelQuestion>),

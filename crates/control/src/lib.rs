@@ -16,6 +16,7 @@ mod hold_reason;
 mod incidents;
 mod io;
 mod memory;
+mod paging;
 mod plan;
 pub mod postmortem;
 mod record;

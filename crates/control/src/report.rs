@@ -51,6 +51,7 @@ pub fn report(
         .iter()
         .filter_map(|(name, it)| Some((name.clone(), modes_line(name, it, &remedies)?)));
     Report {
+        availability: Vec::new(),
         from,
         to,
         cases: incidents.iter().map(|it| case(it)).collect(),

@@ -252,6 +252,7 @@ impl Monitor {
                 errors: sample.figures.errors(),
                 abandoned: sample.abandoned,
                 shed: sample.shed,
+                downtime: watch.closure.latest,
                 slow: first_sign.map_or(0.0, |_| watch.served.count_slow(sample, &watch.settings)),
                 usual_rate: (watch.arrivals.gauge.level(&watch.settings)).map(|level| level.median),
                 calls: self.graph.all_callees(name).map(str::to_owned).collect(),

@@ -178,9 +178,19 @@ pub struct Condition {
     pub shed: u64,
     /// Among the requests: those that took unusually long.
     pub slow: f64,
+    pub downtime: Downtime,
     /// Requests a second.
     pub usual_rate: Option<f64>,
     /// The declared callees, and those called lately.
     pub calls: Vec<String>,
     pub shortage: Option<Shortage>,
+}
+
+/// What a tick has cost clients that leaves no request to count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Downtime {
+    /// It serves nothing, and is known to be unable to.
+    pub is_down: bool,
+    /// The requests that would usually have come, while it took no connections.
+    pub missed: f64,
 }

@@ -92,6 +92,12 @@ pub struct Incident {
     pub corrected: bool,
     /// Whether people were told of the opening. A silence holds that back.
     pub announced: bool,
+    /// That of its most urgent notice so far.
+    #[serde(default)]
+    #[schema(required)]
+    pub severity: Severity,
+    /// The incident for which someone was paged: this one, or one that it tries again.
+    pub paged_as: Option<u64>,
     /// The model's prose for the postmortem.
     pub narrative: Option<String>,
     /// Markdown, once closed.
@@ -362,16 +368,43 @@ impl Seen {
     }
 }
 
-/// When people are told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// How urgent a notice is.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    /// Nothing is asked of anyone.
+    #[default]
+    Info,
+    /// It needs a person, and can wait.
+    Warning,
+    /// It needs a person now.
+    Page,
+}
+
+/// When people are told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Occasion {
     Opened,
     Approval,
     Alert,
     Closed,
     /// Closed as unresolved, with the fault still there.
-    #[serde(rename = "closed")]
     GaveUp,
     /// The fault of an unresolved incident is gone.
     Cleared,

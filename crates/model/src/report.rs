@@ -17,6 +17,10 @@ pub struct Report {
     /// Oldest first.
     pub cases: Vec<ReportedCase>,
     pub remedies: Vec<TrackRecord>,
+    /// Of each service that was seen in the period.
+    #[serde(default)]
+    #[schema(required)]
+    pub availability: Vec<crate::Availability>,
     /// By service, the one `modes` line that would run by itself all that has earned it.
     pub suggestions: BTreeMap<String, String>,
 }

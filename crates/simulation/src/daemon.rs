@@ -119,7 +119,7 @@ impl Daemon {
             Effect::Save(incident) => drop(self.incidents.insert(incident.id, *incident)),
             Effect::SaveState(saved) => self.saved = *saved,
             Effect::Run { order, .. } => self.running.push(order),
-            Effect::Tell(incident, occasion) => {
+            Effect::Tell(incident, occasion, _) => {
                 let has_alert = incident.actions.iter().any(|it| it.action == Action::Alert);
                 let asks = matches!(occasion, Occasion::Alert | Occasion::GaveUp)
                     || occasion == Occasion::Opened && has_alert;

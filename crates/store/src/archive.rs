@@ -10,7 +10,11 @@ const TABLES: [(&str, &str, &str); 5] = [
         "(SELECT * EXCLUDE (failed) FROM request_seconds)",
         "time",
     ),
-    ("services", "service_seconds", "time"),
+    (
+        "services",
+        "(SELECT * EXCLUDE (abandoned, missed, down_seconds) FROM service_seconds)",
+        "time",
+    ),
     ("calls", "call_seconds", "time"),
     (
         "signals",

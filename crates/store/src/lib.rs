@@ -2,6 +2,7 @@
 
 mod answers;
 mod archive;
+mod availability;
 mod backlog;
 mod checkpoint;
 mod damage;

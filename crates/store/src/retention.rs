@@ -254,7 +254,7 @@ fn merged_services(period: i64, source: &str) -> String {
     format!(
         "SELECT {}, service, sum(seconds), sum(requests), sum(errors), mean_by(mean_ms, requests),
              max(p50_ms), max(p95_ms), max(p99_ms), mean_by(own_ms, requests), max(waiting),
-             mean_by(baseline_ms, seconds), mean_by(band_ms, seconds)
+             mean_by(baseline_ms, seconds), mean_by(band_ms, seconds), sum(abandoned), sum(missed), sum(down_seconds)
          FROM {source} GROUP BY 1, 2 ORDER BY 1, 2",
         start_of(period)
     )

@@ -6,7 +6,7 @@ use duckdb::Connection;
 use jiff::Timestamp;
 use serde::Serialize;
 use sre_capture::Traffic;
-use sre_model::{Evaluation, Event, Signal, Tick};
+use sre_model::{Downtime, Evaluation, Event, Signal, Tick};
 
 #[derive(Default)]
 pub struct Second {
@@ -19,6 +19,8 @@ pub struct Second {
     pub evaluations: Vec<Evaluation>,
     /// Each service's `k`, in the order of [`Tick::services`].
     pub ks: Vec<f64>,
+    /// Of the services that had any.
+    pub downtimes: HashMap<String, Downtime>,
 }
 
 pub fn append(connection: &Connection, seconds: &[Second]) -> anyhow::Result<()> {
@@ -79,7 +81,10 @@ fn services(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
         .filter(|it| it.signal == Signal::Latency)
         .map(|it| (&it.service, (it.baseline, it.spread)))
         .collect();
+    let loads = second.traffic.services.iter();
+    let abandoned: HashMap<_, _> = loads.map(|it| (&it.service, it.abandoned as f64)).collect();
     (second.tick.services.iter().zip(&second.ks)).map(move |((name, sample), k)| {
+        let downtime = second.downtimes.get(name).copied().unwrap_or_default();
         let (it, (baseline, spread)) = (
             &sample.figures,
             latencies.get(name).copied().unwrap_or_default(),
@@ -102,6 +107,9 @@ fn services(time: i64, second: &Second) -> impl Iterator<Item: Serialize> {
             sample.waiting.map(f64::from),
             baseline,
             baseline.zip(spread).map(|(ms, spread)| ms + spread * k),
+            abandoned.get(name).copied(),
+            downtime.missed,
+            second.seconds * f64::from(downtime.is_down),
         )
     })
 }

@@ -71,6 +71,30 @@ FROM totals LEFT JOIN percentiles USING (service, method, route);
 CREATE OR REPLACE VIEW slowest_routes AS
 FROM route_latency(now() - INTERVAL 1 HOUR, 'infinity') ORDER BY p95_ms DESC;
 
+-- Beside errors, a request fails if its client left unanswered, or found no connection.
+CREATE OR REPLACE MACRO sent_requests(requests, abandoned, missed) AS
+    coalesce(sum(requests), 0) + coalesce(sum(abandoned), 0) + coalesce(sum(missed), 0);
+CREATE OR REPLACE MACRO failed_requests(errors, abandoned, missed) AS sent_requests(errors, abandoned, missed);
+-- With no requests, it goes by time.
+CREATE OR REPLACE MACRO available_share(failed, sent, down_seconds, seen_seconds) AS
+    1 - if(sent > 0, failed / sent, down_seconds / nullif(seen_seconds, 0));
+
+CREATE OR REPLACE VIEW availability AS
+SELECT *, available_share(failed, requests, down_seconds, seen_seconds) AS availability FROM (
+    SELECT to_timestamp(epoch_ms(time) // 3600000 * 3600) AS time, service,
+        sent_requests(requests, abandoned, missed) AS requests, failed_requests(errors, abandoned, missed) AS failed,
+        coalesce(sum(down_seconds), 0) AS down_seconds, sum(seconds) AS seen_seconds
+    FROM service_series GROUP BY 1, 2
+);
+
+CREATE OR REPLACE MACRO availability_between(since, until) AS TABLE
+SELECT *, available_share(failed, requests, down_seconds, seen_seconds) AS availability FROM (
+    SELECT service,
+        sent_requests(requests, abandoned, missed) AS requests, failed_requests(errors, abandoned, missed) AS failed,
+        coalesce(sum(down_seconds), 0) AS down_seconds, sum(seconds) AS seen_seconds
+    FROM service_series WHERE time >= since::TIMESTAMPTZ AND time < until::TIMESTAMPTZ GROUP BY 1
+);
+
 CREATE OR REPLACE VIEW call_graph AS
 SELECT caller, callee, external, sum(calls)::BIGINT AS calls, sum(errors)::BIGINT AS errors,
     sum(total_ms) / nullif(sum(calls), 0) AS mean_ms, max(time) AS last_seen

@@ -72,6 +72,18 @@ export function routesQuery(name: string, span: Span) {
   });
 }
 
+/** With no span, it is over the window of the service's objective. */
+export function serviceLevelQuery(name: string, span?: Span) {
+  return queryOptions({
+    queryKey: ["slo", name, span],
+    queryFn: ({ signal }) => {
+      const params = span ? paramsOf(name, boundsOf(span)) : { path: { name } };
+      return bodyOf(api.GET("/services/{name}/slo", { params, signal }));
+    },
+    refetchInterval: () => (span ? refreshMs(span, 5000) : 15_000),
+  });
+}
+
 export function slowestQuery(name: string, span: Span) {
   return queryOptions({
     queryKey: ["slowest", name, span],

@@ -39,6 +39,7 @@ export type Resource = Schemas["Resource"];
 export type RouteFigures = Schemas["RouteFigures"];
 export type SlowRecord = Schemas["SlowRecord"];
 export type Series = Schemas["Series"];
+export type ServiceLevel = Schemas["ServiceLevel"];
 export type ServiceSnapshot = Schemas["ServiceSnapshot"];
 export type ServiceStatus = Schemas["ServiceStatus"];
 export type Shortage = Schemas["Shortage"];

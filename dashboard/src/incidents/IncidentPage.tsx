@@ -44,7 +44,10 @@ export function IncidentPage(): ReactNode {
     <Loaded query={query}>
       {(incident) => (
         <ShownSpan value={spanOf(incident)}>
-          <Details key={id} incident={{ ...(open ?? incident), logs: incident.logs, logs_hint: incident.logs_hint }} />
+          <Details
+            key={id}
+            incident={{ ...(open ?? incident), logs: incident.logs, logs_hint: incident.logs_hint }}
+          />
         </ShownSpan>
       )}
     </Loaded>

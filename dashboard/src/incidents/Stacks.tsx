@@ -67,7 +67,10 @@ function Flames({ stacks, depth }: { stacks: Stack[]; depth: number }): ReactNod
             <div className="callees">
               <Flames stacks={alike} depth={depth + 1} />
             </div>
-            <span className={kind} title={`${frame.function} ${sourceOf(frame)}: ${count(threads, "thread")}`}>
+            <span
+              className={kind}
+              title={`${frame.function} ${sourceOf(frame)}: ${count(threads, "thread")}`}
+            >
               {frame.function}
             </span>
           </>

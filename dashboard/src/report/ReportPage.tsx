@@ -10,7 +10,7 @@ import { Loaded } from "../ui/feedback";
 import { Empty, Fact, Page, Panel } from "../ui/layout";
 import { Table } from "../ui/Table";
 import { ENDINGS } from "../words";
-import { CASE_COLUMNS, RECORD_COLUMNS } from "./columns";
+import { AVAILABILITY_COLUMNS, CASE_COLUMNS, RECORD_COLUMNS } from "./columns";
 
 const WEEK: Span = { last: 604_800 };
 const [EVENING_HOUR, MORNING_HOUR] = [18, 9];
@@ -42,7 +42,23 @@ export function ReportPage(): ReactNode {
       {flaw ? (
         <Empty>{flaw} Choose another range above.</Empty>
       ) : (
-        <Loaded query={query}>{(report) => <Findings {...report} />}</Loaded>
+        <Loaded query={query}>
+          {(report) => (
+            <>
+              <Findings {...report} />
+              {report.availability.length > 0 && (
+                <Panel title="Availability">
+                  <Table
+                    label="Availability"
+                    columns={AVAILABILITY_COLUMNS}
+                    rows={report.availability}
+                    pageSize={15}
+                  />
+                </Panel>
+              )}
+            </>
+          )}
+        </Loaded>
       )}
     </Page>
   );

@@ -1,7 +1,7 @@
 import { Link } from "react-router";
 
-import type { ReportedCase, TrackRecord } from "../api/types";
-import { duration, number } from "../format";
+import type { Report, ReportedCase, TrackRecord } from "../api/types";
+import { duration, millis, nines, number } from "../format";
 import { Badge } from "../ui/Badge";
 import { ServiceLink, Time } from "../ui/links";
 import { type Column, figureColumn } from "../ui/Table";
@@ -56,4 +56,14 @@ export const RECORD_COLUMNS: Column<TrackRecord>[] = [
   figureColumn("Worked", ({ worked }) => worked, number),
   { ...figureColumn("Not run", ({ not_run }) => not_run, number), minor: true },
   { ...figureColumn("Needless", ({ needless }) => needless, number), minor: true },
+];
+
+export const AVAILABILITY_COLUMNS: Column<Report["availability"][number]>[] = [
+  { title: "Service", cell: ({ service }) => <ServiceLink name={service} /> },
+  figureColumn("Available", ({ availability }) => availability, nines),
+  figureColumn("Requests", ({ requests }) => requests, number),
+  figureColumn("Failed", ({ failed }) => failed, number),
+  figureColumn("Down for", ({ down_seconds }) => down_seconds, duration),
+  figureColumn("Seen for", ({ seen_seconds }) => seen_seconds, duration),
+  figureColumn("p99", ({ p99_ms }) => p99_ms, millis),
 ];

@@ -15,6 +15,7 @@ import { Notice } from "../ui/feedback";
 import { Empty, Fact, Page, Panel } from "../ui/layout";
 import { IncidentLink, ServiceLinks, ShownSpan } from "../ui/links";
 import { spaced } from "../words";
+import { Availability, Budget } from "./Availability";
 import { Changes } from "./Changes";
 import { Limits, shortageOf } from "./limits";
 import { Logs } from "./logs";
@@ -64,12 +65,14 @@ export function ServicePage(): ReactNode {
       <Silences service={service.name} />
       <Now service={service} callers={callers} />
       <Limits limits={service.limits ?? []} />
+      <Budget service={service} />
       <RangePicker />
       {flaw ? (
         <Empty>{flaw} Choose another range above.</Empty>
       ) : (
         <>
           <ServiceCharts service={service} span={span} onZoom={(from, to) => setSpan({ from, to })} />
+          <Availability name={service.name} span={span} />
           <Routes service={service} span={span} />
           <Slowest name={service.name} span={span} />
           <Logs service={service} span={span} />

@@ -15,7 +15,7 @@ use super::turns::Queue;
 use super::{Api, Shared};
 use crate::sources::parse_events;
 use crate::support::blocking;
-use sre_model::{Event, LogPattern};
+use sre_model::{Event, LogPattern, ServiceLevel};
 use sre_store::{ChangeEffect, RouteFigures, Series, SignalSeries, SlowRecord, SqlFormat, Store};
 
 const DEFAULT_RANGE: Duration = Duration::from_mins(15);
@@ -95,6 +95,26 @@ pub async fn signals(
 ) -> Result<Json<Vec<SignalSeries>>> {
     let (from, to) = range.bounds()?;
     api.read(move |store| store.signals(&name, from, to))
+        .await
+        .map(Json)
+}
+
+/// A service's availability and latency, and its error budget. The default range is its objective's window, or else 30 days.
+#[utoipa::path(get, path = "/services/{name}/slo", params(("name" = String, Path), Range), responses((status = 200, body = ServiceLevel)))]
+pub async fn service_level(
+    State(api): Shared,
+    Path(name): Path<String>,
+    Query(range): Query<Range>,
+) -> Result<Json<ServiceLevel>> {
+    api.require_service(&name)?;
+    let objective = api
+        .daemon
+        .view()
+        .inventory
+        .service(&name)
+        .and_then(|it| it.slo);
+    let range = range.bounds_or(objective.unwrap_or_default().window)?;
+    api.read(move |store| store.service_level(&name, range, objective))
         .await
         .map(Json)
 }

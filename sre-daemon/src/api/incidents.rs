@@ -9,7 +9,7 @@ use axum::extract::{Path, Query, State};
 use super::error::{Error, Result};
 use super::model::{LearningReport, Range};
 use super::{Api, Shared};
-use crate::remedies::means;
+use crate::reports::period;
 use sre_model::{Incident, Report};
 use sre_store::IncidentFilter;
 
@@ -84,15 +84,10 @@ pub async fn incident(State(api): Shared, Path(id): Path<u64>) -> Result<Json<In
 pub async fn report(State(api): Shared, Query(range): Query<Range>) -> Result<Json<Report>> {
     let (from, to) = range.bounds_or(Duration::from_hours(7 * 24))?;
     api.daemon.sync().await;
-    let incidents = api
-        .read(move |store| store.incidents_between(from, to))
-        .await?;
-    let rules = api.daemon.view().inventory.rules(means);
-    Ok(Json(sre_control::report(
-        &incidents,
-        (from, to),
-        &rules.services,
-    )))
+    let inventory = api.daemon.view().inventory;
+    api.read(move |store| period::report(store, (from, to), &inventory))
+        .await
+        .map(Json)
 }
 
 /// What the daemon has learned.

@@ -58,6 +58,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(data::series))
         .routes(routes!(data::signals))
         .routes(routes!(data::service_routes))
+        .routes(routes!(data::service_level))
         .routes(routes!(data::slowest))
         .routes(routes!(data::logs))
         .routes(routes!(data::changes))

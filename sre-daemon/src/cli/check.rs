@@ -15,6 +15,7 @@ use crate::config::{self, Config, Handle, Llm, Service};
 use crate::inventory::{Inventory, Providers};
 use crate::llm::prompt::Prompt;
 use crate::llm::{Choices, Model};
+use crate::reports::notices;
 use crate::runtimes::Answer;
 use crate::runtimes::owned::user_named;
 use crate::sources::capture_settings;
@@ -25,7 +26,7 @@ const MODEL_TIME: Duration = Duration::from_mins(3);
 
 type Finding = (String, anyhow::Result<String>);
 
-pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+pub async fn run(config: &Config, notify: bool, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     let inventory = &Providers::default().survey(config.clone().into());
     let mut findings: Vec<Finding> = Vec::new();
     let mut note = |name: &str, result| findings.push((name.into(), result));
@@ -89,6 +90,9 @@ pub async fn run(config: &Config, out: &mut dyn Write) -> anyhow::Result<ExitCod
     }
     if let Some(llm) = &config.llm {
         note("model", model(llm).await);
+    }
+    if notify {
+        findings.extend(notices::test(config).await);
     }
     for (name, result) in &findings {
         match result {

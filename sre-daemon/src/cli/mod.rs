@@ -48,7 +48,11 @@ enum Invocation {
     /// Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops it
     Run(serve::RunArgs),
     /// Test the configuration, the kernel, the rights and the services
-    Check,
+    Check {
+        /// Also send a test notice to each receiver. One that pages will page
+        #[arg(long)]
+        notify: bool,
+    },
     /// Print the dashboard's address, with the token that signs in
     Url(url::UrlArgs),
     /// Show each service's state, and the open incidents
@@ -140,7 +144,7 @@ fn dispatch(cli: Cli, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Invocation::ReadStacks => crate::sources::read_stacks(out)?,
         Invocation::Stacks(args) => block_on(stacks::run(&args, &of_daemon()?, out))?,
         Invocation::StopOwned => block_on(serve::stop_owned(&config()?))?,
-        Invocation::Check => return block_on(check::run(&config()?, out)),
+        Invocation::Check { notify } => return block_on(check::run(&config()?, notify, out)),
         Invocation::Url(args) => block_on(url::run(&args, &of_daemon()?, out))?,
         Invocation::Status(args) => block_on(report::status(&args, &of_daemon()?, out))?,
         Invocation::Incidents(args) => block_on(report::incidents(&args, &of_daemon()?, out))?,

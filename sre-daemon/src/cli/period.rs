@@ -1,4 +1,4 @@
-//! `sre-daemon report`: a period's incidents, and each remedy's record.
+//! `sre-daemon report`: a period's availability and incidents, and each remedy's record.
 
 use std::io::Write;
 use std::time::Duration;
@@ -9,9 +9,9 @@ use sre_model::{Action, Report};
 use sre_store::output::table;
 
 use super::data::Source;
+use super::report::figure;
 use crate::config::Config;
 use crate::inventory::Providers;
-use crate::remedies::means;
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -32,12 +32,37 @@ pub async fn run(args: &ReportArgs, config: &Config, out: &mut dyn Write) -> any
         Source::Running(client) => client.get(&format!("/report?from={from}")).await?,
         Source::Stopped(store) => {
             let inventory = Providers::written().survey(config.clone().into());
-            let incidents = store.incidents_between(from, to)?;
-            sre_control::report(&incidents, (from, to), &inventory.rules(means).services)
+            crate::reports::period::report(&store, (from, to), &inventory)?
         }
     };
     if args.json {
         return Ok(writeln!(out, "{}", serde_json::to_string(&report)?)?);
+    }
+    let services = report.availability.iter().map(|it| {
+        vec![
+            it.service.clone(),
+            it.availability
+                .map_or("-".into(), |it| format!("{:.3}", 100.0 * it)),
+            format!("{:.0}", it.requests),
+            format!("{:.0}", it.failed),
+            format!("{:.0}", it.down_seconds),
+            format!("{:.1}", it.seen_seconds / 3600.0),
+            figure(it.p50_ms),
+            figure(it.p99_ms),
+        ]
+    });
+    if !report.availability.is_empty() {
+        let titles = [
+            "service",
+            "available %",
+            "requests",
+            "failed",
+            "down s",
+            "seen h",
+            "p50 ms",
+            "p99 ms",
+        ];
+        writeln!(out, "{}", table(titles, services))?;
     }
     if report.cases.is_empty() {
         return Ok(writeln!(out, "No incidents since {from:.0}.")?);

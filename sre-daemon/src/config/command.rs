@@ -55,7 +55,14 @@ pub fn prepared(program: &str, input: &[u8], config: &Config) -> io::Result<Comm
     given.write_all(input)?;
     given.rewind()?;
     let mut command = Command::new(program);
-    let own = ["SRE_TOKEN", "SRE_READ_TOKEN", "NOTIFY_SOCKET"];
+    let own = [
+        "SRE_TOKEN",
+        "SRE_READ_TOKEN",
+        "NOTIFY_SOCKET",
+        "OTEL_EXPORTER_OTLP_HEADERS",
+        "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
+        "OTEL_EXPORTER_OTLP_LOGS_HEADERS",
+    ];
     for name in config.own_secrets().chain(own) {
         command.env_remove(name);
     }

@@ -5,6 +5,7 @@ mod detect;
 mod fleet;
 mod load;
 mod model;
+mod outputs;
 mod place;
 mod polls;
 mod remedies;
@@ -26,6 +27,7 @@ pub use detect::Detect;
 pub use fleet::FleetSettings;
 pub use load::default_data_dir;
 pub use model::{Llm, Mcp, Output};
+pub use outputs::{Otlp, Receiver, ReceiverKind};
 pub use place::{Place, reachable};
 pub use polls::{Check, Content, Polls, Scrape};
 pub use remedies::{Balancer, Balancing, Gateway, Handle, Nginx, Remedies, Run, Runbook, Shift};
@@ -84,6 +86,10 @@ pub struct Config {
     pub ingest: Option<Ingest>,
     /// For `restart = { render = "ID" }`.
     pub render: Render,
+    /// The dashboard's address as people reach it, for the links in notices. The default is `fleet.dashboard`, or else by `listen`.
+    pub dashboard_url: Option<String>,
+    /// Exports metrics, incidents, actions and changes by OpenTelemetry's protocol.
+    pub otlp: Otlp,
     /// Where notices go.
     pub notify: Vec<Receiver>,
     /// A weekly silence, in the host's time zone.
@@ -121,6 +127,8 @@ impl Default for Config {
             fleet: None,
             ingest: None,
             render: Render::default(),
+            dashboard_url: None,
+            otlp: Otlp::default(),
             notify: Vec::new(),
             silences: Vec::new(),
             rules: Vec::new(),
@@ -158,6 +166,16 @@ impl Config {
             .unwrap_or_else(own)
     }
 
+    /// Of a page of the dashboard, such as `incidents/7`.
+    pub fn link_to(&self, page: &str) -> String {
+        let of_fleet = self.fleet.as_ref().and_then(|it| it.dashboard.clone());
+        let base = (self.dashboard_url.clone().or(of_fleet)).unwrap_or_else(|| match self.listen {
+            any if any.ip().is_unspecified() => format!("http://{}:{}", self.host(), any.port()),
+            address => format!("http://{address}"),
+        });
+        format!("{}/#/{page}", base.trim_end_matches('/'))
+    }
+
     /// The variables that hold secrets for the daemon alone.
     pub fn own_secrets(&self) -> impl Iterator<Item = &str> {
         let uses_render = self
@@ -175,7 +193,7 @@ impl Config {
             .chain(
                 self.notify
                     .iter()
-                    .filter_map(|receiver| receiver.url_env.as_ref()),
+                    .flat_map(|it| it.url_env.iter().chain(&it.routing_key_env)),
             )
             .map(String::as_str)
     }
@@ -322,25 +340,6 @@ impl Default for Render {
             api_key_env: "RENDER_API_KEY".into(),
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Receiver {
-    /// The format of the notices.
-    pub kind: ReceiverKind,
-    /// Where to post them. Give this or `url_env`.
-    pub url: Option<String>,
-    /// The variable that holds a URL that is a secret, as Slack's is.
-    pub url_env: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ReceiverKind {
-    Webhook,
-    Slack,
-    Alertmanager,
 }
 
 /// A query whose rows, each with a `service` and perhaps a `value`, are bad evaluations.

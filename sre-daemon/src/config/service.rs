@@ -32,6 +32,8 @@ pub struct Service {
     /// Its log files. `*` stands for any text. Its unit's, its container's and its own output need no entry.
     #[serde(default)]
     pub logs: Vec<PathBuf>,
+    /// What its clients are promised. It gives an error budget, and notices when that burns too fast.
+    pub slo: Option<sre_model::Objective>,
     /// Its changes to the keys of `[detect]`.
     #[serde(default)]
     pub detect: Detect,

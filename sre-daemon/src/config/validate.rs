@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Config, Detect, FleetSettings, Receiver, validate_service};
+use sre_model::Objective;
+
+use super::{Config, Detect, FleetSettings, validate_service};
 
 pub const MAX_SERVICES: usize = 1000;
 const LONGEST_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
@@ -67,6 +69,15 @@ pub fn check(config: &Config) -> Checked {
     cores("probe.max_cpu", config.probe.max_cpu)?;
     within("detect", detect(&config.detect))?;
     url("render.base_url", &config.render.base_url)?;
+    (config.dashboard_url.iter()).try_for_each(|it| url("dashboard_url", it))?;
+    (config.otlp.endpoint.iter()).try_for_each(|it| url("otlp.endpoint", it))?;
+    (config.otlp.interval.iter()).try_for_each(|&it| duration("otlp.interval", it, 1000))?;
+    for (index, service) in config.services.iter().enumerate() {
+        within(
+            format!("service.{index}.slo"),
+            service.slo.iter().try_for_each(|it| objective(config, it)),
+        )?;
+    }
     if let Some(llm) = &config.llm {
         url("llm.base_url", &llm.base_url)?;
         duration("llm.deadline", llm.deadline, 100)?;
@@ -78,7 +89,7 @@ pub fn check(config: &Config) -> Checked {
     within("fleet", config.fleet.iter().try_for_each(fleet))?;
     (config.store.archive_host.iter()).try_for_each(|it| name("store.archive_host", it))?;
     for (index, it) in config.notify.iter().enumerate() {
-        within(format!("notify.{index}"), receiver(it))?;
+        within(format!("notify.{index}"), it.check())?;
     }
     for (index, silence) in config.silences.iter().enumerate() {
         let key = format!("silence.{index}.service");
@@ -104,12 +115,28 @@ fn fleet(fleet: &FleetSettings) -> Checked {
     (fleet.dashboard.iter()).try_for_each(|it| url("dashboard", it))
 }
 
-fn receiver(receiver: &Receiver) -> Checked {
-    match (&receiver.url, &receiver.url_env) {
-        (Some(text), None) => url("url", text),
-        (None, Some(_)) => Ok(()),
-        _ => refuse("url", "give either `url` or `url_env`"),
+fn objective(config: &Config, objective: &Objective) -> Checked {
+    for (key, share) in [
+        ("availability", objective.availability),
+        ("fast", Some(objective.fast)),
+    ] {
+        if share.is_some_and(|it| !(it > 0.0 && it < 1.0)) {
+            return refuse(
+                key,
+                "give a share above 0 and below 1, such as 0.999 for 99.9%",
+            );
+        }
     }
+    if objective.availability.is_none() && objective.latency.is_none() {
+        return refuse("availability", "give `availability`, `latency`, or both");
+    }
+    if objective.window > config.store.keep_minutes {
+        return refuse(
+            "window",
+            "the series are not kept for so long; raise store.keep_minutes",
+        );
+    }
+    duration("window", objective.window, 60_000)
 }
 
 pub fn detect(detect: &Detect) -> Checked {

@@ -18,6 +18,7 @@ use crate::fleet::Fleet;
 use crate::inventory::Inventory;
 use crate::llm::{figures, prompt};
 use crate::remedies::{Executor, Slot, Target};
+use crate::reports::notices::Notice;
 use crate::reports::status::ModelTask;
 use crate::reports::status::Overview;
 use crate::sources::Sampler;
@@ -68,16 +69,26 @@ impl Dispatch<'_> {
                         "{}",
                         change.what
                     );
+                    self.tasks.exporter.changed(&change);
                     records.push(Record::Change(change));
                 }
                 Effect::Retuned(change) => records.push(Record::KChange(change)),
                 Effect::Noted {
                     incident,
                     root_cause,
+                    stage,
                     text,
-                } => tracing::info!(incident, root_cause, "{text}"),
-                Effect::Tell(incident, occasion) => {
-                    records.extend(self.tasks.notifier.notices(&incident, occasion));
+                } => {
+                    tracing::info!(incident, root_cause, "{text}");
+                    let mut known = (self.control.open_incidents())
+                        .chain(self.control.closed_incidents().get(&incident));
+                    if let Some(incident) = known.find(|it| it.id == incident) {
+                        self.tasks.exporter.noted(incident, stage, &text);
+                    }
+                }
+                Effect::Tell(incident, occasion, severity) => {
+                    let notice = Notice::of(&incident, occasion, severity, &self.inventory.config);
+                    records.extend(self.tasks.notifier.outbox.records(&notice));
                     told = true;
                 }
                 Effect::Consult(question) => {
@@ -98,7 +109,7 @@ impl Dispatch<'_> {
             self.shared.writer.records(records);
         }
         if told {
-            self.tasks.notifier.wake();
+            self.tasks.notifier.outbox.wake();
         }
         for (order, incident) in orders {
             let _incident = incident.map(|id| incident_span(id).entered());

@@ -105,7 +105,7 @@ impl Engine {
             engine.unwatch(name);
         }
         engine.launch_owned();
-        engine.tasks.notifier.wake();
+        engine.tasks.notifier.outbox.wake();
         engine.sampler.tick.at = engine.shared.clock.uptime();
         Ok(engine)
     }
@@ -166,6 +166,7 @@ impl Engine {
             Some(Message::Stop(_)) => {}
         }
         let next = self.view();
+        self.tasks.review_burns(&self.shared, &next);
         views.send_modify(|view| {
             *view = View {
                 stopping: view.stopping,
@@ -245,7 +246,15 @@ impl Engine {
             ..monitor.findings(tick, &observation.events)
         };
         let polls = received.polls.into_iter().map(|polled| polled.event);
+        self.tasks.exporter.count(&traffic, tick, &self.inventory);
+        let downtimes = findings
+            .services
+            .iter()
+            .filter(|it| it.1.downtime != Default::default());
         writer.second(Second {
+            downtimes: downtimes
+                .map(|(name, it)| (name.clone(), it.downtime))
+                .collect(),
             time: now.wall,
             seconds: interval.as_secs_f64(),
             traffic,
@@ -324,7 +333,11 @@ impl Engine {
     fn take_up(&mut self, inventory: Inventory) -> anyhow::Result<()> {
         let mut tasks = Tasks::start(&inventory, &self.poll_mark, &self.shared)?;
         let has_same_receivers = inventory.config.notify == self.inventory.config.notify;
+        let has_same_export = inventory.config.otlp == self.inventory.config.otlp;
         self.follow(inventory)?;
+        if has_same_export {
+            std::mem::swap(&mut tasks.exporter, &mut self.tasks.exporter);
+        }
         // A delivery that is cut off in the middle of a delivery would repeat it.
         if has_same_receivers {
             std::mem::swap(&mut tasks.notifier, &mut self.tasks.notifier);
@@ -333,7 +346,7 @@ impl Engine {
         (self.shared.inbox)
             .put(|received| (received.rules, received.warnings) = Default::default());
         self.sampler.merger.forget_polls();
-        self.tasks.notifier.wake();
+        self.tasks.notifier.outbox.wake();
         self.launch_owned();
         Ok(())
     }

@@ -91,6 +91,7 @@ pub fn services(
                 .iter()
                 .filter_map(|it| it.end(name, &local))
                 .max(),
+            slo: service.slo,
             chaos: service.chaos.is_some(),
             warning: sampled.and_then(|it| it.warning.clone()),
         }

@@ -125,6 +125,7 @@ pub struct Metrics {
     incidents: Family<Labels, Counter>,
     actions: Family<Labels, Counter>,
     model_calls: Family<Labels, Counter>,
+    not_exported: Family<Labels, Counter>,
 }
 
 impl Default for Metrics {
@@ -157,6 +158,10 @@ impl Metrics {
                 "Actions carried out, and those that undo them",
             ),
             model_calls: counter("sre_model_calls", "Questions put to the model"),
+            not_exported: counter(
+                "sre_otlp_dropped",
+                "Points and log records that no OTLP receiver took",
+            ),
             durations,
             registry,
         };
@@ -164,6 +169,7 @@ impl Metrics {
             .lost
             .get_or_create(&labels([("reason", "ring_full")]))
             .inc_by(0);
+        (["metrics", "logs"].iter()).for_each(|it| metrics.not_exported(it, 0));
         metrics
     }
 
@@ -199,6 +205,13 @@ impl Metrics {
                 .get_or_create(&labels([("reason", reason)]))
                 .inc_by(count);
         }
+    }
+
+    pub fn not_exported(&self, signal: &str, count: u64) {
+        (self
+            .not_exported
+            .get_or_create(&labels([("signal", signal)])))
+        .inc_by(count);
     }
 
     pub fn closed(&self, incident: &Incident) {

@@ -126,6 +126,7 @@ pub struct ServiceStatus {
     /// Set while a `[[silence]]` covers it.
     #[schema(value_type = Option<String>)]
     pub weekly_silence_until: Option<Timestamp>,
+    pub slo: Option<sre_model::Objective>,
     /// `/break-it` can inject a fault.
     pub chaos: bool,
     pub warning: Option<String>,

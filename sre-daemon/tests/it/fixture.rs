@@ -339,6 +339,7 @@ pub struct Call {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
+    pub bytes: Bytes,
 }
 
 /// Stands in for a hosted API. It plays its script, in which None is silence, and then answers 200.
@@ -353,12 +354,13 @@ impl Mock {
         let script = Arc::new(Mutex::new(VecDeque::from_iter(script)));
         let calls = Arc::<Mutex<Vec<Call>>>::default();
         let seen = calls.clone();
-        let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
-            let body = serde_json::from_slice(&body).unwrap_or_default();
+        let answer = async move |uri: Uri, headers: HeaderMap, bytes: Bytes| {
+            let body = serde_json::from_slice(&bytes).unwrap_or_default();
             seen.lock().unwrap().push(Call {
                 path: uri.path_and_query().unwrap().to_string(),
                 headers,
                 body,
+                bytes,
             });
             let next = script.lock().unwrap().pop_front();
             match next {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod api;
+mod availability;
 mod balancers;
 mod causes;
 mod commands;
@@ -18,6 +19,8 @@ mod model;
 mod neighbours;
 mod nginx;
 mod operating;
+mod otlp;
+mod paging;
 mod pools;
 mod reference;
 mod routes;

@@ -13,6 +13,7 @@ use super::{Move, Phase, Response};
 use crate::facts::Facts;
 use crate::guards::Turns;
 use crate::hold_reason::{AlertWhen, HoldReason};
+use crate::paging;
 use crate::plan::{Plan, Planner};
 use crate::record::{self, Ending};
 use crate::refused::Refused;
@@ -109,9 +110,15 @@ impl Response {
         } else {
             State::Watching
         };
-        // The notice of the opening, if it has yet to go out, will say it.
-        if tells && self.incident.announced && !self.news.contains(&Occasion::Opened) {
-            self.news.push(Occasion::Alert);
+        let incident = &mut self.incident;
+        let pages = incident.paged_as.is_none() && paging::is_overdue(incident, reason, facts);
+        if (tells || pages) && incident.announced {
+            let severity = paging::ask_for_person(incident, pages);
+            // The notice of the opening, if it has yet to go out, will say it.
+            match self.news.iter_mut().find(|it| it.0 == Occasion::Opened) {
+                Some(opening) => opening.1 = opening.1.max(severity),
+                None => self.news.push((Occasion::Alert, severity)),
+            }
         }
     }
 
@@ -202,7 +209,10 @@ impl Response {
             status,
         );
         self.incident.hold = None;
-        self.news.push(Occasion::Approval);
+        // Whoever asked for it is there already.
+        let is_urgent = proof != Proof::Asked && paging::hurts(&self.incident, facts);
+        let severity = paging::ask_for_person(&mut self.incident, is_urgent);
+        self.news.push((Occasion::Approval, severity));
         self.phase = Phase::Proposed(Proposal::default());
     }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sre_model::{
     Action, ActionOutcome, CauseKind, Consultation, Disruption, Fact, Hold, Incident, Next, Now,
-    Occasion, Order, Outage, OutageId, Stage, State,
+    Occasion, Order, Outage, OutageId, Severity, Stage, State,
 };
 
 use self::diagnosis::Diagnosis;
@@ -52,7 +52,7 @@ pub struct Response {
     pub incident: Incident,
     pub outage: Option<OutageId>,
     /// What people are yet to be told.
-    pub news: Vec<Occasion>,
+    pub news: Vec<(Occasion, Severity)>,
     phase: Phase,
     diagnosis: Diagnosis,
     holding: Holding,
@@ -230,7 +230,7 @@ impl Response {
             || self.is_planned && !facts.is(&name, |it| it.harmed);
         if !is_told && facts.is_ours_to_tell(&self.incident) && !is_silenced && !self.is_planned {
             self.incident.announced = true;
-            self.news.push(Occasion::Opened);
+            self.news.push((Occasion::Opened, Severity::Info));
         }
         if let Some(outage) = facts.outage_of(&name) {
             self.outage = Some(outage.id);

@@ -239,6 +239,9 @@ impl Trial {
                 let last = self.restarts.iter().rposition(|it| it.1 == order.target);
                 self.restarts.remove(last.unwrap());
             }
+            (Action::Rollback, Err(Failure::Declined(_))) => {
+                self.changed.insert(order.target.clone());
+            }
             (Action::Restart, Ok(())) if one_in(&mut self.random, 2) => {
                 drop(self.troubles.remove(&*order.target))
             }

@@ -4,6 +4,7 @@ mod changes;
 mod invariants;
 mod learning;
 mod liveness;
+mod paging;
 mod policy;
 mod proof;
 mod replicas;

@@ -208,7 +208,7 @@ fn a_silence_holds_back_actions_and_notices_and_a_pause_only_actions() {
     world.pass(50);
     assert_eq!(
         (&world.told[..], world.orders.len()),
-        (&[Occasion::Opened][..], 0)
+        (&[Occasion::Opened, Occasion::Alert][..], 0)
     );
     world.command(Command::Pause(false));
     world.pass(10);

@@ -40,6 +40,8 @@ pub struct World {
     pub stuck: bool,
     pub orders: Vec<(u64, Order)>,
     pub told: Vec<Occasion>,
+    /// The second and the occasion of each notice that paged.
+    pub pages: Vec<(u64, Occasion)>,
     pub consulted: usize,
     /// As the store would have them.
     pub incidents: BTreeMap<u64, Incident>,
@@ -155,6 +157,7 @@ impl World {
             stuck: false,
             orders: Vec::new(),
             told: Vec::new(),
+            pages: Vec::new(),
             consulted: 0,
             incidents: BTreeMap::new(),
             second: 0,
@@ -173,7 +176,12 @@ impl World {
                 Effect::Save(incident) => drop(self.incidents.insert(incident.id, *incident)),
                 Effect::SaveState(saved) => self.saved = *saved,
                 Effect::Run { order, .. } => self.run(order),
-                Effect::Tell(_, occasion) => self.told.push(occasion),
+                Effect::Tell(_, occasion, severity) => {
+                    self.told.push(occasion);
+                    self.pages.extend(
+                        (severity == sre_model::Severity::Page).then_some((self.second, occasion)),
+                    );
+                }
                 Effect::Consult(_) => self.consulted += 1,
                 _ => {}
             }

@@ -3,6 +3,7 @@
 mod arrivals;
 mod baseline;
 mod decay;
+mod downtime;
 mod gauge;
 mod goodput;
 mod lull;

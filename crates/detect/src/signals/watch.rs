@@ -10,6 +10,7 @@ use super::Context;
 use super::arrivals::Arrivals;
 use super::baseline::Baseline;
 use super::decay::Decay;
+use super::downtime::Closure;
 use super::gauge::Gauge;
 use super::goodput::{Goodput, Load};
 use super::lull::Lull;
@@ -57,6 +58,7 @@ pub struct Watch {
     pub arrivals: Arrivals,
     pub polls: Polls,
     pub goodput: Goodput,
+    pub closure: Closure,
     pub vitals: Vitals,
     pub decay: Decay,
     pub supply: Supply,
@@ -182,6 +184,8 @@ impl Watch {
             slow_ms_of_route: &|route| self.served.slow_ms(Some(route), context.settings),
         };
         self.goodput.observe(&load, troubled, context);
+        let usual = self.goodput.usual().unwrap_or(0.0) * context.step.interval.as_secs_f64();
+        self.closure.observe(sample, usual);
         self.vitals.observe(sample, troubled, context.step.interval);
         let (whole, figures) = (&self.served.whole, &sample.figures);
         (self.latency_trend).observe(figures.mean_ms, is_on(&whole.latency));

@@ -9,6 +9,7 @@ use super::{QueryError, refuse};
 const TABLE_FUNCTIONS: &[&str] = &[
     "latency_percentiles",
     "route_latency",
+    "availability_between",
     "change_effects",
     "range",
     "generate_series",

@@ -134,6 +134,7 @@ impl Lane<'_> {
         let began = SystemTime::now();
         let watchers = Watchers::start(sandbox, &self.programs.daemon).await?;
         let mut stage = Stage {
+            front: &self.script.front,
             sandbox,
             visitors,
             watchers,

@@ -15,6 +15,8 @@ const STACKS: [&str; 3] = ["site", "api", "threads"];
 pub(super) struct Script {
     #[serde(skip)]
     pub(super) stack: &'static str,
+    /// The service that clients reach.
+    pub(super) front: String,
     /// Requests a second, on average.
     pub(super) rate: f64,
     #[serde(rename = "route")]

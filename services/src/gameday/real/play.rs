@@ -24,6 +24,7 @@ pub(super) const MENDING: Duration = Duration::from_secs(60);
 const GLANCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Stage<'a> {
+    pub(super) front: &'a str,
     pub(super) sandbox: &'a Sandbox,
     pub(super) visitors: Visitors,
     pub(super) watchers: Watchers<'a>,
@@ -70,6 +71,10 @@ impl Stage<'_> {
         self.mend(event, well).await?;
         let calm = async || Ok(self.watchers.daemon_is_calm().await?.then_some(()));
         played.left_open = wait_until("calm", GAP, calm).await.is_err();
+        played.counts = [
+            self.visitors.failed_since(played.began),
+            self.watchers.failed_since(self.front, played.began).await?,
+        ];
         played.deeds = self.watchers.collect().await?;
         Ok(played)
     }

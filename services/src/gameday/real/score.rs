@@ -19,6 +19,8 @@ pub(super) struct Played {
     pub(super) doubt: Option<String>,
     /// The bad ones, and all.
     pub(super) requests: (usize, usize),
+    /// The failed requests and all, by the clients' count and by the daemon's.
+    pub(super) counts: [[f64; 2]; 2],
     /// When the last bad request was sent, if traffic recovered with the fault left alone.
     pub(super) healed: Option<SystemTime>,
     /// Monit's check of the faulty service had failed before the daemon restarted anything.
@@ -37,6 +39,7 @@ impl Played {
             began: SystemTime::now(),
             doubt: None,
             requests: (0, 0),
+            counts: Default::default(),
             healed: None,
             monit_noticed: false,
             meanwhile: Vec::new(),
@@ -109,6 +112,14 @@ impl Played {
             .any(|it| Some(&**it) == self.cause())
     }
 
+    fn pages(&self) -> usize {
+        self.deeds
+            .incidents
+            .iter()
+            .filter(|it| it["paged_as"] == it["id"])
+            .count()
+    }
+
     fn names_its_function(&self) -> bool {
         let mut summaries = self
             .meanwhile
@@ -163,6 +174,12 @@ impl Display for Played {
             None if self.event.is_curable() => write!(f, ", NOT HEALED")?,
             None => {}
         }
+        let [[failed, _], [counted, _]] = self.counts;
+        write!(
+            f,
+            "; {failed} failed, and the daemon counted {counted:.0}; {} pages",
+            self.pages()
+        )?;
         if let Some(doubt) = &self.doubt {
             write!(f, "\n    DID NOT RUN: {doubt}")?;
         }
@@ -256,6 +273,31 @@ pub(super) fn conclude(planned: &[Event], cases: &[Played], ordinary: &[Played])
         let text = format!("{ran} of {} cases took place", planned.len());
         targets.push((ran == planned.len(), text));
     }
+    let stands = |it: &Played| it.event.fault.is_some() && it.healed.is_none();
+    let woken: usize = (cases.iter().chain(ordinary).filter(|it| !stands(it)))
+        .map(Played::pages)
+        .sum();
+    targets.push((
+        woken == 0,
+        format!("{woken} pages for what was harmless or healed (none)"),
+    ));
+    let standing = Vec::from_iter(cases.iter().filter(|it| stands(it)));
+    if !standing.is_empty() {
+        let once = standing.iter().filter(|it| it.pages() == 1).count();
+        let text = format!(
+            "{once} of {} faults that were not healed paged once (all)",
+            standing.len()
+        );
+        targets.push((once == standing.len(), text));
+    }
+    let [by_clients, by_daemon] = [0, 1].map(|who| {
+        let [failed, all] = [0, 1].map(|at| cases.iter().map(|it| it.counts[who][at]).sum::<f64>());
+        100.0 * (1.0 - failed / all.max(1.0))
+    });
+    targets.push((
+        (by_clients - by_daemon).abs() <= 0.1,
+        format!("availability was {by_daemon:.2}%, and {by_clients:.2}% by the clients' count (within 0.1)"),
+    ));
     let stuck = planned.iter().filter(|it| it.function.is_some()).count();
     if stuck > 0 {
         let named = sum(|played| played.names_its_function().into());
@@ -312,6 +354,9 @@ mod tests {
         played.deeds.by_daemon = restarted.iter().map(restart).collect();
         played.healed =
             Some(played.began).filter(|_| restart_cures && restarted.contains(&"redis"));
+        if played.healed.is_none() {
+            played.deeds.incidents = vec![serde_json::json!({"id": 1, "paged_as": 1})];
+        }
         played
     }
 

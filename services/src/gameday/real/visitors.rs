@@ -20,6 +20,8 @@ struct Visit {
     sent: SystemTime,
     /// `None` while it waits.
     good: Option<bool>,
+    /// It got a 5xx, or no reply.
+    failed: bool,
 }
 
 impl Visit {
@@ -54,11 +56,16 @@ impl Visitors {
 
     async fn visit(self, client: Client, page: Page) {
         let (index, sent) = (self.0.borrow().len(), SystemTime::now());
-        self.0.borrow_mut().push(Visit { sent, good: None });
+        self.0.borrow_mut().push(Visit {
+            sent,
+            good: None,
+            failed: false,
+        });
         let number = format!("{:02}", fastrand::u8(1..=50));
         let url = format!("{FRONT}{}", page.path.replace('%', &number));
         let method = if page.post { Method::POST } else { Method::GET };
         let reply = client.send(method, &url, None).await;
+        self.0.borrow_mut()[index].failed = !reply.as_ref().is_ok_and(|reply| reply.status < 500);
         let right =
             reply.is_ok_and(|reply| reply.status == 200 && reply.body.contains(&page.expect));
         self.0.borrow_mut()[index].good = Some(right && age(sent) <= SLOW);
@@ -69,6 +76,13 @@ impl Visitors {
         let visits = self.0.borrow();
         let since = &visits[visits.partition_point(|visit| visit.sent < time)..];
         (since.iter().filter(|v| v.is_bad()).count(), since.len())
+    }
+
+    /// Of the requests sent from `time` on, how many got a 5xx or no reply, and how many there were.
+    pub(super) fn failed_since(&self, time: SystemTime) -> [f64; 2] {
+        let visits = self.0.borrow();
+        let since = &visits[visits.partition_point(|visit| visit.sent < time)..];
+        [since.iter().filter(|v| v.failed).count(), since.len()].map(|it| it as f64)
     }
 
     /// When the latest request was sent that failed, lacked its content or took over a second.

@@ -101,6 +101,15 @@ impl<'a> Watchers<'a> {
         self.client.get(&format!("{API}{path}")).await?.json()
     }
 
+    /// The same two counts as [`super::visitors::Visitors::failed_since`], by the daemon.
+    pub(super) async fn failed_since(&self, service: &str, time: SystemTime) -> Result<[f64; 2]> {
+        let from = jiff::Timestamp::try_from(time)?;
+        let level = self
+            .get(&format!("/services/{service}/slo?from={from}"))
+            .await?;
+        Ok(["failed", "requests"].map(|it| level[it].as_f64().unwrap_or_default()))
+    }
+
     /// Whether the daemon holds every incident, and the fault behind it, to be over.
     pub(super) async fn daemon_is_calm(&self) -> Result<bool> {
         let overview = self.get("/overview").await?;

@@ -46,11 +46,13 @@ const RANGE: &[&str] = &["from", "to", "offset"];
 const LOGS: &str = "get_log_patterns";
 
 #[rustfmt::skip]
-static READING: [Tool; 10] = [
+static READING: [Tool; 11] = [
     Tool { name: "list_services", required: &[], optional: &["service", "offset"], kind: ToolKind::Read(services::list),
         description: "Each service's state and figures now, and what it calls, which is the call graph. Those in trouble come first." },
     Tool { name: "get_series", required: &["service"], optional: &["from", "to"], kind: ToolKind::Read(services::series),
         description: "A service's requests, errors and latency over time, in up to 30 steps. The default is the last 15 minutes." },
+    Tool { name: "get_availability", required: &["service"], optional: &["from", "to"], kind: ToolKind::Read(services::availability),
+        description: "A service's availability and latency, its error budget and what each incident cost. The default is its objective's window, or 30 days." },
     Tool { name: "get_routes", required: &["service"], optional: RANGE, kind: ToolKind::Read(services::routes),
         description: "A service's routes, commands or kinds of query, busiest first. The default is the last 15 minutes." },
     Tool { name: "get_resources", required: &["service"], optional: RANGE, kind: ToolKind::Read(services::resources),

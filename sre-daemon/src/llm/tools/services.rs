@@ -63,6 +63,25 @@ pub fn series(toolbox: &Toolbox, arguments: &Arguments) -> anyhow::Result<Value>
     of_service(toolbox, arguments, steps.collect())
 }
 
+pub fn availability(toolbox: &Toolbox, arguments: &Arguments) -> anyhow::Result<Value> {
+    let mut services = toolbox.overview.iter().flat_map(|it| &it.services);
+    let objective = services
+        .find(|it| it.name == arguments.service())
+        .and_then(|it| it.slo);
+    let range = arguments.range(objective.unwrap_or_default().window)?;
+    let level = toolbox
+        .store
+        .service_level(arguments.service(), range, objective)?;
+    // A page rounds to four digits, which would make 0.99996 perfect.
+    let exact = level
+        .served
+        .availability
+        .map(|it| format!("{:.4}%", 100.0 * it));
+    let mut row = json!(level);
+    row["availability_exactly"] = json!(exact);
+    of_service(toolbox, arguments, Vec::from_iter(exact.map(|_| row)))
+}
+
 pub fn routes(toolbox: &Toolbox, arguments: &Arguments) -> anyhow::Result<Value> {
     let (from, to) = arguments.range(RECENT)?;
     let routes = toolbox.store.routes(arguments.service(), from, to)?;

@@ -6,17 +6,15 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use jiff::{SignedDuration, Timestamp};
-use reqwest::{Client, Response, StatusCode, header};
 use tokio::sync::watch;
 
+use super::transport::{TIMEOUT, Transport, Undelivered};
 use super::{FailingReceiver, format};
 use crate::config::ReceiverKind;
 use crate::support::blocking;
 use crate::support::locked;
-use crate::support::outbound;
 use sre_store::{Record, Store, Writer};
 
-pub const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 /// Alertmanager keeps alerts only in memory, and expects to hear of them again.
 const REPEAT_EVERY: Duration = Duration::from_secs(30);
@@ -29,16 +27,10 @@ pub struct Delivery {
     /// For people.
     pub label: String,
     pub kind: ReceiverKind,
-    pub url: String,
-    pub client: Client,
+    pub transport: Transport,
     pub store: Arc<Store>,
     pub writer: Writer,
     pub failing: Arc<Mutex<BTreeMap<String, FailingReceiver>>>,
-}
-
-struct Undelivered {
-    why: String,
-    is_final: bool,
 }
 
 impl Delivery {
@@ -115,30 +107,12 @@ impl Delivery {
             .is_ok()
     }
 
-    async fn post(&self, body: &str) -> reqwest::Result<Response> {
-        let mut body = body.to_owned();
-        if let Some(alert) = format::alert_in(self.kind, &body) {
-            // Any answer has its time, even a refusal.
-            let answer = self.client.head(&self.url).send().await?;
-            if let Some(its_now) = outbound::date_of(&answer) {
-                body = alert.by_clock(its_now);
-            }
-        }
-        let request =
-            (self.client.post(&self.url)).header(header::CONTENT_TYPE, "application/json");
-        request.body(body).send().await
-    }
-
     async fn attempt(&self, body: &str) -> Result<(), Undelivered> {
-        let response = self.post(body).await;
+        let result = self.transport.send(body).await;
         let mut failing = locked(&self.failing);
-        let (why, is_final) = match response.map(|response| response.status()) {
-            Ok(status) if status.is_success() => {
-                failing.remove(&self.name);
-                return Ok(());
-            }
-            Ok(status) => (format!("it answered {status}"), self.is_final(status)),
-            Err(error) => (outbound::describe(error), false),
+        let Err(Undelivered { why, is_final }) = result else {
+            failing.remove(&self.name);
+            return Ok(());
         };
         let now = Timestamp::now();
         let since = failing.get(&self.name).map_or(now, |failure| failure.since);
@@ -148,25 +122,10 @@ impl Delivery {
             error: why.clone(),
         };
         failing.insert(self.name.clone(), failure);
-        let is_stale =
-            self.kind == ReceiverKind::Slack && now.duration_since(since) > STALE_IN_CHAT;
+        let is_stale = self.kind.is_chat() && now.duration_since(since) > STALE_IN_CHAT;
         Err(Undelivered {
             why,
             is_final: is_final || is_stale,
         })
-    }
-
-    /// The same request will never be taken, and would hold up all that follow.
-    fn is_final(&self, status: StatusCode) -> bool {
-        match status {
-            StatusCode::BAD_REQUEST
-            | StatusCode::PAYLOAD_TOO_LARGE
-            | StatusCode::UNPROCESSABLE_ENTITY => true,
-            // A revoked webhook, or an archived channel. Other servers answer so while they are set up.
-            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND | StatusCode::GONE => {
-                self.kind == ReceiverKind::Slack
-            }
-            _ => false,
-        }
     }
 }

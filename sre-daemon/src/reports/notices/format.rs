@@ -6,90 +6,134 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sre_model::{Incident, Occasion, between};
+use sre_model::{Severity, between, clipped};
 
-use crate::config::ReceiverKind;
+use super::Notice;
+use crate::config::{Receiver, ReceiverKind};
 
 /// Alertmanager resolves an alert that isn't sent again, unless it has an end.
 const FIRING_FOR: Duration = Duration::from_hours(7 * 24);
 /// Clocks that are this near agree, as far as a `Date` header can tell.
 const SAME_TIME: Duration = Duration::from_secs(2);
 
-/// None where the receiver has no use for the occasion.
-pub fn body(
-    kind: ReceiverKind,
-    incident: &Incident,
-    occasion: Occasion,
-    host: &str,
-) -> Option<Value> {
-    let Incident {
-        id,
-        root_cause,
-        status,
+/// PagerDuty's limit is 1,024 characters.
+const MAX_SUMMARY_BYTES: usize = 1000;
+
+/// Empty where the receiver has no use for the notice.
+pub fn bodies(receiver: &Receiver, notice: &Notice, host: &str) -> Vec<Value> {
+    let Notice {
+        event,
+        severity,
+        text,
+        link,
+        incident,
         ..
-    } = incident;
-    let news = match occasion {
-        Occasion::Opened => format!("Opened: {}. {status}", incident.cause.summary),
-        Occasion::Approval => {
-            let proposal = incident.proposal()?;
-            let runbook = proposal
-                .runbook
-                .as_ref()
-                .map(|it| format!(" --runbook {it}"))
-                .unwrap_or_default();
-            let command = String::from_iter(proposal.preview.iter().map(|it| it.in_words() + " "));
-            format!(
-                "Cause: {}. {status}. {command}Run `sre-daemon approve {id} --action {} --service {}{runbook}`",
-                incident.cause.summary, proposal.action, proposal.service
-            )
-        }
-        Occasion::Alert => {
-            let advice = incident
-                .suggestion
-                .as_ref()
-                .map(|it| format!(". To let it heal this, configure:\n{it}"));
-            format!(
-                "Cause: {}. {status}{}",
-                incident.cause.summary,
-                advice.unwrap_or_default()
-            )
-        }
-        _ => format!(
-            "{status}. Cause: {}. It cost {} requests",
-            incident.cause.summary, incident.requests_lost
-        ),
+    } = notice;
+    let headed = match severity {
+        Severity::Page => format!("PAGE. {text}"),
+        _ => text.clone(),
     };
-    let text = format!("Incident {id} on {host}, root cause {root_cause}. {news}");
-    match (kind, occasion) {
-        (ReceiverKind::Alertmanager, _) => {
-            let over = matches!(occasion, Occasion::Closed | Occasion::Cleared);
-            let now = Timestamp::now().max(incident.opened_at);
-            Some(json!([{
-                // Labels are the alert's identity, so they hold only what never changes.
-                "labels": {"alertname": "SreIncident", "incident": id.to_string(), "service": incident.service, "host": host},
-                "annotations": {"summary": text, "root_cause": root_cause, "state": incident.state.to_string()},
-                "startsAt": incident.opened_at,
-                "endsAt": if over { now } else { now + FIRING_FOR },
-            }]))
-        }
-        (_, Occasion::Cleared) => None,
-        (ReceiverKind::Slack, _) => {
-            let text = text
+    vec![match receiver.kind {
+        ReceiverKind::Alertmanager => alert(notice, host),
+        ReceiverKind::Pagerduty => return events(notice, receiver.least_severity(), host),
+        _ if notice.is_bookkeeping => return Vec::new(),
+        ReceiverKind::Slack => {
+            let text = headed
                 .replace('&', "&amp;")
                 .replace('<', "&lt;")
                 .replace('>', "&gt;");
-            Some(
-                json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false}),
-            )
+            json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
         }
-        (ReceiverKind::Webhook, _) => {
-            let incident = Incident {
-                model: None,
-                ..incident.clone()
-            };
-            Some(json!({"event": occasion, "host": host, "text": text, "incident": incident}))
+        ReceiverKind::Teams => {
+            // Unlike a `TextBlock`, a `TextRun` is not read as Markdown.
+            let lines = headed.lines().filter(|it| it != link);
+            let lines = lines.map(
+                |it| json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": it}]}),
+            );
+            json!({"type": "message", "attachments": [{
+                "contentType": "application/vnd.microsoft.card.adaptive",
+                "contentUrl": null,
+                "content": {
+                    "$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.2",
+                    "body": Value::from_iter(lines),
+                    "actions": [{"type": "Action.OpenUrl", "title": "Open the dashboard", "url": link}],
+                },
+            }]})
         }
+        ReceiverKind::Email => {
+            let subject = format!("[{severity}] {}", clipped(&notice.title, 200));
+            json!({"subject": subject.replace(char::is_control, " "), "text": text})
+        }
+        ReceiverKind::Webhook => {
+            json!({"event": event, "severity": severity, "host": host, "text": text, "link": link, "incident": incident})
+        }
+    }]
+}
+
+fn alert(notice: &Notice, host: &str) -> Value {
+    let now = Timestamp::now().max(notice.since);
+    // Labels are the alert's identity, so they hold only what never changes.
+    let (labels, mut annotations) = match &notice.incident {
+        Some(it) => (
+            json!({"alertname": "SreIncident", "incident": it.id.to_string(), "service": it.service, "host": host}),
+            json!({"root_cause": it.root_cause, "state": it.state.to_string(), "severity": it.severity}),
+        ),
+        None => (
+            match notice.services.first() {
+                Some(service) => {
+                    json!({"alertname": "SreBudgetBurn", "service": service, "host": host})
+                }
+                None => json!({"alertname": "SreTest", "host": host}),
+            },
+            json!({"severity": notice.severity}),
+        ),
+    };
+    annotations["summary"] = json!(notice.text);
+    let ends_at = if notice.ends.is_some() {
+        now
+    } else {
+        now + FIRING_FOR
+    };
+    json!([{"labels": labels, "annotations": annotations, "startsAt": notice.since, "endsAt": ends_at}])
+}
+
+/// Without the routing key, which is no part of the outbox. An event that joins an open alert wakes
+/// nobody, so a page has an alert of its own.
+fn events(notice: &Notice, least: Severity, host: &str) -> Vec<Value> {
+    let own_key = (notice.incident.as_ref()).map_or(notice.key.clone(), |it| {
+        format!("{host}/incident/{}", it.id)
+    });
+    let (of_page, of_lesser) = (format!("{}/page", notice.key), own_key);
+    if let Some(severity) = notice.ends {
+        let goes_on = notice
+            .incident
+            .as_ref()
+            .is_some_and(|it| it.retried_as.is_some());
+        let keys = [
+            (least < Severity::Page).then_some(of_lesser),
+            (severity == Severity::Page && !goes_on).then_some(of_page),
+        ];
+        return Vec::from_iter(
+            (keys.into_iter().flatten())
+                .map(|key| json!({"event_action": "resolve", "dedup_key": key})),
+        );
     }
+    let (key, severity) = match notice.severity {
+        Severity::Page => (of_page, "critical"),
+        Severity::Warning => (of_lesser, "warning"),
+        Severity::Info => (of_lesser, "info"),
+    };
+    let mut payload = json!({
+        "summary": clipped(&notice.title, MAX_SUMMARY_BYTES), "source": host, "severity": severity,
+        "timestamp": format!("{:.3}", notice.since), "custom_details": {"details": notice.text},
+    });
+    if let Some(service) = notice.services.first() {
+        payload["component"] = json!(service);
+    }
+    vec![json!({
+        "event_action": "trigger", "dedup_key": key, "payload": payload,
+        "client": "sre-daemon", "links": [{"href": notice.link, "text": "Dashboard"}],
+    })]
 }
 
 /// What tells one of Alertmanager's alerts from another, and whether it is over.

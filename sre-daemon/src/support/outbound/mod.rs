@@ -22,15 +22,16 @@ pub fn client() -> ClientBuilder {
 /// For an API or a receiver at `url`. It goes through `HTTP_PROXY` and its kin, unless `url` is on
 /// loopback, which a proxy would take for its own.
 pub fn hosted(url: &str) -> ClientBuilder {
-    let is_loopback = |url: Url| {
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    };
-    if Url::parse(url).is_ok_and(is_loopback) {
+    if Url::parse(url).is_ok_and(|it| is_loopback(&it)) {
         client().no_proxy()
     } else {
         client()
     }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// For measuring a service: with no proxy, and with the addresses that [`look_up`] last found, so

@@ -10,7 +10,10 @@ use syn::{Attribute, Expr, Field, GenericArgument, Item, ItemStruct, Lit, LitStr
 use super::{code, codes, keep, table};
 use crate::fixture::checkout;
 
-const SOURCES: [&str; 13] = [
+const SOURCES: [&str; 16] = [
+    "sre-daemon/src/config/outputs.rs",
+    "crates/model/src/objective.rs",
+    "crates/model/src/incident.rs",
     "sre-daemon/src/config/fleet.rs",
     "sre-daemon/src/config/model.rs",
     "sre-daemon/src/config/place.rs",
@@ -29,7 +32,7 @@ const SOURCES: [&str; 13] = [
 /// The optional tables that have defaults, with only the keys that they require.
 const LEAST: &str = "llm = { base_url = '', model = '' }
     rule = [{ name = '', sql = '' }]
-    service = [{ name = '', scrape = {} }]";
+    service = [{ name = '', scrape = {}, slo = {} }]";
 
 fn defaults() -> Value {
     let mut config: Config = toml::from_str(LEAST).unwrap();

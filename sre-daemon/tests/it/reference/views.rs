@@ -17,6 +17,8 @@ const PUBLIC: &[(&str, &str)] = &[
         "request among a service's five slowest of a minute",
     ),
     ("service_series", "interval and service, as detected"),
+    ("availability", "hour and service"),
+    ("availability_between(since, until)", "service"),
     ("signals", "reading of a signal, such as `cpu`"),
     ("calls", "interval, caller and callee"),
     ("call_graph", "caller and callee"),
