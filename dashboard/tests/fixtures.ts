@@ -102,9 +102,9 @@ export async function expectUsableEverywhere(page: Page): Promise<void> {
   }
 }
 
-export async function expectTablesFitAPhone(page: Page): Promise<void> {
+export async function expectTablesFitAPhone(page: Page, tables: number): Promise<void> {
   await page.setViewportSize({ width: 375, height: 900 });
   const hidden = (): Promise<number[]> =>
     page.locator(".scroll:has(table)").evaluateAll((all) => all.map((it) => it.scrollWidth - it.clientWidth));
-  await expect.poll(hidden).toEqual([0, 0]);
+  await expect.poll(hidden).toEqual(Array(tables).fill(0));
 }

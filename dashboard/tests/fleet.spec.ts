@@ -63,7 +63,7 @@ test("a fault on another host is explained here, and decided there", async ({ pa
   ]);
   await expect(panel(page, "Fleet map").locator(".culprit .name")).toHaveText("db@db-1");
   await expectUsableEverywhere(page);
-  await expectTablesFitAPhone(page);
+  await expectTablesFitAPhone(page, 2);
 
   await visit(page, "");
   const now = panel(page, "Right now");

@@ -38,7 +38,7 @@ test("the report says what was done or would have been, and what has earned auto
   await expect(remedies.getByRole("row", { name: "Restart api" })).toContainText("Not yet");
   await expect(page.getByText('give it modes = { restart = "auto" }')).toBeVisible();
   await expectUsableEverywhere(page);
-  await expectTablesFitAPhone(page);
+  await expectTablesFitAPhone(page, 3);
 
   await visit(page, "incidents/3");
   await button(page, "Correct…").click();

@@ -5,7 +5,7 @@
 use bytemuck::{Pod, Zeroable};
 
 /// The loader gives a machine with more cores a larger ring.
-pub const LEAST_RING_BYTES: u32 = 4 << 20;
+pub const LEAST_RING_BYTES: u32 = 8 << 20;
 /// Sockets that were open before the probe was attached.
 pub const MAX_SEEDS: u32 = 1 << 17;
 pub const MAX_SESSIONS: u32 = 1 << 14;

@@ -40,6 +40,8 @@ impl Root {
         let path = folder.database();
         let mut connection = connect(&path, AccessMode::ReadWrite, settings.memory_mb)?;
         connection.execute_batch("SET checkpoint_threshold = '1TB'")?;
+        // Less than a block, or DuckDB's allocator keeps all that each commit has freed.
+        connection.execute_batch("SET allocator_bulk_deallocation_flush_threshold = '128KB'")?;
         seal_within(&connection, folder, settings)?;
         schema::migrate(&mut connection)?;
         // This turns DuckDB's lock into a shared one, which admits queries and still no writer.

@@ -63,7 +63,7 @@ async fn an_agent_reads_by_either_transport_and_can_only_propose() {
     ]);
     for by_http in [true, false] {
         let (tools, replies) = agent(&daemon, by_http, calls.clone()).await;
-        assert_eq!(tools.as_array().unwrap().len(), 9, "{tools}");
+        assert_eq!(tools.as_array().unwrap().len(), 10, "{tools}");
         assert_eq!(replies[1], r#"{"rows":[{"root_cause":"web"}]}"#);
         for (reply, part) in [
             (0, r#""id":1"#),

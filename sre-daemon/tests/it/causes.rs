@@ -72,7 +72,10 @@ async fn a_bad_change_is_named_with_its_log_line_and_rolled_back_in_place_of_a_r
         "{report}"
     );
     site.daemon.stop().await;
-    assert_eq!(site.daemon.says(&["report"]).await, report);
+    // Stopping writes the last requests, which may move the availability above the incidents.
+    let (_, incidents) = report.split_once("root cause").unwrap();
+    let later = site.daemon.says(&["report"]).await;
+    assert!(later.ends_with(incidents), "{later}");
 }
 
 #[tokio::test]

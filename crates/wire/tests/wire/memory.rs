@@ -64,7 +64,8 @@ fn neither_a_declared_length_nor_a_long_line_is_buffered() {
                 send(&mut wire, &filler, &mut routes);
             }
         });
-        assert!(used.bytes_max < 8 << 10, "{protocol:?}: {used:?}");
+        // Of 600 KB sent. A statement's first 8 KB are kept, to find its table.
+        assert!(used.bytes_max < 10 << 10, "{protocol:?}: {used:?}");
         assert_eq!(wire.connection.take_losses(), 0);
     }
 }
