@@ -10,7 +10,7 @@ use crate::host::SECOND;
 /// What a service pays for a segment, in seconds of CPU, as the benchmarks have it.
 const COPIED: f64 = 0.8e-6;
 const SKIMMED: f64 = 0.6e-6;
-const DECRYPTED: f64 = 13e-6;
+const DECRYPTED: f64 = 8e-6;
 /// A change costs the requests in flight their outcome, so reading comes back slowly.
 const CALM_NS: u64 = 10 * SECOND;
 
