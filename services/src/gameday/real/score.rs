@@ -130,7 +130,7 @@ impl Played {
     }
 
     fn healed_by_daemon(&self) -> bool {
-        self.healed.is_some() && self.event.is_curable()
+        self.healed.is_some() && self.doubt.is_none() && self.event.is_curable()
     }
 
     /// Monit gets the benefit of the doubt where the daemon's cure cut its count of failures short.
