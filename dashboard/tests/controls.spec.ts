@@ -78,7 +78,10 @@ test("a rejection brings the next remedy, which a silence holds, and which outli
   await site.daemon.stop();
   await expect(button(page, "Approve: restart web")).toBeDisabled();
   await site.daemon.start();
+  // The page may show the approval before it is on disk. Only the reply says that it is.
+  const stored = page.waitForResponse((reply) => reply.request().method() === "POST" && reply.ok());
   await button(page, "Approve: restart web").click();
+  await stored;
   await expect(page.getByText("Approved, and held: web is silenced").first()).toBeVisible();
   await expect(page.getByRole("main")).toBeFocused();
   await site.daemon.stop();
