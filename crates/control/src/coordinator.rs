@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+use sre_model::constants::SETTLE;
 use sre_model::{
     Case, Disruption, Fact, Failure, Occasion, Order, Outage, ServiceSnapshot, Severity, Stage,
 };
@@ -16,6 +18,7 @@ use crate::record::{self, Ending};
 use crate::refused::Refused;
 use crate::response::{Move, Response};
 use crate::saved::{Need, Review, Saved, Unresolved};
+use crate::wait::Bout;
 
 #[derive(Debug, Default)]
 pub struct Coordinator {
@@ -24,6 +27,8 @@ pub struct Coordinator {
     pub incidents: Incidents,
     /// The orders that are running, by target, each with the incident whose attempt it is.
     running: BTreeMap<String, Option<u64>>,
+    /// By root cause: the incident that has just passed by itself, and when.
+    pub lulls: BTreeMap<String, (u64, Timestamp, Bout)>,
     pub effects: Vec<Effect>,
     /// The incidents that have closed in this step.
     pub closed: Vec<u64>,
@@ -34,6 +39,7 @@ impl Coordinator {
         self.saved.limits.holds.expire(facts.now);
         self.saved.limits.starts.review(facts);
         (self.saved.limits.versions).review(&self.saved.limits.starts, facts);
+        self.lulls.retain(|_, it| facts.now.since(it.1) < SETTLE);
         self.review_unresolved(facts);
         self.attend_to_outages(facts);
         let mut crowd_is_told = self.incidents.open.values().any(Response::leads_a_crowd);
@@ -106,7 +112,10 @@ impl Coordinator {
             .filter(|it| it.evidence.has(Fact::OthersFail));
         let follows = outage.evidence.has(Fact::OthersFail)
             && crowd.next().is_some_and(|it| it.id != outage.id);
-        let response = Response::open(id, outage, limits, (&self.memory, follows), facts);
+        let mut response = Response::open(id, outage, limits, (&self.memory, follows), facts);
+        if let Some((earlier, _, bout)) = self.lulls.remove(outage.culprit()) {
+            response.carry_on(earlier, bout, facts.now);
+        }
         if response.wants_the_model() {
             let (incident, turns) = (&response.incident, Turns::default());
             let orders = response
@@ -132,6 +141,11 @@ impl Coordinator {
         };
         record::close(&mut response.incident, ending, facts);
         self.memory.keep(Case::of(&response.incident));
+        if response.incident.passed_by_itself() {
+            let lull = (id, facts.now.steady, response.bout());
+            self.lulls
+                .insert(response.incident.root_cause.clone(), lull);
+        }
         if matches!(ending, Ending::GaveUp(_) | Ending::Unwatched) {
             let revivals = self
                 .saved

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use sre_model::constants::{ALIKE, CITED, PRECEDENT_LASTS, SEARCHED};
+use sre_model::constants::{ALIKE, CITED, PRECEDENT_LASTS, SEARCHED, SETTLE};
 use sre_model::{
     Action, Case, Incident, Now, Pattern, Proof, RemedyRecord, Symptoms, Verdict, between,
 };
@@ -64,7 +64,17 @@ impl Memory {
             .filter(|&(likeness, _)| likeness >= ALIKE)
             .collect();
         similar.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let passed = latest().filter(|case| same_fault(case) && is_recent(case));
+        // Trouble that came straight back had not passed.
+        let mut next_opened = incident.opened_at;
+        let passed = latest()
+            .filter(|case| case.root_cause == *culprit)
+            .filter(|case| {
+                let Some((opened, closed)) = case.span() else {
+                    return false;
+                };
+                let lull = between(closed, std::mem::replace(&mut next_opened, opened));
+                lull >= SETTLE && same_fault(case) && is_recent(case)
+            });
         let passed = passed.filter_map(|case| Duration::try_from_secs_f64(case.passed_after?).ok());
         let mut past = PastCases {
             similar: similar.iter().take(CITED).map(|it| it.1).collect(),

@@ -49,7 +49,12 @@ pub fn hurts(incident: &Incident, facts: &Facts) -> bool {
 }
 
 /// Whether a hold has left clients hurt for longer than trouble takes to pass by itself.
-pub fn is_overdue(incident: &Incident, reason: &HoldReason, facts: &Facts) -> bool {
+pub fn is_overdue(
+    incident: &Incident,
+    open_for: Duration,
+    reason: &HoldReason,
+    facts: &Facts,
+) -> bool {
     let (policy, name) = (&facts.rules.policy, &incident.root_cause);
     let doubt = policy.doubt.max(policy.patience);
     let is_dead = (facts.outage_of(name))
@@ -65,5 +70,5 @@ pub fn is_overdue(incident: &Incident, reason: &HoldReason, facts: &Facts) -> bo
         Hold::Curable | Hold::Budget | Hold::Mode if is_dead => policy.patience,
         _ => doubt,
     };
-    sre_model::between(incident.opened_at, facts.now.wall) >= wait && hurts(incident, facts)
+    open_for >= wait && hurts(incident, facts)
 }

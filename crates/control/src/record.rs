@@ -71,10 +71,8 @@ pub fn cause(outage: &Outage) -> Cause {
 /// With where its threads are, if it is slow for a cause that they can tell more of.
 fn cause_with_place(incident: &Incident, outage: &Outage) -> Cause {
     let mut cause = cause(outage);
-    let is_slow =
-        outage.evidence.has(Fact::Stalled) || outage.evidence.symptoms.contains(&Symptom::Slow);
     if let Some(place) =
-        Stack::headline(&incident.stacks).filter(|_| is_slow && cause.kind.shows_in_stacks())
+        Stack::headline(&incident.stacks).filter(|_| cause.kind.shows_in_stacks(&outage.evidence))
     {
         cause.summary += &format!("; {place}");
     }

@@ -23,9 +23,24 @@ pub struct Waited {
     /// It has been seen to fail together with others.
     pub in_crowd: bool,
     pub lost: f64,
+    pub earlier: Bout,
+}
+
+/// What the same trouble had come to before a lull, which closed its incident.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bout {
+    pub lasted: Duration,
+    pub lost: f64,
+    /// For how long it was open without waking anyone.
+    pub unpaged: Duration,
 }
 
 impl Waited {
+    /// The requests lost with nothing against a restart.
+    pub fn lost_unopposed(&self) -> f64 {
+        self.lost - self.began.map_or(-self.earlier.lost, |it| it.1)
+    }
+
     pub fn observe(&mut self, evidence: &Evidence, name: &str, now: Now) {
         let place = CauseRow::place_of(evidence);
         self.cause = self
@@ -48,7 +63,7 @@ impl Waited {
     /// For how long the trouble has shown, with nothing against a restart.
     pub fn lasted(&self, evidence: &Evidence, now: Now) -> Duration {
         let unopposed = self.began.map_or(Duration::MAX, |it| now.since(it.0));
-        (evidence.lasted).min(unopposed.saturating_sub(evidence.unseen_for))
+        (evidence.lasted + self.earlier.lasted).min(unopposed.saturating_sub(evidence.unseen_for))
     }
 
     /// For how long the cause has been the same.
@@ -77,7 +92,7 @@ impl Planner<'_> {
             true => (self.waited.steady(self.facts.now), self.waited.lost),
             false => (
                 self.waited.lasted(evidence, self.facts.now),
-                self.waited.lost - self.waited.began.map_or(0.0, |it| it.1),
+                self.waited.lost_unopposed(),
             ),
         };
         let (seconds, price) = (wait.as_secs_f64(), self.price(order, evidence));

@@ -161,6 +161,12 @@ impl Case {
             outcome: incident.outcome(),
         }
     }
+
+    /// When it opened and closed.
+    pub fn span(&self) -> Option<(Timestamp, Timestamp)> {
+        let open_for = std::time::Duration::try_from_secs_f64(self.seconds_open?).ok()?;
+        Some((self.closed_at?.checked_sub(open_for).ok()?, self.closed_at?))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -161,13 +161,15 @@ impl CauseKind {
         (CAUSES.iter()).any(|row| row.kind == self && row.remedies.contains(&action))
     }
 
-    /// Whether the places of its threads can tell more, when a service is slow for this cause.
-    pub fn shows_in_stacks(self) -> bool {
+    /// Whether the places of its threads can tell more: the service is slow, for one of these causes.
+    pub fn shows_in_stacks(self, evidence: &Evidence) -> bool {
         use CauseKind::*;
-        matches!(
-            self,
-            Hung | CpuSaturated | PoolExhausted | BadChange | Overload | OneRoute | Unknown
-        )
+        let is_slow = evidence.has(Stalled) || evidence.symptoms.contains(&crate::Symptom::Slow);
+        is_slow
+            && matches!(
+                self,
+                Hung | CpuSaturated | PoolExhausted | BadChange | Overload | OneRoute | Unknown
+            )
     }
 
     /// The process or its limits show it, whatever `k` is. It is then no false alarm, however

@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use sre_control::Input;
-use sre_model::{CauseKind, ServiceSnapshot, Stack, Symptom};
+use sre_model::{CauseKind, ServiceSnapshot, Stack};
 
 use super::dispatch::{Dispatch, spawn};
 use super::handle::Message;
@@ -21,13 +21,8 @@ impl Dispatch<'_> {
         cause: CauseKind,
     ) -> Option<PendingStacks> {
         let outages = &self.control.findings().outages;
-        let symptoms = &outages
-            .iter()
-            .find(|it| it.culprit() == service)?
-            .evidence
-            .symptoms;
-        let is_slow = cause == CauseKind::Hung || symptoms.contains(&Symptom::Slow);
-        (is_slow && cause.shows_in_stacks()).then(|| self.stacks(id, service))
+        let outage = outages.iter().find(|it| it.culprit() == service)?;
+        (cause.shows_in_stacks(&outage.evidence)).then(|| self.stacks(id, service))
     }
 
     fn stacks(&self, id: u64, service: &str) -> PendingStacks {

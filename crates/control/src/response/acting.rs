@@ -111,7 +111,10 @@ impl Response {
             State::Watching
         };
         let incident = &mut self.incident;
-        let pages = incident.paged_as.is_none() && paging::is_overdue(incident, reason, facts);
+        let open_for = sre_model::between(incident.opened_at, facts.now.wall)
+            + self.diagnosis.waited.earlier.unpaged;
+        let pages =
+            incident.paged_as.is_none() && paging::is_overdue(incident, open_for, reason, facts);
         if (tells || pages) && incident.announced {
             let severity = paging::ask_for_person(incident, pages);
             // The notice of the opening, if it has yet to go out, will say it.

@@ -30,6 +30,7 @@ use crate::hold_reason::{AlertWhen, HoldReason};
 use crate::memory::Memory;
 use crate::record::{self, Ending};
 use crate::saved::Limits;
+use crate::wait::Bout;
 
 #[derive(Debug)]
 enum Phase {
@@ -155,6 +156,26 @@ impl Response {
         (attempt.outcome, attempt.detail) = (ActionOutcome::Running, None);
         (self.incident.state, self.phase) = (State::Remediating, Phase::Acting);
         true
+    }
+
+    /// What it hands on, should the trouble that has just closed it come straight back.
+    pub fn bout(&self) -> Bout {
+        let (incident, waited) = (&self.incident, &self.diagnosis.waited);
+        let span = |seconds: Option<f64>| {
+            Duration::try_from_secs_f64(seconds.unwrap_or_default()).unwrap_or_default()
+        };
+        Bout {
+            lasted: span(incident.doubted_seconds),
+            lost: waited.lost_unopposed(),
+            unpaged: (waited.earlier.unpaged + span(incident.seconds_open()))
+                * u32::from(incident.paged_as.is_none()),
+        }
+    }
+
+    pub fn carry_on(&mut self, earlier: u64, bout: Bout, now: Now) {
+        self.diagnosis.waited.earlier = bout;
+        let text = format!("The trouble of incident {earlier} is back, so its wait goes on");
+        self.incident.note(now.wall, Stage::Policy, text);
     }
 
     pub fn wants_the_model(&self) -> bool {

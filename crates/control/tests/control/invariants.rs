@@ -86,6 +86,8 @@ struct Trial {
     restarts: Vec<(u64, String)>,
     failed_at: BTreeMap<String, u64>,
     deployed_at: BTreeMap<String, u64>,
+    /// The bouts before short lulls, the present one, and when that was last seen.
+    bouts: BTreeMap<&'static str, (Duration, Duration, u64)>,
     silenced_until: BTreeMap<String, u64>,
     /// The services that have changed since they were last rolled back.
     changed: BTreeSet<String>,
@@ -116,6 +118,7 @@ impl Trial {
             restarts: Vec::new(),
             failed_at: BTreeMap::new(),
             deployed_at: BTreeMap::new(),
+            bouts: BTreeMap::new(),
             silenced_until: BTreeMap::new(),
             changed: BTreeSet::new(),
             approved: BTreeSet::new(),
@@ -140,6 +143,13 @@ impl Trial {
                 evidence.lasted += Duration::from_secs(1);
                 evidence.fresh = !one_in(&mut self.random, 10);
                 evidence.age = Some(evidence.lasted);
+                let (earlier, present, seen) = self.bouts.entry(name).or_default();
+                match self.second - std::mem::replace(seen, self.second) {
+                    1 => {}
+                    ..=11 => *earlier += std::mem::take(present),
+                    _ => (*earlier, *present) = Default::default(),
+                }
+                *present = evidence.lasted.max(*present);
                 evidence.clone()
             });
             let is_gone = trouble.as_ref().is_some_and(|it| it.is_gone());
@@ -377,7 +387,8 @@ impl Trial {
                 evidence.first(&[Implication::Fading, Implication::Unproven]),
                 None
             );
-            let lasted = evidence.lasted.min(since(self.deployed_at.get(name)));
+            let lasted =
+                (evidence.lasted + self.bouts[name].0).min(since(self.deployed_at.get(name)));
             let least = policy.patience / if proof == Proof::Precedent { 2 } else { 1 };
             assert!(lasted >= least || name == "asked");
             let twin = self.rules.services[name].replicas.first();

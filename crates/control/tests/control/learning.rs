@@ -157,6 +157,27 @@ fn what_passes_by_itself_is_a_false_alarm_and_earns_patience() {
 }
 
 #[test]
+fn trouble_that_comes_straight_back_has_not_passed_and_its_bouts_add_up() {
+    for (bout, lull) in [(4, 3), (6, 4), (9, 7)] {
+        let mut world = plain();
+        let mut bouts = 0;
+        while world.orders.is_empty() {
+            bouts += 1;
+            assert!(
+                (bouts - 1) * bout <= 15,
+                "bouts of {bout} s are left standing"
+            );
+            world.suffer("db", Fault::Errors, bout);
+            world.faults.clear();
+            world.pass(lull);
+        }
+        assert!(bouts * bout > 10, "it acted before the patience was over");
+        world.pass(60);
+        assert!(to_heal_db(&mut world) <= 11);
+    }
+}
+
+#[test]
 fn a_recovery_well_after_the_restart_or_with_falling_load_credits_no_remedy() {
     let mut late = plain();
     late.blip("db", Fault::Persistent, 18);

@@ -31,6 +31,17 @@ fn what_is_healed_or_passes_by_itself_pages_nobody() {
 }
 
 #[test]
+fn a_fault_that_comes_and_goes_pages_too_but_not_for_each_bout() {
+    let mut world = World::new(with(rules(&["web"]), |it| it.mode = Mode::Observe));
+    for _ in 0..6 {
+        world.suffer("web", Fault::Errors, 15);
+        world.faults.clear();
+        world.pass(5);
+    }
+    assert_eq!(world.pages.len(), 1);
+}
+
+#[test]
 fn a_fault_that_is_not_healed_pages_once_however_often_it_is_tried_again() {
     for (mode, has_remedy, fault, occasion, within) in [
         (Mode::Auto, true, Fault::Persistent, Occasion::GaveUp, 90),
