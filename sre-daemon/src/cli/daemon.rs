@@ -79,8 +79,6 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 }
 
 async fn tidy(store: Arc<Store>) {
-    // The first round waits, so that start-up has the machine to itself.
-    tokio::time::sleep(Duration::from_secs(10)).await;
     loop {
         let store = store.clone();
         if let Err(error) = blocking(move || store.tidy(jiff::Timestamp::now())).await {

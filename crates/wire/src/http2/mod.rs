@@ -5,6 +5,7 @@
 
 mod fields;
 mod frame;
+mod huffman;
 mod stream;
 mod streams;
 mod windows;
