@@ -39,7 +39,10 @@ export function Budget({ service: { name, slo } }: { service: ServiceStatus }): 
   const query = useQuery({ ...serviceLevelQuery(name), enabled: slo != null });
   if (!slo) return null;
   return (
-    <Panel title="Error budget" aside={<span className="muted">Over the last {slo.window}</span>}>
+    <Panel
+      title="Error budget"
+      aside={<span className="muted">Over the last {slo.window.replace(/(\d)(?=[a-z])/g, "$1 ")}</span>}
+    >
       <Loaded query={query}>
         {(level) => (
           <>
