@@ -53,6 +53,14 @@ pub struct Gameday {
     /// Inject nothing for this long, and count the incidents
     #[arg(long, value_name = "MINUTES", conflicts_with_all = ["learning", "only"])]
     pub calm: Option<u32>,
+    /// Repeat the harmless events of the real stacks for this long, and count the pages
+    #[arg(
+        long,
+        value_name = "MINUTES",
+        requires = "real",
+        conflicts_with = "calm"
+    )]
+    pub harmless: Option<u32>,
     /// Compare a model's diagnoses with the evidence's, installing Ollama and SmolLM2 if they are missing
     #[arg(long, conflicts_with_all = ["learning", "real", "calm"])]
     pub llm: bool,

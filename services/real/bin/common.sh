@@ -44,8 +44,10 @@ pause() {
   signal_all CONT "$1"
 }
 
-# status PATH [CURL OPTION...]: prints the reply's status, or 000 if there is none.
-status() { curl --silent --max-time 8 --output /dev/null --write-out '%{http_code}\n' "${@:2}" "$front$1" || true; }
+# status PATH [CURL OPTION...]: prints the reply's status, or 000 if there is none. The log is for the availability.
+status() {
+  curl --silent --max-time 8 --output /dev/null --write-out '%{http_code}\n' "${@:2}" "$front$1" | tee -a logs/statuses.log || true
+}
 
 # keep_asking SECONDS PAUSE STATUS PATH [CURL OPTION...]: one client, which must mostly get that
 # status. A % in the path becomes a random number.

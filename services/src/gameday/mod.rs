@@ -38,10 +38,9 @@ pub async fn run(programs: &Programs, settings: Gameday) -> Result<()> {
     keep.map(prepare_to_keep).transpose()?;
     let only = settings.only.as_deref().unwrap_or("");
     if settings.real {
-        let calm = settings
-            .calm
-            .map(|minutes| Duration::from_mins(minutes.into()));
-        return real::run(programs, only, calm, keep).await;
+        let [calm, harmless] = [settings.calm, settings.harmless]
+            .map(|minutes| minutes.map(|it| Duration::from_mins(it.into())));
+        return real::run(programs, only, calm, harmless, keep).await;
     }
     let base = Options {
         rate: settings.rate,

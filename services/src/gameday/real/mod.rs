@@ -11,7 +11,7 @@ mod visitors;
 mod watchers;
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -27,11 +27,13 @@ use self::visitors::Visitors;
 use self::watchers::Watchers;
 use crate::{Programs, wait_until};
 
-/// Plays the cases whose name contains `only`, or with `calm` nothing for that long.
+/// Plays the cases whose name contains `only`, or with `calm` nothing for that long, or with
+/// `harmless` those that are no fault, again and again for that long.
 pub(super) async fn run(
     programs: &Programs,
     only: &str,
     calm: Option<Duration>,
+    harmless: Option<Duration>,
     keep: Option<&Path>,
 ) -> Result<()> {
     let mut scripts = plan::load()?;
@@ -39,13 +41,14 @@ pub(super) async fn run(
         script
             .events
             .retain(|event| calm.is_none() && event.name.contains(only));
+        (script.events).retain(|event| harmless.is_none() || event.fault.is_none());
     }
     scripts.retain(|script| calm.is_some() || !script.events.is_empty());
     ensure!(
         !scripts.is_empty(),
         "no case has {only:?} in its name; try \"site\" or \"frozen\""
     );
-    let planned: Vec<Event> = scripts.iter().flat_map(|s| s.events.clone()).collect();
+    let mut planned: Vec<Event> = scripts.iter().flat_map(|s| s.events.clone()).collect();
     println!(
         "{} cases on Debian's own servers, beside Monit.\n",
         planned.len()
@@ -58,6 +61,7 @@ pub(super) async fn run(
             programs,
             script,
             calm: calm.unwrap_or_default(),
+            repeat_for: harmless.unwrap_or_default(),
             keep,
             machine: &machine,
             needs_quiet: Some(machine.read().await),
@@ -83,6 +87,9 @@ pub(super) async fn run(
         cases.extend(lane.cases);
         ordinary.extend(lane.ordinary);
     }
+    if harmless.is_some() {
+        planned = cases.iter().map(|it| it.event.clone()).collect();
+    }
     score::conclude(&planned, &cases, &ordinary)
 }
 
@@ -91,6 +98,7 @@ struct Lane<'a> {
     programs: &'a Programs,
     script: &'a Script,
     calm: Duration,
+    repeat_for: Duration,
     keep: Option<&'a Path>,
     /// Each lane holds it for reading until only the cases that disturb the machine are left.
     machine: &'a RwLock<()>,
@@ -143,7 +151,12 @@ impl Lane<'_> {
         self.note_ordinary(&mut stage, began).await?;
 
         let (last, first): (Vec<_>, Vec<_>) = self.script.events.iter().partition(|e| e.last);
-        if self.play_all(&mut stage, &first).await? {
+        let began = Instant::now();
+        while began.elapsed() < self.repeat_for {
+            let has_lasted = self.play_all(&mut stage, &first).await?;
+            ensure!(has_lasted, "it ended after {:.0?}", began.elapsed());
+        }
+        if !self.repeat_for.is_zero() || self.play_all(&mut stage, &first).await? {
             self.needs_quiet = None;
             if !last.is_empty() {
                 let began = SystemTime::now();

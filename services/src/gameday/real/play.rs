@@ -35,6 +35,7 @@ impl Stage<'_> {
         let mut played = Played::new(event.clone());
         let curable = event.cured_by_restarting();
         let failed_checks = curable.map(|service| self.watchers.failed_checks(service));
+        let others_before = self.watchers.failed_of_others();
         let ran = self.sandbox.run("case", &event.run).await;
         if event.fault.is_some() && ran.is_ok() {
             while !self.has_held(&played).await? {
@@ -71,8 +72,12 @@ impl Stage<'_> {
         self.mend(event, well).await?;
         let calm = async || Ok(self.watchers.daemon_is_calm().await?.then_some(()));
         played.left_open = wait_until("calm", GAP, calm).await.is_err();
-        played.counts = [
+        let (visitors, others) = (
             self.visitors.failed_since(played.began),
+            self.watchers.failed_of_others(),
+        );
+        played.counts = [
+            [0, 1].map(|at| visitors[at] + others[at] - others_before[at]),
             self.watchers.failed_since(self.front, played.began).await?,
         ];
         played.deeds = self.watchers.collect().await?;

@@ -174,10 +174,10 @@ impl Display for Played {
             None if self.event.is_curable() => write!(f, ", NOT HEALED")?,
             None => {}
         }
-        let [[failed, _], [counted, _]] = self.counts;
+        let [[failed, sent], [counted, seen]] = self.counts;
         write!(
             f,
-            "; {failed} failed, and the daemon counted {counted:.0}; {} pages",
+            "; {failed} of {sent} failed, and the daemon counted {counted:.0} of {seen:.0}; {} pages",
             self.pages()
         )?;
         if let Some(doubt) = &self.doubt {

@@ -110,6 +110,18 @@ impl<'a> Watchers<'a> {
         Ok(["failed", "requests"].map(|it| level[it].as_f64().unwrap_or_default()))
     }
 
+    /// The same for the front's other clients so far: Monit's checks, and the cases' scripts.
+    pub(super) fn failed_of_others(&self) -> [f64; 2] {
+        let (monit, scripts) = (self.sandbox.log("monit"), self.sandbox.log("statuses"));
+        let checks = monit
+            .lines()
+            .filter(|it| it.contains("[HTTP] at [127.0.0.1]:8080"));
+        let checks = checks.map(|it| it.contains("' failed") && !it.contains("status 4"));
+        let statuses = scripts.lines().filter_map(|it| it.parse::<u16>().ok());
+        let all = Vec::from_iter(checks.chain(statuses.map(|it| !(100..500).contains(&it))));
+        [all.iter().filter(|failed| **failed).count(), all.len()].map(|it| it as f64)
+    }
+
     /// Whether the daemon holds every incident, and the fault behind it, to be over.
     pub(super) async fn daemon_is_calm(&self) -> Result<bool> {
         let overview = self.get("/overview").await?;
