@@ -24,6 +24,9 @@ fn build() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     // Beside `debug` and `release`, so that every profile and clippy share one build.
     let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("ebpf");
+    // Uprobes read the registers of the machine that will run them.
+    let arch = env::var("CARGO_CFG_TARGET_ARCH")?;
+    let flags = format!("-C debuginfo=2 -C link-arg=--btf --cfg bpf_target_arch=\"{arch}\"");
     let status = Command::new(env::var("CARGO")?)
         .args([
             "build",
@@ -35,7 +38,7 @@ fn build() -> Result<(), Box<dyn Error>> {
         .arg(&target_dir)
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_PROFILE_RELEASE_STRIP", "none")
-        .env("RUSTFLAGS", "-C debuginfo=2 -C link-arg=--btf")
+        .env("RUSTFLAGS", flags)
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;

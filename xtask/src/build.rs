@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::setup;
-use crate::shell::{Run, cargo, command, place, root, say, target_dir};
+use crate::setup::{self, DUCKDB};
+use crate::shell::{Run, cargo, command, place, root, say};
+use crate::target::Target;
 
 #[derive(Clone, Copy)]
 pub enum Profile {
@@ -22,8 +23,8 @@ impl Profile {
         }
     }
 
-    pub fn folder(self) -> PathBuf {
-        target_dir().join(match self {
+    pub fn folder(self, target: Target) -> PathBuf {
+        target.folder().join(match self {
             Self::Dev => "debug",
             Self::Release => "release",
         })
@@ -38,35 +39,31 @@ pub fn probe() -> Result<()> {
 
 /// Builds `sre-daemon` and `shop`, and returns their folder.
 pub fn programs(profile: Profile) -> Result<PathBuf> {
+    programs_for(Target::default(), profile)
+}
+
+pub fn programs_for(target: Target, profile: Profile) -> Result<PathBuf> {
     setup::for_building()?;
+    setup::duckdb(target)?;
     dashboard()?;
     say(format!(
         "Building sre-daemon and shop in the {} profile",
         profile.name()
     ));
     // Always both, so that their shared dependencies get one set of features and compile once.
-    cargo()
-        .args([
-            "build",
-            "--locked",
-            "--package",
-            "sre-daemon",
-            "--package",
-            "shop",
-        ])
+    (target.cargo("build")?)
+        .args(["--package=sre-daemon", "--package=shop"])
         .args(["--profile", profile.name()])
         .run()?;
-    place_duckdb(profile)?;
-    Ok(profile.folder())
+    place_duckdb(target, profile)?;
+    Ok(profile.folder(target))
 }
 
 /// The daemon looks for the library in its own folder.
-pub fn place_duckdb(profile: Profile) -> Result<()> {
-    fs::create_dir_all(profile.folder())?;
-    place(
-        &setup::duckdb_library(),
-        &profile.folder().join("libduckdb.so"),
-    )
+pub fn place_duckdb(target: Target, profile: Profile) -> Result<()> {
+    let (from, to) = (target.duckdb_folder(), profile.folder(target));
+    fs::create_dir_all(&to)?;
+    place(&from.join(DUCKDB), &to.join(DUCKDB))
 }
 
 /// Builds only after a change, since new files in `dist` make the daemon compile again.

@@ -10,6 +10,7 @@ use clap::{Args, ValueEnum};
 use crate::build::{self, Profile};
 use crate::rust_tests::{self, TestProgram};
 use crate::shell::{Run, as_root, cargo, command, root, say, target_dir};
+use crate::target::Target;
 use crate::vm_test::VmTest;
 use crate::{layers, model, setup};
 
@@ -60,7 +61,7 @@ pub fn run(selection: &Selection) -> Result<()> {
     setup::for_building()?;
     // The daemon embeds the dashboard, and the tests run the daemon.
     build::dashboard()?;
-    build::place_duckdb(Profile::Dev)?;
+    build::place_duckdb(Target::default(), Profile::Dev)?;
     let programs = &thread::scope(|scope| {
         let servers = scope.spawn(|| (chosen != [Step::Quick]).then(setup::for_testing));
         let programs = rust_tests::build(chosen == [Step::Quick]);

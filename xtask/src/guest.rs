@@ -1,21 +1,27 @@
 //! `cargo xtask guest-test`: the Vagrantfile's install script and the package, under a real systemd.
 //!
-//! The guest is a fresh Debian 12 with no network. `packaging/vagrant/check.sh` holds the checks.
+//! The guest is a fresh Debian 12 with no network. `packaging/vagrant/check-*.sh` hold the checks.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use clap::Args;
 use tempfile::TempDir;
 
 use crate::package::{self, Source, VERSION};
 use crate::setup;
 use crate::shell::{Run, as_root, command, say, tools_dir};
+use crate::target::Target;
 use crate::vm_test::watch_console;
 
 const PACKAGES: &str = "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,busybox-static,apparmor,\
     docker.io,docker-compose,podman,crun,netavark,aardvark-dns,nginx-light,php-fpm,php-mysql,mariadb-server";
+const TARGET: Target = Target::X86_64;
+const PARTS: [&str; 3] = ["package", "runtimes", "grants"];
 const PASSED: &str = "every check passed in the guest";
+const KERNEL_OPTIONS: &str = "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off \
+    no_timer_check rcupdate.rcu_expedited=1";
 const TIME_LIMIT_SECONDS: &str = "2700";
 
 /// Run in the guest's root before it becomes a disk.
@@ -31,11 +37,16 @@ systemctl disable docker.service docker.socket containerd.service nginx php8.2-f
 systemctl mask serial-getty@.service getty@.service
 "#;
 
-pub fn run(source: &Source) -> Result<()> {
-    ensure!(
-        cfg!(target_arch = "x86_64"),
-        "guest-test needs an x86-64 host"
-    );
+#[derive(Args)]
+pub struct GuestTest {
+    #[command(flatten)]
+    source: Source,
+    /// Each gets a guest of its own
+    #[arg(value_parser = PARTS, default_values = PARTS)]
+    parts: Vec<String>,
+}
+
+pub fn run(GuestTest { source, parts }: &GuestTest) -> Result<()> {
     setup::debian_packages(&[
         ("debootstrap", "debootstrap"),
         ("e2fsprogs", "mkfs.ext4"),
@@ -48,7 +59,7 @@ pub fn run(source: &Source) -> Result<()> {
         .env("VAGRANT_CHECKPOINT_DISABLE", "1")
         .env("VAGRANT_DOTFILE_PATH", scratch.path().join("dotfiles"))
         .run()?;
-    let (programs, guest) = (source.programs()?, debian()?);
+    let (programs, guest) = (source.programs(TARGET)?, debian()?);
 
     // What `build.sh` leaves in Vagrant's /vagrant, and a later version of the package.
     let shared = scratch.path().join("vagrant");
@@ -57,22 +68,36 @@ pub fn run(source: &Source) -> Result<()> {
     }
     fs::copy(programs.join("shop"), shared.join("target/release/shop"))?;
     command("cp").args(["-R", "packaging"]).arg(&shared).run()?;
-    package::stage(&programs)?;
-    package::deb(VERSION, &shared.join("target/dist"))?;
-    let upgrade = package::deb(&format!("{VERSION}+next"), &shared)?;
+    package::stage(&programs, TARGET)?;
+    package::deb(VERSION, &shared.join("target/dist"), TARGET)?;
+    let upgrade = package::deb(&format!("{VERSION}+next"), &shared, TARGET)?;
     fs::rename(upgrade, shared.join("upgrade.deb"))?;
+    fs::copy(compose()?, shared.join("docker-compose"))?;
     let disk = scratch.path().join("vagrant.ext4");
     make_disk(&shared, &disk)?;
+    parts.iter().try_for_each(|part| boot(&guest, &disk, part))
+}
 
-    say("Booting the guest");
+/// Debian has only the first version, whose steps differ.
+fn compose() -> Result<PathBuf> {
+    let prefix = tools_dir().join("compose");
+    let program = prefix.join("bin/docker-compose");
+    if !program.exists() {
+        setup::conda_forge(&prefix, &["--no-deps", "docker-compose=2"])?;
+    }
+    Ok(program)
+}
+
+fn boot(guest: &Path, disk: &Path, part: &str) -> Result<()> {
+    say(format!("Booting the guest for the part `{part}`"));
     let mut qemu = command("timeout");
     qemu.args(["--foreground", TIME_LIMIT_SECONDS, "qemu-system-x86_64"])
         .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot -snapshot".split(' '))
         .args("-display none -monitor none -serial stdio".split(' '))
         .args("-kernel root/vmlinuz -initrd root/initrd.img -append".split(' '))
-        .arg("root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off no_timer_check rcupdate.rcu_expedited=1")
+        .arg(format!("{KERNEL_OPTIONS} systemd.setenv=PART={part}"))
         .current_dir(guest);
-    for disk in [Path::new("root.ext4"), &disk] {
+    for disk in [Path::new("root.ext4"), disk] {
         qemu.args([
             "-drive",
             &format!("file={},format=raw,if=virtio", disk.display()),

@@ -14,12 +14,14 @@ mod rust_tests;
 mod setup;
 mod shell;
 mod shop;
+mod target;
 mod vm_test;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::build::Profile;
+use crate::target::Target;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
@@ -41,9 +43,15 @@ enum Task {
     /// Build the dashboard and target/release/sre-daemon
     Build,
     /// Make a .deb and a tarball in target/dist
-    Package(package::Source),
+    Package {
+        #[command(flatten)]
+        source: package::Source,
+        /// The machine that is to run it
+        #[arg(long, value_enum, default_value_t)]
+        target: Target,
+    },
     /// Run the Vagrantfile's install script, and test the package, in Debian 12 under QEMU
-    GuestTest(package::Source),
+    GuestTest(guest::GuestTest),
     /// Look up the Rust and npm dependencies in their advisory databases
     Audit,
     /// Run the daemon over a shop that keeps breaking
@@ -69,8 +77,8 @@ fn main() -> Result<()> {
         }
         Task::BuildEbpf => build::probe(),
         Task::Build => build::programs(Profile::Release).map(drop),
-        Task::Package(source) => package::run(&source),
-        Task::GuestTest(source) => guest::run(&source),
+        Task::Package { source, target } => package::run(&source, target),
+        Task::GuestTest(test) => guest::run(&test),
         Task::Audit => audit::run(),
         Task::Demo(flags) => shop::demo(&flags),
         Task::Gameday(flags) => shop::gameday(&flags),

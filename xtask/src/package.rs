@@ -9,8 +9,9 @@ use clap::Args;
 use tempfile::TempDir;
 
 use crate::build::{self, Profile};
-use crate::setup;
+use crate::setup::{self, DUCKDB};
 use crate::shell::{Run, command, place, root, say, target_dir};
+use crate::target::Target;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -42,37 +43,38 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn programs(&self) -> Result<PathBuf> {
+    pub fn programs(&self, target: Target) -> Result<PathBuf> {
         match &self.built {
             Some(folder) => Ok(std::path::absolute(folder)?),
-            None => build::programs(Profile::Release),
+            None => build::programs_for(target, Profile::Release),
         }
     }
 }
 
-pub fn run(source: &Source) -> Result<()> {
-    stage(&source.programs()?)?;
+pub fn run(source: &Source, target: Target) -> Result<()> {
+    stage(&source.programs(target)?, target)?;
     let dist = target_dir().join("dist");
     // A wildcard must find only this version.
     if dist.exists() {
         fs::remove_dir_all(&dist)?;
     }
     fs::create_dir_all(&dist)?;
-    let deb = deb(VERSION, &dist)?;
-    for file in [&deb, &tarball(&deb)?] {
+    let deb = deb(VERSION, &dist, target)?;
+    for file in [&deb, &tarball(&deb, target)?] {
         say(format!("Made {}", file.display()));
     }
     Ok(())
 }
 
 /// Gathers the files that are made for the package.
-pub fn stage(programs: &Path) -> Result<()> {
+pub fn stage(programs: &Path, target: Target) -> Result<()> {
     let (folder, daemon) = (root().join("target/package"), programs.join("sre-daemon"));
     fs::create_dir_all(&folder)?;
     place(&daemon, &folder.join("sre-daemon"))?;
+    place(&programs.join(DUCKDB), &folder.join(DUCKDB))?;
     for (arguments, file) in GENERATED {
         let file = File::create(folder.join(file))?;
-        command(&daemon)
+        (target.command(&daemon)?)
             .args(arguments.split(' '))
             .stdout(file)
             .run()?;
@@ -115,7 +117,7 @@ fn licences_of_crates(folder: &Path) -> Result<String> {
     Ok(fs::read_to_string(kept)?)
 }
 
-pub fn deb(version: &str, folder: &Path) -> Result<PathBuf> {
+pub fn deb(version: &str, folder: &Path, target: Target) -> Result<PathBuf> {
     setup::debian_packages(&[("dpkg-dev", "dpkg-shlibdeps")])?;
     let mut deb = setup::cargo_plugin("cargo-deb", "3.8.0", "")?;
     deb.args([
@@ -126,6 +128,9 @@ pub fn deb(version: &str, folder: &Path) -> Result<PathBuf> {
         "--fast",
         "--compress-system",
     ]);
+    if !target.is_native() {
+        deb.args(["--target", &target.triple()]);
+    }
     Ok(deb
         .args(["--deb-version", version, "--output"])
         .arg(folder)
@@ -134,10 +139,10 @@ pub fn deb(version: &str, folder: &Path) -> Result<PathBuf> {
 }
 
 /// The package's files in the layout of a prefix, so that they run where they are unpacked, or under `/usr/local`.
-fn tarball(deb: &Path) -> Result<PathBuf> {
+fn tarball(deb: &Path, target: Target) -> Result<PathBuf> {
     let (tree, name) = (
         TempDir::new()?,
-        format!("sre-daemon-{VERSION}-{}", std::env::consts::ARCH),
+        format!("sre-daemon-{VERSION}-{}", target.arch()),
     );
     command("dpkg-deb")
         .arg("-x")

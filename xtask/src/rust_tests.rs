@@ -3,12 +3,14 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use serde_json::Value;
 
 use crate::build::Profile;
 use crate::shell::{Run, as_root, cargo, command};
+use crate::target::Target;
 
 pub struct TestProgram {
     pub name: String,
@@ -25,17 +27,16 @@ const UNPRIVILEGED: [&str; 6] = ["backtest", "control", "core", "gateway", "wire
 /// Always for the whole workspace, since another choice of features would compile much of it again.
 pub fn build(only_unprivileged: bool) -> Result<Vec<TestProgram>> {
     let mut test = cargo();
-    test.args([
-        "test",
-        "--locked",
-        "--workspace",
-        "--no-run",
-        "--message-format=json-render-diagnostics",
-    ]);
+    test.args(["test", "--locked", "--workspace"]);
     if only_unprivileged {
         test.arg("--lib")
             .args(UNPRIVILEGED.map(|it| format!("--test={it}")));
     }
+    built_by(&mut test)
+}
+
+pub fn built_by(test: &mut Command) -> Result<Vec<TestProgram>> {
+    test.args(["--no-run", "--message-format=json-render-diagnostics"]);
     let program = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some(TestProgram {
@@ -71,6 +72,7 @@ impl TestProgram {
         } else {
             command("nice")
         };
+        let built = Profile::Dev.folder(Target::default());
         // sudo drops the environment, and a user's PATH lacks nginx and nft.
         test.args([
             "-n",
@@ -79,14 +81,7 @@ impl TestProgram {
             "RUST_LIB_BACKTRACE=0",
         ])
         .arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?))
-        .arg(format!(
-            "LD_LIBRARY_PATH={}",
-            Profile::Dev.folder().display()
-        ))
-        .arg(format!(
-            "DUCKDB_LIB_DIR={}",
-            Profile::Dev.folder().display()
-        ))
+        .args(["LD_LIBRARY_PATH", "DUCKDB_LIB_DIR"].map(|it| format!("{it}={}", built.display())))
         .arg(&self.file)
         .args(options)
         .current_dir(&self.package)

@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::shell::{Run, as_root, cargo, command, find_program, place, root, say, tools_dir};
+use crate::target::Target;
 
 /// A Debian package, and a program or file that makes it unnecessary.
 pub type Package<'a> = (&'a str, &'a str);
@@ -53,19 +54,7 @@ const TEST_PACKAGES: &[Package] = &[
 const BPF_LINKER_VERSION: &str = "0.13.0";
 const PYTHON_CLIENTS: [&str; 2] = ["mcp==1.30.0", "pymongo==4.20.3"];
 const DUCKDB_VERSION: &str = "1.5.6-r.1";
-/// Rust's name for the architecture, npm's, and the SHA-256 of the package.
-const DUCKDB_PACKAGES: [(&str, &str, &str); 2] = [
-    (
-        "x86_64",
-        "x64",
-        "1b9f82478539bb9a1d1df44bd103121a12ae52142c07158dc52b97d2ec1d69ff",
-    ),
-    (
-        "aarch64",
-        "arm64",
-        "3a45a6305b3235a781ed9de25aa795a3862acd042782d1f864e1bdb656de212b",
-    ),
-];
+pub const DUCKDB: &str = "libduckdb.so";
 /// Without a network rustup hangs instead of failing.
 const RUSTUP_SECONDS: &str = "45";
 
@@ -77,7 +66,7 @@ pub fn for_probe() -> Result<()> {
 
 pub fn for_building() -> Result<()> {
     for_probe()?;
-    duckdb()?;
+    duckdb(Target::default())?;
     node_modules()
 }
 
@@ -292,22 +281,22 @@ pub fn cargo_plugin(name: &str, version: &str, features: &str) -> Result<Command
     Ok(command(folder.join("bin").join(name)))
 }
 
-pub fn duckdb_library() -> PathBuf {
-    tools_dir().join("duckdb/libduckdb.so")
-}
-
 /// DuckDB's own build, which saves twenty minutes of compiling C++.
-fn duckdb() -> Result<()> {
-    let folder = tools_dir().join("duckdb");
+pub fn duckdb(target: Target) -> Result<()> {
+    let folder = target.duckdb_folder();
     let stamp = folder.join("version");
-    if duckdb_library().exists() && holds(&stamp, DUCKDB_VERSION.as_bytes()) {
+    if folder.join(DUCKDB).exists() && holds(&stamp, DUCKDB_VERSION.as_bytes()) {
         return Ok(());
     }
-    let Some((_, arch, checksum)) = DUCKDB_PACKAGES
-        .iter()
-        .find(|(arch, ..)| *arch == env::consts::ARCH)
-    else {
-        bail!("DuckDB publishes no library for {}", env::consts::ARCH);
+    let (arch, checksum) = match target {
+        Target::X86_64 => (
+            "x64",
+            "1b9f82478539bb9a1d1df44bd103121a12ae52142c07158dc52b97d2ec1d69ff",
+        ),
+        Target::Aarch64 => (
+            "arm64",
+            "3a45a6305b3235a781ed9de25aa795a3862acd042782d1f864e1bdb656de212b",
+        ),
     };
     let package = format!("@duckdb/node-bindings-linux-{arch}@{DUCKDB_VERSION}");
     say(format!(
@@ -327,14 +316,12 @@ fn duckdb() -> Result<()> {
         .current_dir(&scratch)
         .run()?;
     fs::create_dir_all(&folder)?;
-    place(
-        &scratch.path().join("package/LICENSE"),
-        &folder.join("LICENSE"),
-    )?;
-    place(
-        &scratch.path().join("package/libduckdb.so"),
-        &duckdb_library(),
-    )?;
+    for file in ["LICENSE", DUCKDB] {
+        place(
+            &scratch.path().join("package").join(file),
+            &folder.join(file),
+        )?;
+    }
     Ok(fs::write(stamp, DUCKDB_VERSION)?)
 }
 

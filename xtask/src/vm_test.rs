@@ -13,21 +13,13 @@ use clap::Args;
 use tempfile::TempDir;
 
 use crate::rust_tests::{self, TestProgram};
-use crate::setup::{self, Package};
-use crate::shell::{Run, command, find_program, say, tools_dir};
+use crate::setup;
+use crate::shell::{Run, as_root, command, say, tools_dir};
+use crate::target::Target;
 
-const HOST_PACKAGES: &[Package] = &[
-    ("qemu-system-x86", "qemu-system-x86_64"),
-    ("busybox-static", "busybox"),
-];
 /// What the tests start.
-const GUEST_PACKAGES: &[Package] = &[
-    ("iproute2", "ip"),
-    ("nftables", "nft"),
-    ("nginx-light", "nginx"),
-    ("openssl", "openssl"),
-    ("util-linux", "setpriv"),
-];
+const GUEST_PACKAGES: &str = "busybox-static,caddy,iproute2,libgcc-s1,nftables,nghttp2-client,\
+    nginx-light,openssl,python3,util-linux";
 const TESTS: &[&str] = &[
     "counting",
     "waiting",
@@ -38,9 +30,8 @@ const TESTS: &[&str] = &[
     "unix",
     "whole_host",
 ];
-/// The guest lacks these servers, and Caddy drops part of its load under emulation. It is the place
-/// for the tests that hook the whole machine.
-const OPTIONS: &str = "--color never --include-ignored --skip python --skip caddy --skip node_js";
+/// It is the place for the tests that hook the whole machine. Node is too slow to emulate.
+const OPTIONS: &str = "--color never --include-ignored --skip node_js";
 /// Each after those that it needs.
 const MODULES: &str = "inet_diag tcp_diag unix_diag veth libcrc32c nfnetlink nf_defrag_ipv4 nf_defrag_ipv6 \
     nf_conntrack nf_nat nf_tables nft_chain_nat nft_nat nft_redir nft_numgen";
@@ -49,9 +40,12 @@ const TIME_LIMIT_SECONDS: &str = "1200";
 
 #[derive(Args, Default)]
 pub struct VmTest {
-    /// A kernel package to boot instead of this Debian release's cloud kernel
+    /// A kernel package to boot instead of Debian 12's cloud kernel
     #[arg(long, value_name = "DEB")]
     kernel: Option<PathBuf>,
+    /// The machine to emulate
+    #[arg(long, value_enum, default_value_t)]
+    target: Target,
     /// Run only the tests whose names contain this
     #[arg(value_parser = word)]
     filter: Option<String>,
@@ -65,36 +59,99 @@ fn word(text: &str) -> Result<String> {
 
 impl VmTest {
     pub fn run(&self) -> Result<()> {
-        ensure!(cfg!(target_arch = "x86_64"), "vm-test needs an x86-64 host");
+        let (qemu, machine, console) = match self.target {
+            Target::X86_64 => ("qemu-system-x86", "-machine pc", "ttyS0"),
+            Target::Aarch64 => (
+                "qemu-system-arm",
+                "-machine virt -cpu neoverse-n1",
+                "ttyAMA0",
+            ),
+        };
+        let emulator = format!("qemu-system-{}", self.target.arch());
         setup::for_building()?;
-        setup::debian_packages(&[HOST_PACKAGES, GUEST_PACKAGES].concat())?;
+        setup::debian_packages(&[
+            (qemu, &emulator),
+            ("cpio", "cpio"),
+            ("mmdebstrap", "mmdebstrap"),
+        ])?;
 
         let scratch = TempDir::new()?;
-        let (kernel, guest) = (scratch.path().join("kernel"), scratch.path().join("guest"));
-        let package = match &self.kernel {
-            Some(package) => package
-                .canonicalize()
-                .context("cannot find the kernel package")?,
-            None => download_kernel()?,
+        let (kernel, guest) = (self.kernel(scratch.path())?, scratch.path().join("guest"));
+        self.fill_guest(&guest, &kernel)?;
+        // The kernel unpacks one archive after another.
+        let initramfs = scratch.path().join("initramfs");
+        let archives = File::create(&initramfs)?;
+        for folder in [self.debian("programs", GUEST_PACKAGES)?, guest] {
+            as_root("sh")
+                .args([
+                    "-c",
+                    "find . ! -path './usr/share/*' | cpio --quiet -o -H newc -R 0:0",
+                ])
+                .current_dir(folder)
+                .stdout(archives.try_clone()?)
+                .run()?;
+        }
+        let image = find(&kernel, "vmlinuz-*")?.context("the package holds no kernel")?;
+
+        say("Booting the guest");
+        let mut qemu = command("timeout");
+        qemu.args(["--foreground", TIME_LIMIT_SECONDS, &emulator])
+            .args(machine.split(' '))
+            .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot".split(' '))
+            .args("-display none -monitor none -serial stdio -append".split(' '))
+            .arg(format!(
+                "console={console} loglevel=5 panic=-1 mitigations=off no_timer_check"
+            ))
+            .args([
+                Path::new("-kernel"),
+                &image,
+                Path::new("-initrd"),
+                &initramfs,
+            ]);
+        watch_console(&mut qemu, PASSED)
+    }
+
+    /// The folder that holds its package's files.
+    fn kernel(&self, scratch: &Path) -> Result<PathBuf> {
+        let Some(package) = &self.kernel else {
+            let name = match self.target {
+                Target::X86_64 => "linux-image-cloud-amd64",
+                // On arm64, 6.1 lacks the hooks for Unix sockets.
+                Target::Aarch64 => "linux-image-6.12-cloud-arm64",
+            };
+            return self.debian("kernel", name);
         };
+        let (package, folder) = (std::path::absolute(package)?, scratch.join("kernel"));
         command("dpkg-deb")
             .arg("-x")
-            .args([&package, &kernel])
+            .args([&package, &folder])
             .run()?;
-        self.fill_guest(&guest, &kernel)?;
+        Ok(folder)
+    }
 
-        let initramfs = scratch.path().join("initramfs");
-        command("sh")
-            .args(["-c", "find . | busybox cpio -o -H newc -R 0:0"])
-            .current_dir(&guest)
-            .stdout(File::create(&initramfs)?)
-            .run()?;
-        let image = find(&kernel, "vmlinuz-*")?.context("the package holds no kernel")?;
-        boot(&image, &initramfs)
+    /// Unpacks these packages once. They are of this machine's release, whose C library the tests are linked to.
+    fn debian(&self, name: &str, packages: &str) -> Result<PathBuf> {
+        let arch = self.target.debian_arch();
+        let folder = tools_dir().join(format!("vm-{arch}-{name}"));
+        let stamp = folder.with_extension("stamp");
+        if !setup::holds(&stamp, packages.as_bytes()) {
+            say(format!("Unpacking {packages} in {}", folder.display()));
+            let release = command("sh")
+                .args(["-c", ". /etc/os-release; echo $VERSION_CODENAME"])
+                .read()?;
+            as_root("rm").arg("-rf").arg(&folder).run()?;
+            as_root("mmdebstrap")
+                .args(["--quiet", "--variant=extract", "--skip=check/qemu"])
+                .args(["--architectures", arch, "--include", packages, &release])
+                .arg(&folder)
+                .run()?;
+            fs::write(stamp, packages)?;
+        }
+        Ok(folder)
     }
 
     fn fill_guest(&self, guest: &Path, kernel: &Path) -> Result<()> {
-        for folder in ["bin", "dev", "etc", "modules", "proc", "run", "sys", "tmp"] {
+        for folder in ["dev", "etc", "modules", "proc", "run", "sys", "tmp"] {
             fs::create_dir_all(guest.join(folder))?;
         }
         fs::write(guest.join("etc/passwd"), "root:x:0:0::/:/bin/sh\n")?;
@@ -105,20 +162,22 @@ impl VmTest {
                 fs::copy(module, guest.join(format!("modules/{index:02}.ko")))?;
             }
         }
-        let programs = GUEST_PACKAGES.iter().map(|&(_, program)| program);
-        for name in programs.chain(["busybox"]) {
-            let program = find_program(name).with_context(|| format!("cannot find {name}"))?;
-            install(&program, &Path::new("/bin").join(name), guest)?;
-        }
 
-        // They keep their paths, since the tests know the fixture's.
-        let mut runs = String::new();
+        let programs = match self.target.is_native() {
+            true => rust_tests::build(false)?,
+            false => rust_tests::built_by(self.target.cargo("test")?.arg("--package=sre-capture"))?,
+        };
         let of_capture = |it: &TestProgram| {
             it.package.ends_with("capture") && (!it.is_test || TESTS.contains(&&*it.name))
         };
-        for test in rust_tests::build(false)?.into_iter().filter(of_capture) {
+        let mut runs = String::new();
+        for test in programs.into_iter().filter(of_capture) {
+            // They keep their paths, since the tests know the fixture's.
             let program = &test.file;
-            install(program, program, guest)?;
+            command("cp")
+                .arg("--parents")
+                .args([program, guest])
+                .run()?;
             if test.is_test {
                 let filter = self.filter.as_deref().unwrap_or_default();
                 runs += &format!("'{}' {OPTIONS} {filter} || failed=1\n", program.display());
@@ -136,7 +195,7 @@ impl VmTest {
 fn init_script(runs: &str) -> String {
     format!(
         "#!/bin/busybox sh
-export PATH=/bin
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t devtmpfs dev /dev
@@ -153,68 +212,12 @@ busybox poweroff -f
     )
 }
 
-fn download_kernel() -> Result<PathBuf> {
-    let folder = tools_dir().join("kernel");
-    fs::create_dir_all(&folder)?;
-    if let Some(package) = find(&folder, "*.deb")? {
-        return Ok(package);
-    }
-    let depends = command("apt-cache")
-        .args(["depends", "linux-image-cloud-amd64"])
-        .read();
-    let depends = depends.context("run `apt-get update`, or pass --kernel")?;
-    let name = (depends.lines())
-        .find_map(|line| line.trim().strip_prefix("Depends: "))
-        .context("apt knows no cloud kernel; pass --kernel")?;
-    say(format!("Downloading {name} to {}", folder.display()));
-    command("apt-get")
-        .args(["download", name])
-        .current_dir(&folder)
-        .run()?;
-    find(&folder, "*.deb")?.context("apt-get left no package")
-}
-
 fn find(folder: &Path, pattern: &str) -> Result<Option<PathBuf>> {
     let found = command("find")
         .arg(folder)
         .args(["-name", pattern])
         .read()?;
     Ok(found.lines().next().map(PathBuf::from))
-}
-
-/// Copies a program and its shared libraries into the guest.
-fn install(program: &Path, to: &Path, guest: &Path) -> Result<()> {
-    // ldd fails for a static program, which needs nothing.
-    let libraries = String::from_utf8(command("ldd").arg(program).output()?.stdout)?;
-    let libraries = libraries
-        .split_whitespace()
-        .filter(|word| word.starts_with('/'));
-    let libraries = libraries.map(|library| (Path::new(library), Path::new(library)));
-    for (from, to) in libraries.chain([(program, to)]) {
-        let to = guest.join(to.strip_prefix("/")?);
-        fs::create_dir_all(to.parent().context("a file has a folder")?)?;
-        fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
-    }
-    Ok(())
-}
-
-fn boot(kernel: &Path, initramfs: &Path) -> Result<()> {
-    say("Booting the guest");
-    let mut qemu = command("timeout");
-    qemu.args(["--foreground", TIME_LIMIT_SECONDS, "qemu-system-x86_64"])
-        .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot".split(' '))
-        .args("-display none -monitor none -serial stdio".split(' '))
-        .args([
-            "-append",
-            "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check",
-        ])
-        .args([
-            Path::new("-kernel"),
-            kernel,
-            Path::new("-initrd"),
-            initramfs,
-        ]);
-    watch_console(&mut qemu, PASSED)
 }
 
 /// Shows what the guest prints, and fails unless `verdict` is one of its lines.

@@ -217,10 +217,13 @@ fn count_under_load(watch: &mut Watch, address: SocketAddr) {
         ["-m10", "--groups=X25519"],
     ] {
         let url = format!("https://{address}/ok/7");
-        run(
-            "h2load",
-            &["-n", "2000", "-c", "200", version, groups, &url, "/bad"],
-        );
+        // Servers give a handshake little time, and an emulated one is slow.
+        for _ in 0..10 {
+            run(
+                "h2load",
+                &["-n", "200", "-c", "20", version, groups, &url, "/bad"],
+            );
+        }
     }
     watch.expect(&[("web GET /ok/{id} 200", 2000), ("web GET /bad 503", 2000)]);
 }

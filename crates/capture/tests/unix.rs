@@ -101,7 +101,7 @@ fn a_target_on_a_unix_socket_has_processes_a_queue_and_calls() {
 
     let app = cgroup.nginx(&format!(
         "server {{ listen unix:{}; location / {{ proxy_pass http://{behind}; \
-         proxy_set_header x-do work=20; }} }}",
+         proxy_set_header x-do work=400; }} }}",
         path.display()
     ));
     let load = (watch.until(|seen| seen.load("app").pids.len() == 2)).load("app");

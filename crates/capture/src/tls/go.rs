@@ -2,8 +2,9 @@
 
 use std::ffi::CStr;
 
-use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 use object::{Architecture, Object, ObjectSection};
+
+use super::go_function::Function;
 
 const TABLES: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
@@ -17,7 +18,11 @@ const COPY: &CStr = c"runtime.memmove";
 
 /// Programs, and the addresses for them.
 pub fn places<'a>(elf: &impl Object<'a>) -> Option<Vec<(&'static str, u64)>> {
-    (elf.architecture() == Architecture::X86_64).then_some(())?;
+    let decode = match elf.architecture() {
+        Architecture::X86_64 => Function::of_x86_64,
+        Architecture::Aarch64 => Function::of_arm64,
+        _ => return None,
+    };
     let table = TABLES.iter().find_map(|name| elf.section_by_name(name))?;
     let table = Table(table.data().ok()?);
     MAGICS.contains(&table.word(0)?).then_some(())?;
@@ -29,7 +34,7 @@ pub fn places<'a>(elf: &impl Object<'a>) -> Option<Vec<(&'static str, u64)>> {
     let function = |name| {
         let (start, end) = table.extents(name)?.next()?;
         let code = text.data_range(address(start)?, end.checked_sub(start)?.into());
-        Function::decode(code.ok()??, address(start)?)
+        decode(code.ok()??, address(start)?)
     };
     let (close, read, write) = (function(CLOSE)?, function(READ)?, function(WRITE)?);
     let copies = Vec::from_iter(table.extents(COPY)?.filter_map(|it| address(it.0)));
@@ -85,46 +90,6 @@ impl Table<'_> {
     }
 }
 
-struct Function {
-    /// The jump that ends its check of the stack, before which its arguments are untouched.
-    entry: u64,
-    instructions: Vec<Instruction>,
-}
-
-impl Function {
-    /// A probe inside an instruction would crash the program. So this is None unless the code
-    /// starts with Go's check of its stack, and is sound to its end.
-    fn decode(code: &[u8], address: u64) -> Option<Self> {
-        let instructions =
-            Vec::from_iter(Decoder::with_ip(64, code, address, DecoderOptions::NONE));
-        let mut real = instructions
-            .iter()
-            .filter(|it| it.mnemonic() != Mnemonic::Nop);
-        (real.by_ref().take(2))
-            .find(|it| it.code() == Code::Cmp_r64_rm64 && it.memory_base() == Register::R14)?;
-        let entry = real
-            .next()
-            .filter(|it| it.mnemonic() == Mnemonic::Jbe)?
-            .ip();
-        (!instructions.iter().any(Instruction::is_invalid)).then_some(Self {
-            entry,
-            instructions,
-        })
-    }
-
-    /// `Read` hands over its bytes in one copy, unless the compiler has inlined nothing.
-    fn ends_of_read(&self, copies: &[u64]) -> Vec<(&'static str, u64)> {
-        let all = |code| self.instructions.iter().filter(move |it| it.code() == code);
-        let calls = all(Code::Call_rel32_64).filter(|it| copies.contains(&it.near_branch_target()));
-        match Vec::from_iter(calls)[..] {
-            [only] => vec![("sre_go_copies", only.ip())],
-            _ => all(Code::Retnq)
-                .map(|it| ("sre_go_has_read", it.ip()))
-                .collect(),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use object::ObjectSymbol;
@@ -154,19 +119,5 @@ mod tests {
                 assert_eq!(start_in_module(&elf), Some(main));
             }
         }
-    }
-
-    #[test]
-    fn a_return_is_an_instruction_in_code_that_is_known_to_be_gos() {
-        // cmp rsp, [r14 + 16]; jbe; mov eax, 0xc3; call 116; ret
-        let code = [
-            0x49, 0x3b, 0x66, 0x10, 0x76, 0, 0xb8, 0xc3, 0, 0, 0, 0xe8, 0, 0, 0, 0, 0xc3,
-        ];
-        let function = Function::decode(&code, 100).unwrap();
-        assert_eq!(function.entry, 104);
-        assert_eq!(function.ends_of_read(&[]), [("sre_go_has_read", 116)]);
-        assert_eq!(function.ends_of_read(&[116]), [("sre_go_copies", 111)]);
-        assert!(Function::decode(&code[4..], 100).is_none());
-        assert!(Function::decode(&code[..9], 100).is_none());
     }
 }

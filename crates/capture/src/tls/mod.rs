@@ -1,6 +1,7 @@
 //! Keeps uprobes on the TLS library of every process of an `https` service, and of no other.
 
 mod go;
+mod go_function;
 mod hooks;
 mod openssl;
 

@@ -8,6 +8,7 @@ mod memcached;
 mod mongodb;
 mod mysql;
 mod postgres;
+#[cfg(target_arch = "x86_64")]
 mod seccomp;
 
 use std::io::{BufRead, BufReader, Read, Write};

@@ -19,7 +19,6 @@ while True:
 "#;
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn a_vendors_old_kernel_is_accepted_and_return_probes_spare_a_sandboxed_process() {
     let (cgroup, address, folder) = (Cgroup::new(), free_address(), TempDir::new().unwrap());
     let mut python = Command::new("/usr/bin/python3");
