@@ -1,29 +1,7 @@
 #!/bin/bash
 # Runs inside the guest: one line heals under systemd, Docker, Compose and Podman.
-source /vagrant/packaging/vagrant/common.sh
+source /vagrant/packaging/vagrant/site.sh
 
-# A site that hangs while the file `hang` is there, which a start removes.
-mkdir -p /srv/site/cgi-bin /srv/shop
-cp /bin/busybox /srv/site
-cat >/srv/site/cgi-bin/order <<'END'
-#!/busybox sh
-while [ -e ../hang ]; do /busybox sleep 5; done
-read status <../status
-printf 'Status: %s\r\nContent-Length: 0\r\n\r\n' $status
-END
-chmod +x /srv/site/cgi-bin/order
-ln -sf /bin/busybox /busybox
-echo 200 >/srv/site/status
-# image ENGINE TAG STATUS START
-image() {
-    cp -r /srv/site /tmp/image-$2
-    echo "$3" >/tmp/image-$2/status
-    echo "$4" >/tmp/image-$2/start
-    tar -cC /tmp/image-$2 . | $1 import --change 'CMD ["/busybox", "sh", "/start"]' \
-        --change "ENV RELEASE=$2" - "localhost/site:$2"
-    rm -r /tmp/image-$2
-}
-serve='/busybox rm -f /hang; trap exit TERM; /busybox httpd -f -h / & wait'
 systemctl start docker
 for engine in docker podman; do
     image $engine 1 200 "$serve"
@@ -63,15 +41,8 @@ systemctl restart shop-api nginx
 compose 1 up --detach
 cart 1
 search 1
-[ -p /run/never ] || mkfifo /run/never
-for port in 80 8081 8083 8084; do
-    systemd-run --unit "client-$port" bash -c "while ! read -t 1 <> /run/never; do
-        (exec 3<>/dev/tcp/127.0.0.1/$port && printf 'GET /cgi-bin/order HTTP/1.0\r\n\r\n' >&3 && read -t 5 -d '' -u 3) &
-    done 2>/dev/null"
-done
+clients 80 8081 8083 8084
 
-systemctl stop sre-daemon
-rm -rf /var/lib/sre-daemon
 cat >$CONFIG <<'END'
 mode = "auto"
 [discover]
@@ -79,12 +50,6 @@ heal = ["shop-*", "nginx"]
 modes = { rollback = "auto" }
 END
 systemctl start sre-daemon
-state() { eventually holds /services "any(.[]; .name == \"$1\" and .state == \"$2\")"; }
-rests() {
-    for name in "$@"; do state "$name" healthy; done
-    sleep 20 # for a baseline, and for the version to prove itself
-    calm
-}
 rests nginx shop-{api,web,cart,search}
 sre-daemon check | tee /tmp/check
 grep -q 'nginx: restart (auto), reload (auto), by systemd' /tmp/check
@@ -109,7 +74,6 @@ rests nginx shop-{api,web,cart,search}
 holds /incidents 'all(.[]; .announced == false and .actions == [])'
 passed "a good image, a stop and a pause were left alone, and paged nobody"
 
-hang() { touch "/proc/$("$1" inspect --format '{{.State.Pid}}' "$2")/root/hang"; }
 touch /srv/site/hang
 healed shop-api restart
 hang docker "$(web)"
