@@ -113,7 +113,11 @@ impl Coordinator {
         let follows = outage.evidence.has(Fact::OthersFail)
             && crowd.next().is_some_and(|it| it.id != outage.id);
         let mut response = Response::open(id, outage, limits, (&self.memory, follows), facts);
-        if let Some((earlier, _, bout)) = self.lulls.remove(outage.culprit()) {
+        let kind = response.incident.cause.kind;
+        let is_same = |case: &Case| case.patterns.iter().any(|it| it.cause == kind);
+        if let Some((earlier, _, bout)) = self.lulls.remove(outage.culprit())
+            && self.memory.case(earlier).is_some_and(is_same)
+        {
             response.carry_on(earlier, bout, facts.now);
         }
         if response.wants_the_model() {

@@ -127,7 +127,11 @@ impl Culprit<'_> {
             );
             facts.add(
                 Fact::KilledForMemory,
-                killed.unwrap_or_else(|| system.machine.has_killed_for_memory()),
+                killed.unwrap_or_else(|| {
+                    system
+                        .machine
+                        .has_killed_for_memory(self.watch.onset.unwrap_or(system.now))
+                }),
             );
             facts.add(Fact::CleanExit, ending.is_some_and(|it| it.is_clean()));
             facts.add(

@@ -5,22 +5,34 @@ use std::collections::VecDeque;
 use sre_model::constants::{CPU_PRESSURE, MIN_VALUES, STALL_PRESSURE};
 use sre_model::{FULL_DISK, Host, Unit};
 
+use crate::clock::TickTime;
 use crate::statistics::{Sorted, push_bounded};
 
 #[derive(Debug, Default)]
-pub struct Machine(VecDeque<Host>);
+pub struct Machine {
+    latest: VecDeque<Host>,
+    killed_for_memory: Option<TickTime>,
+}
 
 impl Machine {
-    pub fn observe(&mut self, host: Host) {
-        push_bounded(&mut self.0, host, MIN_VALUES);
+    pub fn observe(&mut self, host: Host, now: TickTime) {
+        push_bounded(&mut self.latest, host, MIN_VALUES);
+        self.killed_for_memory = (host.oom_kills > 0)
+            .then_some(now)
+            .or(self.killed_for_memory);
     }
 
-    pub fn has_killed_for_memory(&self) -> bool {
-        self.0.iter().any(|host| host.oom_kills > 0)
+    /// Since just before a trouble began. Why a process died does not change while it stays dead.
+    pub fn has_killed_for_memory(&self, onset: TickTime) -> bool {
+        (self.killed_for_memory).is_some_and(|at| onset.ticks_since(at) < MIN_VALUES as u64)
     }
 
     pub fn full_disk(&self) -> Option<String> {
-        let used = self.0.back()?.disk_used.filter(|&used| used >= FULL_DISK)?;
+        let used = self
+            .latest
+            .back()?
+            .disk_used
+            .filter(|&used| used >= FULL_DISK)?;
         Some(format!(
             "a disk of the host is {} full",
             Unit::Share.show(used)
@@ -28,7 +40,7 @@ impl Machine {
     }
 
     fn pressure(&self, name: &str, read: fn(&Host) -> Option<f64>, high: f64) -> Option<String> {
-        let share = Sorted::new(self.0.iter().rev().take(3).filter_map(read))?.median();
+        let share = Sorted::new(self.latest.iter().rev().take(3).filter_map(read))?.median();
         (share >= high)
             .then(|| format!("the host's {name} pressure is {}", Unit::Share.show(share)))
     }

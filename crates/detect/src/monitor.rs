@@ -133,7 +133,7 @@ impl Monitor {
             let is_known = |callee: &str| self.services.contains_key(callee);
             self.graph.observe((name, sample), is_hurt, is_known, now);
         }
-        self.machine.observe(tick.host);
+        self.machine.observe(tick.host, step.now);
 
         let mut events = Vec::new();
         if (self.services.values()).any(|watch| watch.last_failure == Some(now)) {

@@ -128,7 +128,8 @@ causes! {
     OneRoute: [OneRoute], [], [TrafficShift, Reload, Restart];
     CpuThrottled: [Throttled], [], [Restart];
     DiskSlow: [WaitsForDisk], [], [Restart];
-    CpuThrottled: [Starved], [], [Restart];
+    // Neighbours slow a service down, and leave it some turns.
+    CpuThrottled: [Starved], [Stalled], [Restart];
     CpuSaturated: [Computing], [], [Restart];
     Hung: [Stalled], [], [TrafficShift, Reload, Restart];
     // A drain would only add to the load of the other replicas.

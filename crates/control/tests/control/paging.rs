@@ -2,6 +2,7 @@
 
 use sre_model::{Mode, Occasion, Sample};
 
+use crate::samples::hung;
 use crate::simulation::{Fault, World, figures, rules, serving, with};
 
 /// The seconds into the fault, and the occasions, of its pages.
@@ -39,6 +40,15 @@ fn a_fault_that_comes_and_goes_pages_too_but_not_for_each_bout() {
         world.pass(5);
     }
     assert_eq!(world.pages.len(), 1);
+}
+
+#[test]
+fn two_passing_troubles_of_different_kinds_do_not_add_up_to_a_page() {
+    let mut world = World::new(with(rules(&["web"]), |it| it.mode = Mode::Observe));
+    world.show("web", hung(None, Default::default()), 40);
+    world.pass(6);
+    world.blip("web", Fault::Errors, 40);
+    assert_eq!((world.incidents.len(), world.pages), (2, vec![]));
 }
 
 #[test]

@@ -234,6 +234,28 @@ fn busy_is_not_stuck() {
 }
 
 #[test]
+fn a_service_that_spins_and_answers_nothing_is_hung_however_busy_the_host() {
+    let mut world = app();
+    world.host.cpu_pressure = Some(0.9);
+    world.show("app", hung(running(1), Role::default()), 30);
+    assert_eq!(world.incident().cause.kind, CauseKind::Hung);
+}
+
+#[test]
+fn a_kill_for_memory_explains_a_death_for_as_long_as_that_lasts_and_no_later_one() {
+    for (calm, cause) in [(0, CauseKind::OutOfMemory), (30, CauseKind::Crash)] {
+        let mut world = app();
+        world.command(Command::Pause(true));
+        world.host.oom_kills = 1;
+        world.pass(1);
+        world.host.oom_kills = 0;
+        world.pass(calm);
+        world.suffer("app", Fault::Crash, 40);
+        assert_eq!(world.incident().cause.kind, cause);
+    }
+}
+
+#[test]
 fn a_busy_host_excuses_a_crowd_only_while_the_service_wants_a_cpu() {
     for (awake_every, done) in [(1, vec![]), (3, vec!["restart app"])] {
         let mut world = app();

@@ -14,6 +14,8 @@ pub struct Lull {
     quiet: Duration,
     /// Requests a second when they last came.
     usual: f64,
+    /// All its requests so far. A handful in one second is no usual rate.
+    seen: f64,
     /// The longest silence that ended by itself, which fades by half each day.
     longest: Duration,
 }
@@ -28,7 +30,7 @@ impl Lull {
         }
         if sample.is_active() {
             self.longest = self.longest.max(std::mem::take(&mut self.quiet));
-            self.usual = usual;
+            (self.usual, self.seen) = (usual, self.seen + sample.figures.weight());
             return self.track.record(Judgement::Good, context);
         }
         if !expected || sample.drained {
@@ -38,7 +40,7 @@ impl Lull {
         self.quiet += span;
         let due = self.usual * self.quiet.as_secs_f64();
         let caution = context.settings.caution();
-        let was_busy = self.usual >= 1.0;
+        let was_busy = self.usual >= 1.0 && self.seen >= FEWEST_DUE;
         if was_busy
             && self.quiet >= SHORTEST_LULL.max(2 * self.longest)
             && due >= FEWEST_DUE * caution
@@ -55,6 +57,6 @@ impl Lull {
     /// No traffic is its usual level from now on.
     pub fn accept(&mut self) {
         self.track.clear();
-        self.usual = 0.0;
+        (self.usual, self.seen) = (0.0, 0.0);
     }
 }

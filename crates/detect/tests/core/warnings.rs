@@ -81,3 +81,12 @@ fn a_quiet_service_may_fall_silent() {
     watch.api(1200, idle());
     assert_eq!(signals(&watch), []);
 }
+
+#[test]
+fn a_few_requests_to_an_idle_service_are_no_traffic_that_could_stop() {
+    let mut watch = Watch::default();
+    watch.api(60, idle());
+    watch.api(6, traffic(2.0, 0.0, 10.0));
+    watch.api(1200, idle());
+    assert_eq!(signals(&watch), []);
+}
