@@ -40,7 +40,7 @@ impl Host {
         fs::create_dir(&cgroup).unwrap();
         let daemon = Daemon::prepare(&format!(
             "mode = 'auto'\n[discover]\nheal = {heal}\n[probe]\nrequired = true\ncgroup = {cgroup:?}\n\
-             [policy]\npatience = '3s'\nverify = '3s'"
+             [policy]\npatience = '3s'\nverify = '3s'\naction_timeout = '5s'"
         ));
         fs::write(daemon.path("app.py"), APP).unwrap();
         Self {

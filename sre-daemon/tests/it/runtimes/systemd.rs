@@ -26,7 +26,8 @@ fn write_unit(host: &Host, name: &str, settings: &str) {
 async fn a_unit_is_healed_when_systemd_cannot_and_left_alone_when_stopped_whatever_its_status() {
     let mut host = Host::new("['shop-*']");
     let units = [
-        ("shop-hangs", ""),
+        // Its stop takes longer than `action_timeout`.
+        ("shop-hangs", "KillSignal=SIGWINCH\nTimeoutStopSec=6"),
         ("shop-stop-clean", ""),
         ("shop-stop-failed", "Environment=EXIT=137\nRestart=always"),
         (
