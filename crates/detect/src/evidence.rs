@@ -127,11 +127,7 @@ impl Culprit<'_> {
             );
             facts.add(
                 Fact::KilledForMemory,
-                killed.unwrap_or_else(|| {
-                    system
-                        .machine
-                        .has_killed_for_memory(self.watch.onset.unwrap_or(system.now))
-                }),
+                killed.unwrap_or(polls.died_with_oom_kill(self.watch.onset.unwrap_or(system.now))),
             );
             facts.add(Fact::CleanExit, ending.is_some_and(|it| it.is_clean()));
             facts.add(

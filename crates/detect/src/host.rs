@@ -11,20 +11,13 @@ use crate::statistics::{Sorted, push_bounded};
 #[derive(Debug, Default)]
 pub struct Machine {
     latest: VecDeque<Host>,
-    killed_for_memory: Option<TickTime>,
+    pub last_oom_kill: Option<TickTime>,
 }
 
 impl Machine {
     pub fn observe(&mut self, host: Host, now: TickTime) {
         push_bounded(&mut self.latest, host, MIN_VALUES);
-        self.killed_for_memory = (host.oom_kills > 0)
-            .then_some(now)
-            .or(self.killed_for_memory);
-    }
-
-    /// Since just before a trouble began. Why a process died does not change while it stays dead.
-    pub fn has_killed_for_memory(&self, onset: TickTime) -> bool {
-        (self.killed_for_memory).is_some_and(|at| onset.ticks_since(at) < MIN_VALUES as u64)
+        self.last_oom_kill = (host.oom_kills > 0).then_some(now).or(self.last_oom_kill);
     }
 
     pub fn full_disk(&self) -> Option<String> {

@@ -97,6 +97,7 @@ impl Monitor {
     pub fn observe(&mut self, tick: &Tick) -> Observation {
         let step = self.clock.advance(tick.at);
         let now = step.now;
+        self.machine.observe(tick.host, now);
         let inbound = self.admit(tick);
         let accept_after = |name: &str| Some(self.services.get(name)?.settings.accept_after);
         let frozen = (self.outages).frozen(|name| accept_after(name).unwrap_or_default(), now);
@@ -121,6 +122,7 @@ impl Monitor {
                 in_outage: frozen.contains(name),
                 below_outage: below_outage.contains(name.as_str()),
                 cut_off: cut_off.contains(name),
+                last_oom_kill: self.machine.last_oom_kill,
             };
             let flags = self.flags.remove(name).unwrap_or_default();
             let scored = watch.observe(name, &sample, flags, around);
@@ -133,7 +135,6 @@ impl Monitor {
             let is_known = |callee: &str| self.services.contains_key(callee);
             self.graph.observe((name, sample), is_hurt, is_known, now);
         }
-        self.machine.observe(tick.host, step.now);
 
         let mut events = Vec::new();
         if (self.services.values()).any(|watch| watch.last_failure == Some(now)) {

@@ -256,6 +256,16 @@ fn a_kill_for_memory_explains_a_death_for_as_long_as_that_lasts_and_no_later_one
 }
 
 #[test]
+fn a_kill_for_memory_explains_no_earlier_death() {
+    let mut world = app();
+    world.command(Command::Pause(true));
+    world.suffer("app", Fault::Crash, 20);
+    world.host.oom_kills = 1;
+    world.pass(20);
+    assert_eq!(world.incident().cause.kind, CauseKind::Crash);
+}
+
+#[test]
 fn a_busy_host_excuses_a_crowd_only_while_the_service_wants_a_cpu() {
     for (awake_every, done) in [(1, vec![]), (3, vec!["restart app"])] {
         let mut world = app();

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use sre_model::constants::{LOOP_DEATHS, LOOP_LIFE, RECENT_TICKS};
+use sre_model::constants::{LOOP_DEATHS, LOOP_LIFE, MIN_VALUES, RECENT_TICKS};
 use sre_model::{POLL_ROUTE, Poll, Sample, Signal};
 
 use super::Context;
@@ -18,7 +18,9 @@ pub struct Polls {
     pub refuted: bool,
     /// The present trouble began as it ceased to take connections, and not before.
     pub began_down: bool,
-    is_down: bool,
+    down_since: Option<TickTime>,
+    /// The host's last kill for memory, as of just after it went down.
+    oom_kill: Option<TickTime>,
     /// A good poll came during a loop. It counts once that is over, since no other may follow.
     has_passed: bool,
     /// When its process last ended by itself.
@@ -30,10 +32,11 @@ impl Polls {
     /// `onset` is that of the service's present trouble.
     pub fn observe(&mut self, sample: &Sample, onset: Option<TickTime>, context: Context) {
         let now = context.step.now;
-        let was_down = self.is_down;
-        self.is_down = sample.poll.map_or(was_down, |it| it == Poll::Unreachable);
+        let was_down = self.down_since.is_some();
+        let is_down = sample.poll.map_or(was_down, |it| it == Poll::Unreachable);
+        self.down_since = is_down.then_some(self.down_since.unwrap_or(now));
         self.began_down &= onset.is_some();
-        if self.is_down && !was_down {
+        if is_down && !was_down {
             self.began_down |= onset.is_none_or(|at| now.ticks_since(at) < RECENT_TICKS);
             // The first death of a process that was in trouble may be the daemon's own restart.
             let is_its_own = self.began_down || self.last_death.replace(now) >= onset;
@@ -76,6 +79,18 @@ impl Polls {
         }
     }
 
+    /// Why a process died does not change while it stays dead.
+    pub fn note_oom_kill(&mut self, latest: Option<TickTime>, now: TickTime) {
+        if (self.down_since).is_none_or(|at| now.ticks_since(at) < MIN_VALUES as u64) {
+            self.oom_kill = latest;
+        }
+    }
+
+    /// The host killed for memory between just before this trouble's onset and its death.
+    pub fn died_with_oom_kill(&self, onset: TickTime) -> bool {
+        (self.oom_kill).is_some_and(|at| onset.ticks_since(at) < MIN_VALUES as u64)
+    }
+
     /// It has died again and again, and has yet to live twice as long as it did in between.
     pub fn is_looping(&self, now: TickTime) -> bool {
         let lives = (self.deaths.iter().zip(self.deaths.iter().skip(1))).map(|(a, b)| b.since(*a));
@@ -86,7 +101,7 @@ impl Polls {
     }
 
     pub fn refuses(&self) -> bool {
-        self.is_down && self.track.is_unwell()
+        self.down_since.is_some() && self.track.is_unwell()
     }
 
     pub fn is_refused(&self, now: TickTime) -> bool {

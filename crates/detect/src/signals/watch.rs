@@ -35,6 +35,7 @@ pub struct Surroundings {
     pub below_outage: bool,
     /// A caller is idle or in trouble, and may send it nothing.
     pub cut_off: bool,
+    pub last_oom_kill: Option<TickTime>,
 }
 
 #[derive(Debug, Default)]
@@ -98,6 +99,7 @@ impl Watch {
         let was_failing = self.polls.track.failing;
         self.polls
             .observe(sample, self.onset.filter(|_| was_hurt), context);
+        self.polls.note_oom_kill(around.last_oom_kill, now);
         // Requests that failed because it was away need not prove that it is back.
         if was_failing
             && !self.polls.track.failing
