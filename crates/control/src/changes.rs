@@ -38,7 +38,7 @@ impl Coordinator {
         }
         if change.is_deploy {
             limits.starts.deployed(&change, now);
-            self.lulls.remove(service);
+            self.just_passed.remove(service);
             (self.incidents.open.values_mut()).for_each(|it| it.deployed(service, now));
         }
         self.effects.push(Effect::Changed(change));

@@ -28,7 +28,7 @@ pub struct Coordinator {
     /// The orders that are running, by target, each with the incident whose attempt it is.
     running: BTreeMap<String, Option<u64>>,
     /// By root cause: the incident that has just passed by itself, and when.
-    pub lulls: BTreeMap<String, (u64, Timestamp, Bout)>,
+    pub just_passed: BTreeMap<String, (u64, Timestamp, Bout)>,
     pub effects: Vec<Effect>,
     /// The incidents that have closed in this step.
     pub closed: Vec<u64>,
@@ -39,7 +39,8 @@ impl Coordinator {
         self.saved.limits.holds.expire(facts.now);
         self.saved.limits.starts.review(facts);
         (self.saved.limits.versions).review(&self.saved.limits.starts, facts);
-        self.lulls.retain(|_, it| facts.now.since(it.1) < SETTLE);
+        self.just_passed
+            .retain(|_, it| facts.now.since(it.1) < SETTLE);
         self.review_unresolved(facts);
         self.attend_to_outages(facts);
         let mut crowd_is_told = self.incidents.open.values().any(Response::leads_a_crowd);
@@ -115,7 +116,7 @@ impl Coordinator {
         let mut response = Response::open(id, outage, limits, (&self.memory, follows), facts);
         let kind = response.incident.cause.kind;
         let is_same = |case: &Case| case.patterns.iter().any(|it| it.cause == kind);
-        if let Some((earlier, _, bout)) = self.lulls.remove(outage.culprit())
+        if let Some((earlier, _, bout)) = self.just_passed.remove(outage.culprit())
             && self.memory.case(earlier).is_some_and(is_same)
         {
             response.carry_on(earlier, bout, facts.now);
@@ -146,9 +147,9 @@ impl Coordinator {
         record::close(&mut response.incident, ending, facts);
         self.memory.keep(Case::of(&response.incident));
         if response.incident.passed_by_itself() {
-            let lull = (id, facts.now.steady, response.bout());
-            self.lulls
-                .insert(response.incident.root_cause.clone(), lull);
+            let passed = (id, facts.now.steady, response.bout());
+            self.just_passed
+                .insert(response.incident.root_cause.clone(), passed);
         }
         if matches!(ending, Ending::GaveUp(_) | Ending::Unwatched) {
             let revivals = self

@@ -64,7 +64,8 @@ impl Memory {
             .filter(|&(likeness, _)| likeness >= ALIKE)
             .collect();
         similar.sort_by(|a, b| b.0.total_cmp(&a.0));
-        // Trouble that came straight back had not passed.
+        // What any trouble followed at once may not have passed, so it teaches no patience. A wait
+        // is carried on only for the same kind of cause, since that brings a restart nearer.
         let mut next_opened = incident.opened_at;
         let passed = latest()
             .filter(|case| case.root_cause == *culprit)
@@ -72,8 +73,8 @@ impl Memory {
                 let Some((opened, closed)) = case.span() else {
                     return false;
                 };
-                let lull = between(closed, std::mem::replace(&mut next_opened, opened));
-                lull >= SETTLE && same_fault(case) && is_recent(case)
+                let calm = between(closed, std::mem::replace(&mut next_opened, opened));
+                calm >= SETTLE && same_fault(case) && is_recent(case)
             });
         let passed = passed.filter_map(|case| Duration::try_from_secs_f64(case.passed_after?).ok());
         let mut past = PastCases {

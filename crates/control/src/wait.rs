@@ -26,7 +26,7 @@ pub struct Waited {
     pub earlier: Bout,
 }
 
-/// What the same trouble had come to before a lull, which closed its incident.
+/// What the same trouble had come to before a calm spell, which closed its incident.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bout {
     pub lasted: Duration,
