@@ -10,18 +10,16 @@ use clap::Args;
 use tempfile::TempDir;
 
 use crate::package::{self, Source, VERSION};
-use crate::setup;
 use crate::shell::{Run, as_root, command, say, tools_dir};
 use crate::target::Target;
-use crate::vm_test::watch_console;
+use crate::{qemu, setup};
 
 const PACKAGES: &str = "systemd-sysv,dbus,udev,linux-image-cloud-amd64,curl,jq,busybox-static,apparmor,\
     docker.io,docker-compose,podman,crun,netavark,aardvark-dns,nginx-light,php-fpm,php-mysql,mariadb-server";
 const TARGET: Target = Target::X86_64;
 const PARTS: [&str; 3] = ["package", "runtimes", "grants"];
 const PASSED: &str = "every check passed in the guest";
-const KERNEL_OPTIONS: &str = "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off \
-    no_timer_check rcupdate.rcu_expedited=1";
+const KERNEL_OPTIONS: &str = "root=/dev/vda rw quiet rcupdate.rcu_expedited=1";
 const TIME_LIMIT_SECONDS: &str = "2700";
 
 /// Run in the guest's root before it becomes a disk.
@@ -50,7 +48,6 @@ pub fn run(GuestTest { source, parts }: &GuestTest) -> Result<()> {
     setup::debian_packages(&[
         ("debootstrap", "debootstrap"),
         ("e2fsprogs", "mkfs.ext4"),
-        ("qemu-system-x86", "qemu-system-x86_64"),
         ("vagrant", "vagrant"),
     ])?;
     let scratch = TempDir::new()?;
@@ -90,12 +87,9 @@ fn compose() -> Result<PathBuf> {
 
 fn boot(guest: &Path, disk: &Path, part: &str) -> Result<()> {
     say(format!("Booting the guest for the part `{part}`"));
-    let mut qemu = command("timeout");
-    qemu.args(["--foreground", TIME_LIMIT_SECONDS, "qemu-system-x86_64"])
-        .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot -snapshot".split(' '))
-        .args("-display none -monitor none -serial stdio".split(' '))
-        .args("-kernel root/vmlinuz -initrd root/initrd.img -append".split(' '))
-        .arg(format!("{KERNEL_OPTIONS} systemd.setenv=PART={part}"))
+    let options = format!("{KERNEL_OPTIONS} systemd.setenv=PART={part}");
+    let mut qemu = qemu::guest(TARGET, TIME_LIMIT_SECONDS, &options)?;
+    qemu.args("-snapshot -kernel root/vmlinuz -initrd root/initrd.img".split(' '))
         .current_dir(guest);
     for disk in [Path::new("root.ext4"), disk] {
         qemu.args([
@@ -103,7 +97,7 @@ fn boot(guest: &Path, disk: &Path, part: &str) -> Result<()> {
             &format!("file={},format=raw,if=virtio", disk.display()),
         ]);
     }
-    watch_console(&mut qemu, PASSED)
+    qemu::watch_console(&mut qemu, PASSED)
 }
 
 /// Made once. A run's changes are thrown away.

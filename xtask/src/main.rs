@@ -10,6 +10,7 @@ mod guest;
 mod layers;
 mod model;
 mod package;
+mod qemu;
 mod rust_tests;
 mod setup;
 mod shell;

@@ -3,19 +3,17 @@
 //! Verifiers and hooks differ between kernels, so passing on the host proves little for others.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tempfile::TempDir;
 
 use crate::rust_tests::{self, TestProgram};
-use crate::setup;
 use crate::shell::{Run, as_root, command, say, tools_dir};
 use crate::target::Target;
+use crate::{qemu, setup};
 
 /// What the tests start.
 const GUEST_PACKAGES: &str = "busybox-static,caddy,iproute2,libgcc-s1,nftables,nghttp2-client,\
@@ -59,21 +57,8 @@ fn word(text: &str) -> Result<String> {
 
 impl VmTest {
     pub fn run(&self) -> Result<()> {
-        let (qemu, machine, console) = match self.target {
-            Target::X86_64 => ("qemu-system-x86", "-machine pc", "ttyS0"),
-            Target::Aarch64 => (
-                "qemu-system-arm",
-                "-machine virt -cpu neoverse-n1",
-                "ttyAMA0",
-            ),
-        };
-        let emulator = format!("qemu-system-{}", self.target.arch());
         setup::for_building()?;
-        setup::debian_packages(&[
-            (qemu, &emulator),
-            ("cpio", "cpio"),
-            ("mmdebstrap", "mmdebstrap"),
-        ])?;
+        setup::debian_packages(&[("cpio", "cpio"), ("mmdebstrap", "mmdebstrap")])?;
 
         let scratch = TempDir::new()?;
         let (kernel, guest) = (self.kernel(scratch.path())?, scratch.path().join("guest"));
@@ -94,21 +79,9 @@ impl VmTest {
         let image = find(&kernel, "vmlinuz-*")?.context("the package holds no kernel")?;
 
         say("Booting the guest");
-        let mut qemu = command("timeout");
-        qemu.args(["--foreground", TIME_LIMIT_SECONDS, &emulator])
-            .args(machine.split(' '))
-            .args("-accel tcg -smp 2 -m 2048 -nic none -no-reboot".split(' '))
-            .args("-display none -monitor none -serial stdio -append".split(' '))
-            .arg(format!(
-                "console={console} loglevel=5 panic=-1 mitigations=off no_timer_check"
-            ))
-            .args([
-                Path::new("-kernel"),
-                &image,
-                Path::new("-initrd"),
-                &initramfs,
-            ]);
-        watch_console(&mut qemu, PASSED)
+        let mut qemu = qemu::guest(self.target, TIME_LIMIT_SECONDS, "loglevel=5")?;
+        qemu.arg("-kernel").arg(image).arg("-initrd").arg(initramfs);
+        qemu::watch_console(&mut qemu, PASSED)
     }
 
     /// The folder that holds its package's files.
@@ -195,7 +168,7 @@ impl VmTest {
 fn init_script(runs: &str) -> String {
     format!(
         "#!/bin/busybox sh
-export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin EMULATED=1
 busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t devtmpfs dev /dev
@@ -218,18 +191,4 @@ fn find(folder: &Path, pattern: &str) -> Result<Option<PathBuf>> {
         .args(["-name", pattern])
         .read()?;
     Ok(found.lines().next().map(PathBuf::from))
-}
-
-/// Shows what the guest prints, and fails unless `verdict` is one of its lines.
-pub fn watch_console(qemu: &mut Command, verdict: &str) -> Result<()> {
-    let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
-    let mut passed = false;
-    for line in BufReader::new(qemu.stdout.take().context("it is piped")?).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-        passed |= line == verdict;
-        println!("{line}");
-    }
-    let status = qemu.wait()?;
-    ensure!(passed, "the tests failed in the guest (QEMU: {status})");
-    Ok(())
 }

@@ -217,12 +217,13 @@ fn count_under_load(watch: &mut Watch, address: SocketAddr) {
         ["-m10", "--groups=X25519"],
     ] {
         let url = format!("https://{address}/ok/7");
-        // Servers give a handshake little time, and an emulated one is slow.
-        for _ in 0..10 {
-            run(
-                "h2load",
-                &["-n", "200", "-c", "20", version, groups, &url, "/bad"],
-            );
+        let rounds = if is_emulated() { 10 } else { 1 };
+        let [requests, clients] = [2000, 200].map(|it| (it / rounds).to_string());
+        for _ in 0..rounds {
+            let load = [
+                "-n", &requests, "-c", &clients, version, groups, &url, "/bad",
+            ];
+            run("h2load", &load);
         }
     }
     watch.expect(&[("web GET /ok/{id} 200", 2000), ("web GET /bad 503", 2000)]);

@@ -101,8 +101,9 @@ fn a_target_on_a_unix_socket_has_processes_a_queue_and_calls() {
 
     let app = cgroup.nginx(&format!(
         "server {{ listen unix:{}; location / {{ proxy_pass http://{behind}; \
-         proxy_set_header x-do work=400; }} }}",
-        path.display()
+         proxy_set_header x-do work={}; }} }}",
+        path.display(),
+        if is_emulated() { 400 } else { 20 }
     ));
     let load = (watch.until(|seen| seen.load("app").pids.len() == 2)).load("app");
     assert!(load.unread && load.listening == Some(true));

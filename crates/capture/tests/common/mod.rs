@@ -19,6 +19,11 @@ pub use watch::{POLL_MARK, Seen, Watch, target};
 /// Generous, since the tests also run on an emulated machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// `vm-test` says so. There a handshake takes longer than servers allow, if many come at once.
+pub fn is_emulated() -> bool {
+    std::env::var_os("EMULATED").is_some()
+}
+
 /// Whether the condition came true in time.
 #[must_use]
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
