@@ -16,6 +16,15 @@ struct Habits {
     last_prompt_ns: u64,
 }
 
+/// Whether a request was meant to wait.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Meant {
+    No,
+    /// Its route is too new to tell. That is reason to raise no alarm, but not to call it served.
+    Perhaps,
+    Yes,
+}
+
 pub struct RouteBook {
     routes: Routes,
     configured_long_polls: Vec<String>,
@@ -24,6 +33,8 @@ pub struct RouteBook {
     last_quick_ns: u64,
     /// Its latest request was MySQL's, so a connection that it has not greeted is waiting.
     pub greets: bool,
+    /// One of its requests was read.
+    is_read: bool,
     names_statements: bool,
 }
 
@@ -41,6 +52,7 @@ impl RouteBook {
             habits: HashMap::default(),
             last_quick_ns: 0,
             greets: false,
+            is_read: false,
             names_statements: target.is_some_and(|it| it.statements),
         }
     }
@@ -64,7 +76,7 @@ impl RouteBook {
 
     /// Returns the exchange's route, and whether its wait was meant. A reply that was given up
     /// while it owed its body becomes unanswered.
-    pub fn enter(&mut self, exchange: &mut Exchange<'_>) -> (RouteId, bool) {
+    pub fn enter(&mut self, exchange: &mut Exchange<'_>) -> (RouteId, Meant) {
         self.greets = exchange.spoken == Protocol::Mysql && exchange.outcome != Outcome::Unknown;
         // A scanner's guesses must not use up the routes.
         let route = match (exchange.outcome, exchange.status) {
@@ -78,16 +90,27 @@ impl RouteBook {
         {
             (exchange.outcome, exchange.status) = (Outcome::Unanswered, 0);
             exchange.first_byte_ns = None;
-            return (route, false);
+            return (route, Meant::No);
         }
         let from_ns = exchange.received_ns;
         let to_ns = exchange.first_byte_ns.unwrap_or(exchange.ended_ns);
         let wait_ns = to_ns.saturating_sub(from_ns);
         let lively = self.last_quick_ns > from_ns;
         let meant = match wait_ns {
-            ..HELD_NS => self.is_configured_long_poll(route),
-            _ => self.excuses(route, wait_ns, lively),
+            // A blocking command's wait is meant. So is a stream's, but not the wait for its head.
+            _ if exchange.lasting && exchange.status == 0 => Meant::Yes,
+            ..HELD_NS if self.is_configured_long_poll(route) => Meant::Yes,
+            ..HELD_NS => Meant::No,
+            _ if self.excuses(route, wait_ns, false) => Meant::Yes,
+            _ if self.excuses(route, wait_ns, lively) => Meant::Perhaps,
+            _ => Meant::No,
         };
+        // A server that hangs up at once on what is not its protocol has dropped no request.
+        let is_garbage = self.is_read && exchange.method == "TCP" && wait_ns < HELD_NS;
+        if is_garbage && exchange.outcome == Outcome::Dropped {
+            exchange.outcome = Outcome::Unknown;
+        }
+        self.is_read |= exchange.spoken != Protocol::Tcp && exchange.outcome == Outcome::Ok;
 
         if exchange.outcome == Outcome::Ok && exchange.status < 400 && exchange.stall.is_none() {
             if wait_ns < HELD_NS {
@@ -102,8 +125,6 @@ impl RouteBook {
                 }
             }
         }
-        // A blocking command's wait is meant. So is a stream's, but not the wait for its head.
-        let meant = meant || exchange.lasting && exchange.status == 0;
         // Statements share one habit, as do a path's parameters, or
         // a wait for a lock would pass for a rare route's long poll.
         match exchange.spoken {

@@ -9,7 +9,7 @@ use sre_wire::{Exchange, Outcome, Protocol, RouteId, Waiting};
 
 use crate::client_tally::ClientTally;
 use crate::own_time::OwnTime;
-use crate::route_book::RouteBook;
+use crate::route_book::{Meant, RouteBook};
 use crate::slowest::Slowest;
 use crate::topology::Site;
 use crate::{ClientTraffic, RouteTraffic, ServiceLoad, SlowRequest, Target, Transport};
@@ -96,7 +96,7 @@ impl ServiceTally {
     }
 
     pub fn record(&mut self, client: IpAddr, exchange: &mut Exchange<'_>, is_skimmed: bool) {
-        let (route, meant_to_wait) = self.book.enter(exchange);
+        let (route, meant) = self.book.enter(exchange);
         let kind = Kind {
             route,
             status: exchange.status,
@@ -125,8 +125,8 @@ impl ServiceTally {
         times
             .duration
             .record(between(exchange.started_ns, exchange.ended_ns));
-        self.abandoned += u64::from(exchange.outcome == Outcome::Unanswered && !meant_to_wait);
-        if meant_to_wait || !is_timed(exchange) {
+        self.abandoned += u64::from(exchange.outcome == Outcome::Unanswered && meant < Meant::Yes);
+        if meant > Meant::No || !is_timed(exchange) {
             return;
         }
         if let Some(first_byte_ns) = exchange.first_byte_ns {

@@ -8,7 +8,7 @@ use sre_wire::{Exchange, Outcome, Protocol, Waiting};
 
 use crate::host::SECOND;
 use crate::host_names::HostNames;
-use crate::route_book::RouteBook;
+use crate::route_book::{Meant, RouteBook};
 use crate::service_tally::{Oldest, ServiceTally, between, is_timed};
 use crate::topology::{ServiceId, Topology};
 use crate::unix::Links;
@@ -124,7 +124,7 @@ impl Tally {
         let Some(tally) = self.edge(edge, exchange.ended_ns) else {
             return;
         };
-        let (_, meant_to_wait) = tally.book.enter(exchange);
+        let meant_to_wait = tally.book.enter(exchange).1 > Meant::No;
         let failed = match exchange.outcome {
             Outcome::Error | Outcome::Dropped => true,
             Outcome::Unanswered => !meant_to_wait,

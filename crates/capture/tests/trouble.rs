@@ -276,3 +276,20 @@ fn checks_name_each_fault_of_a_target() {
         .find(|listener| listener.address == good);
     assert_eq!(found.unwrap().pid, Some(process.child.id()));
 }
+
+#[test]
+fn hanging_up_on_a_scanner_is_an_error_only_where_no_request_can_be_read() {
+    let mut stage = Stage::with(|web| web.protocol = sre_wire::Protocol::Auto);
+    let scan = |stage: &Stage| {
+        let scanner = stage.connect();
+        scanner.request("HELP\r\n\r\n");
+        reset(scanner.server);
+    };
+    scan(&stage);
+    stage.watch.expect(&[("web TCP Dropped", 1)]);
+    stage.connect().exchange(get("/a"), OK);
+    stage.watch.until(|seen| seen.total() == 2);
+    scan(&stage);
+    let seen = stage.watch.until(|seen| seen.total() == 3);
+    assert_eq!(seen.count(|row| row.outcome.is_failure()), 1);
+}

@@ -217,3 +217,24 @@ fn a_body_that_is_owed_waits_and_a_feed_or_a_slow_client_does_not() {
     ]);
     assert_eq!(seen.load("web").waiting, 0);
 }
+
+#[test]
+fn a_request_that_is_given_up_on_a_new_route_is_abandoned_though_it_might_be_a_long_poll() {
+    let mut stage = Stage::with(|web| web.long_poll_routes = vec!["/inbox".to_owned()]);
+    let (hung, poll, quick) = (stage.connect(), stage.connect(), stage.connect());
+    hung.request(get("/hung"));
+    poll.request(get("/inbox"));
+    let is_held = |seen: &Seen| seen.load("web").oldest_wait_ms > Some(1000.0);
+    stage.watch.until(is_held);
+    quick.exchange(GET, OK);
+    assert_eq!(stage.watch.take().load("web").waiting, 0);
+    reset(hung.client);
+    reset(poll.client);
+    let mut abandoned = 0;
+    assert!(eventually(|| {
+        let seen = stage.watch.take();
+        abandoned += seen.load("web").abandoned;
+        seen.total() == 3
+    }));
+    assert_eq!(abandoned, 1);
+}
