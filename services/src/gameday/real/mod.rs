@@ -146,6 +146,7 @@ impl Lane<'_> {
             sandbox,
             visitors,
             watchers,
+            counted: (began, Default::default()),
         };
         tokio::time::sleep(self.calm).await;
         self.note_ordinary(&mut stage, began).await?;
@@ -202,6 +203,7 @@ impl Lane<'_> {
         };
         self.publish(stage.sandbox, &played)?;
         self.ordinary.push(played);
+        stage.begin_counting();
         Ok(())
     }
 

@@ -28,14 +28,36 @@ pub(super) struct Stage<'a> {
     pub(super) sandbox: &'a Sandbox,
     pub(super) visitors: Visitors,
     pub(super) watchers: Watchers<'a>,
+    /// When the present run of cases began, and its counts until the last one ended.
+    pub(super) counted: (SystemTime, [[f64; 2]; 2]),
 }
 
 impl Stage<'_> {
+    pub(super) fn begin_counting(&mut self) {
+        let others = self.watchers.failed_of_others();
+        self.counted = (SystemTime::now(), [others, [0.0; 2]]);
+    }
+
+    /// The daemon counts by the second. Taken from running totals, what it is short of as one case
+    /// ends comes in with the next.
+    async fn count(&mut self) -> Result<[[f64; 2]; 2]> {
+        let (began, before) = self.counted;
+        let (visitors, others) = (
+            self.visitors.failed_since(began),
+            self.watchers.failed_of_others(),
+        );
+        let totals = [
+            [0, 1].map(|at| visitors[at] + others[at]),
+            self.watchers.failed_since(self.front, began).await?,
+        ];
+        self.counted.1 = totals;
+        Ok([0, 1].map(|who| [0, 1].map(|at| totals[who][at] - before[who][at])))
+    }
+
     pub(super) async fn play(&mut self, event: &Event) -> Result<Played> {
         let mut played = Played::new(event.clone());
         let curable = event.cured_by_restarting();
         let failed_checks = curable.map(|service| self.watchers.failed_checks(service));
-        let others_before = self.watchers.failed_of_others();
         let ran = self.sandbox.run("case", &event.run).await;
         if event.fault.is_some() && ran.is_ok() {
             while !self.has_held(&played).await? {
@@ -72,14 +94,7 @@ impl Stage<'_> {
         self.mend(event, well).await?;
         let calm = async || Ok(self.watchers.daemon_is_calm().await?.then_some(()));
         played.left_open = wait_until("calm", GAP, calm).await.is_err();
-        let (visitors, others) = (
-            self.visitors.failed_since(played.began),
-            self.watchers.failed_of_others(),
-        );
-        played.counts = [
-            [0, 1].map(|at| visitors[at] + others[at] - others_before[at]),
-            self.watchers.failed_since(self.front, played.began).await?,
-        ];
+        played.counts = self.count().await?;
         played.deeds = self.watchers.collect().await?;
         Ok(played)
     }
