@@ -55,6 +55,8 @@ pub struct Sample {
     pub role: Role,
     pub intent: Intent,
     pub processes: Option<Processes>,
+    /// A new main process has taken over in this interval.
+    pub has_started: bool,
     /// What a database says, while it is in doubt.
     pub lock: Option<LockHolder>,
     /// Who has its connections, while it turns new ones away.

@@ -343,6 +343,7 @@ impl Sampled {
         sample: &mut Sample,
     ) -> Vec<Change> {
         let started = self.presence.has_started;
+        sample.has_started = started;
         let (changed, has_new_workers) = self.processes.take(&self.presence.pids, sample);
         // The daemon reloads this one itself, to steer it.
         let is_steered = matches!(service.balancing.balancer, Some(Balancer::Nginx(_)));

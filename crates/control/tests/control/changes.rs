@@ -1,7 +1,7 @@
 //! Trouble that follows a change.
 
 use sre_control::Input;
-use sre_model::{Action, Call, CauseKind, Change, Hold, State};
+use sre_model::{Action, Call, CauseKind, Change, Hold, Poll, Sample, State};
 
 use crate::simulation::{Fault, World, figures, rules, serving, with};
 
@@ -98,4 +98,38 @@ fn a_new_version_gets_the_restart_that_did_not_help_the_old_one() {
         (world.orders.len(), world.incident().state),
         (2, State::Resolved)
     );
+}
+
+#[test]
+fn a_crash_loop_is_rolled_back_though_its_later_deaths_fall_between_polls() {
+    for life in [2, 3, 5] {
+        let mut world = changed(&[Action::Rollback]);
+        let well = Sample {
+            poll: Some(Poll::Healthy),
+            waiting: Some(0),
+            ..serving(&[(20, false, 10)])
+        };
+        let down = Sample {
+            poll: Some(Poll::Unreachable),
+            up: false,
+            figures: figures(&[]),
+            ..well.clone()
+        };
+        let started = Sample {
+            has_started: true,
+            figures: figures(&[(10, true, 10)]),
+            ..well.clone()
+        };
+        for death in 0..10 {
+            if !world.orders.is_empty() {
+                break;
+            }
+            world.show("web", if death < 3 { &down } else { &well }.clone(), 1);
+            world.show("web", started.clone(), 1);
+            world.input(Input::Changed(Change::start("web"))).unwrap();
+            world.show("web", well.clone(), life - 2);
+        }
+        assert_eq!(world.done(), ["roll web back"], "lives of {life} s");
+        assert_eq!(world.incidents.len(), 1);
+    }
 }

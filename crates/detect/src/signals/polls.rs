@@ -26,6 +26,8 @@ pub struct Polls {
     /// When its process last ended by itself.
     deaths: VecDeque<TickTime>,
     last_death: Option<TickTime>,
+    /// A poll has seen it down since its last start.
+    was_seen_down: bool,
 }
 
 impl Polls {
@@ -36,8 +38,13 @@ impl Polls {
         let is_down = sample.poll.map_or(was_down, |it| it == Poll::Unreachable);
         self.down_since = is_down.then_some(self.down_since.unwrap_or(now));
         self.began_down &= onset.is_some();
-        if is_down && !was_down {
-            self.began_down |= onset.is_none_or(|at| now.ticks_since(at) < RECENT_TICKS);
+        self.was_seen_down |= is_down;
+        // It can die and start again between two polls, time after time.
+        let died_unseen =
+            sample.has_started && !std::mem::take(&mut self.was_seen_down) && self.track.failing;
+        let went_down = is_down && !was_down;
+        self.began_down |= went_down && onset.is_none_or(|at| now.ticks_since(at) < RECENT_TICKS);
+        if went_down || died_unseen {
             // The first death of a process that was in trouble may be the daemon's own restart.
             let is_its_own = self.began_down || self.last_death.replace(now) >= onset;
             if is_its_own
@@ -55,7 +62,11 @@ impl Polls {
         let bad = |signal: Signal, route: Option<&str>| {
             Judgement::Bad(Context { route, ..context }.trigger(signal, 1.0, 0.0))
         };
-        let judgement = match sample.poll {
+        let poll = match died_unseen && self.is_looping(now) {
+            true => Some(Poll::Unreachable),
+            false => sample.poll,
+        };
+        let judgement = match poll {
             None if context.step.after_pause => Judgement::Doubtful,
             None if self.has_passed && self.track.failing => Judgement::Good,
             None => return,
@@ -67,7 +78,7 @@ impl Polls {
             Some(_) => Judgement::Good,
         };
         if matches!(judgement, Judgement::Bad(_)) {
-            self.last_bad = sample.poll;
+            self.last_bad = poll;
         }
         self.has_passed = matches!(judgement, Judgement::Good)
             && (self.is_looping(now) || self.has_passed && self.track.failing);
