@@ -12,7 +12,7 @@ use procfs::process::Process;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_xmlrpc::{Error, Value};
-use sre_model::Ending;
+use sre_model::{Action, Ending};
 
 use super::{ANSWER_TIME, Api, Job, Link, Runtime, State, Workload};
 use crate::config::Handle;
@@ -180,6 +180,10 @@ impl Runtime for Supervisord {
 
     /// It has no restart of its own. The stop ends by the program's `stopwaitsecs`, and the start must follow it.
     async fn carry_out(&self, job: &Job) -> anyhow::Result<()> {
+        ensure!(
+            job.action == Action::Restart,
+            "supervisord can only restart"
+        );
         self.workloads().await?;
         let arguments = vec![job.name.as_str().into(), false.into()];
         self.call::<bool>("stopProcess", arguments, NOT_RUNNING, job.timeout)

@@ -74,7 +74,7 @@ impl Verification {
         self.troubled_ticks += u32::from(facts.is(name, |it| it.harmed));
         self.requests += facts.requests(name);
         self.errors += facts.condition(name).map_or(0.0, |it| it.errors);
-        if self.action == Action::Runbook {
+        if self.action.row().disruption == Disruption::Runs {
             return self.review_runbook(name, now.since(self.began) >= window, facts);
         }
         if self.action.row().disruption == Disruption::Reversible {

@@ -160,7 +160,8 @@ impl Runtime for Engine {
                 rollback::prepare(&client, &job.name, found, image).await?;
                 rollback::swap(&client, &job.name).await
             }
-            _ => Ok(client.restart_container(&job.name, None).await?),
+            Action::Restart => Ok(client.restart_container(&job.name, None).await?),
+            other => anyhow::bail!("a container can't be given a {}", other.in_words()),
         }
     }
 

@@ -83,11 +83,12 @@ impl Runtime for Systemd {
         let (unit, mode) = (job.name.clone(), "fail".into());
         let queued = match job.action {
             Action::Reload => manager.reload_unit(unit, mode).await?,
-            _ => {
+            Action::Restart => {
                 // One that hit its start limit refuses to start until this. One that isn't loaded has none.
                 manager.reset_failed_unit(unit.clone()).await.ok();
                 manager.restart_unit(unit, mode).await?
             }
+            other => anyhow::bail!("systemd can't do a {}", other.in_words()),
         };
         loop {
             let signal = ended.next().await.context("the bus has closed")?;
