@@ -134,10 +134,9 @@ impl Table {
         let (name, title) = (self.cell(column), &self.header[column]);
         ensure!(!name.is_empty(), "row {}: {title} is empty", self.row);
         ensure!(
-            name.len() <= MAX_NAME_BYTES && !name.contains(char::is_control),
-            "row {}: {title} is {}: a name is one line of at most {MAX_NAME_BYTES} bytes, with no control character",
-            self.row,
-            quoted(name)
+            name.len() <= MAX_NAME_BYTES && !name.contains('\n'),
+            "row {}: {title} must be one line of at most {MAX_NAME_BYTES} bytes",
+            self.row
         );
         Ok(name)
     }

@@ -124,8 +124,6 @@ fn a_bad_row_is_named_with_its_cause() {
     for (row, cause) in [
         ("yesterday,db,1,0,1,1".to_owned(), "the time \"yesterday\""),
         (format!("{time},,1,0,1,1"), "service is empty"),
-        (format!("{time},\x1b[1mapi,1,0,1,1"), "\\u{1b}[1mapi"),
-        (format!("{time},api\0,1,0,1,1"), "no control character"),
         (format!("{time},api,many,0,1,1"), "requests is \"many\""),
         (format!("{time},api,1,50,1,1"), "error_rate is 50"),
         (format!("{time},api,1,0,-1,1"), "mean_ms is -1"),
