@@ -354,3 +354,30 @@ fn many_that_die_together_come_back_one_at_a_time_callees_first_and_within_the_h
     assert!(world.orders.windows(2).all(|pair| pair[0].0 < pair[1].0));
     assert_eq!(world.incident().hold, Some(Hold::Budget));
 }
+
+#[test]
+fn a_hang_is_healed_though_its_only_client_gives_up_each_time_and_asks_again() {
+    for (patience, answers_others, done) in [
+        (1, false, vec!["restart app"]),
+        (5, false, vec!["restart app"]),
+        (1, true, vec![]),
+    ] {
+        let mut world = app();
+        world.rate = 1;
+        world.pass(120);
+        for second in 0..45 {
+            if !world.orders.is_empty() {
+                break;
+            }
+            let asked_again = Sample {
+                waiting: Some(1),
+                oldest_wait_ms: Some((second % patience * 1000 + 500) as f64),
+                abandoned: (second % patience == 0).into(),
+                processes: running(0),
+                ..serving(&[(answers_others.into(), false, 10)])
+            };
+            world.show("app", asked_again, 1);
+        }
+        assert_eq!(world.done(), done, "a client that waits {patience} s");
+    }
+}

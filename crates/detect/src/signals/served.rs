@@ -18,6 +18,8 @@ use crate::settings::Settings;
 pub struct Served {
     pub whole: Requests,
     pub waiting: Gauge,
+    /// The requests that were given up since its last answer, and when the first was.
+    given_up: Option<(u64, TickTime)>,
     routes: BTreeMap<String, Requests>,
 }
 
@@ -26,6 +28,7 @@ impl Default for Served {
         Self {
             whole: Requests::default(),
             waiting: Gauge::new(Signal::Waiting),
+            given_up: None,
             routes: BTreeMap::new(),
         }
     }
@@ -49,6 +52,8 @@ impl Served {
         let (settings, answered) = (context.settings, sample.figures.weight());
         // A source that stops counting the queue still proves recovery by answering.
         let waiting = f64::from((sample.waiting).or(self.waiting.track.failing.then_some(0))?);
+        let (given_up, silent_ms) = self.count_given_up(sample, context.step.now);
+        let waiting = waiting + given_up * f64::from(waiting > 0.0);
         if waiting == 0.0 && answered == 0.0 && !sample.unread && !self.waiting.track.suspected {
             return None;
         }
@@ -57,7 +62,8 @@ impl Served {
             usual.line(settings)
         });
         let many = many.max(usual.map_or(0.0, |usual| usual.median) + STRAGGLERS * answered);
-        let oldest_ms = (sample.oldest_wait_ms.filter(|_| waiting >= many)).unwrap_or(0.0);
+        let oldest_ms = sample.oldest_wait_ms.filter(|_| waiting >= many);
+        let oldest_ms = oldest_ms.map_or(0.0, |it| it.max(silent_ms));
         let reading = Reading {
             value: waiting,
             requests: answered.max(sample.unread.into()),
@@ -70,6 +76,19 @@ impl Served {
             let overdue = oldest_ms / (2.0 * (latency?.median + settings.stall_ms));
             (overdue >= 1.0).then_some(overdue)
         }))
+    }
+
+    /// Clients that give up and ask again never pile up, so while it answers nothing they stay in the
+    /// pile. Returns how many they are, and for how many milliseconds that has gone on.
+    fn count_given_up(&mut self, sample: &Sample, now: TickTime) -> (f64, f64) {
+        // One that has never answered may not be meant to.
+        let has_fallen_silent = self.whole.last_request.is_some_and(|at| at < now);
+        let (count, since) = self.given_up.unwrap_or((0, now));
+        let count = count.saturating_add(sample.abandoned);
+        self.given_up = (has_fallen_silent && count > 0).then_some((count, since));
+        (self.given_up).map_or((0.0, 0.0), |(count, since)| {
+            (count as f64, now.since(since).as_secs_f64() * 1e3)
+        })
     }
 
     fn observe_routes(&mut self, sample: &Sample, context: Context) {
@@ -163,6 +182,7 @@ impl Served {
         self.routes.values_mut().for_each(Requests::clear);
         self.whole.clear();
         self.waiting.clear();
+        self.given_up = None;
     }
 
     pub fn gauge_mut(&mut self, signal: Signal, route: Option<&str>) -> Option<&mut Gauge> {
